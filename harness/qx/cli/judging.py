@@ -1,0 +1,4 @@
+# SPDX-License-Identifier: MIT
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,48 @@
+# SPDX-License-Identifier: MIT
+"""The `qx` command. Each command's module imports what is heavy inside the command, so that start-up stays quick."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qx import __version__
+from qx.cli import agents, devices, init, judging, notebook, policy, review, run, tuning
+from qx.cli.output import show_error
+from qx.contract.errors import BadInput, NeedsPerson, QxError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for commands in (init, run, judging, tuning, review, notebook, policy, devices, agents):
+    app.add_typer(commands.app)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"qx {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def qx(
+    directory: Annotated[Path | None, typer.Option("-C", metavar="DIR", help="Run as if started in DIR.")] = None,
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """Optimize SYCL kernels unattended, with evidence behind every verdict."""
+    if directory:
+        try:
+            os.chdir(directory)
+        except OSError as error:
+            raise BadInput(f"-C {directory}: {error.strerror}. Name an existing folder.") from error
+
+
+def main() -> None:
+    try:
+        app(prog_name="qx")
+    except QxError as error:
+        show_error(error)
+        sys.exit(error.status)
+    except OSError as error:
+        show_error(NeedsPerson(f"{error}. Mend that, then run qx again: finished experiments are kept."))
+        sys.exit(NeedsPerson.status)

@@ -1,0 +1,92 @@
+# SPDX-License-Identifier: MIT
+"""What is known about a device: its identity, capabilities, tier and measured ceilings."""
+
+import re
+from typing import Annotated, Literal, get_args
+
+from pydantic import BaseModel
+
+from qx.contract.formula import Values
+from qx.contract.yamlfile import Lowercase
+
+DeviceClass = Annotated[Literal["intel-gpu", "nvidia-gpu", "cpu"], Lowercase]
+Tier = Literal["scalar", "simd_fp32", "simd_fp16", "xmx_fp16", "xmx_bf16"]
+TIERS: tuple[Tier, ...] = get_args(Tier)
+Capability = Annotated[Literal[Tier, "fp16", "fp64", "bf16", "atomic64", "xmx"], Lowercase]
+DEVICE_NAMES = ("max_work_group", "local_memory", "compute_units", "sub_group_sizes", "is_cpu")
+
+
+def slug(name: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", re.sub(r"\((r|tm)\)", "", name.lower())).strip("-")
+
+
+class Device(BaseModel, frozen=True):
+    name: str
+    device_class: DeviceClass
+    selector: str
+    """The value of ONEAPI_DEVICE_SELECTOR that shows this device alone."""
+    backend: str
+    driver: str
+    uuid: str | None = None
+    tier: Tier
+    fp16: bool
+    fp64: bool
+    bf16: bool
+    atomic64: bool
+    xmx: bool
+    integrated: bool
+    max_work_group: int
+    sub_group_sizes: tuple[int, ...]
+    local_memory_bytes: int
+    global_memory_bytes: int
+    max_allocation_bytes: int
+    cache_bytes: int
+    compute_units: int
+    eu_count: int | None = None
+    simd_width: int | None = None
+    subslices: int | None = None
+    bandwidth_gbps: float | None = None
+
+    @property
+    def slug(self) -> str:
+        return slug(self.name)
+
+    def lacks(self, required: list[Capability]) -> list[str]:
+        """Those of `required` that this device does not give at its tier."""
+        given: set[str] = set(TIERS[: TIERS.index(self.tier) + 1])
+        flags = {
+            "fp16": self.fp16 and "simd_fp16" in given,
+            "xmx": self.xmx and "xmx_fp16" in given,
+            "bf16": self.bf16,
+            "fp64": self.fp64,
+            "atomic64": self.atomic64,
+        }
+        return [need for need in required if need not in given and not flags.get(need)]
+
+    def formula_values(self) -> Values:
+        return {
+            "max_work_group": self.max_work_group,
+            "local_memory": self.local_memory_bytes,
+            "compute_units": self.compute_units,
+            "sub_group_sizes": self.sub_group_sizes,
+            "is_cpu": self.device_class == "cpu",
+        }
+
+
+class Roofline(BaseModel, frozen=True):
+    """Ceilings measured on random data, with the judge's own timer and cache state."""
+
+    bandwidth_gbps: float
+    """On a working set far larger than the caches."""
+    gflops: float
+    """f32 fused multiply-adds on the vector units. Matrix engines go beyond it."""
+    launch_us: float
+    bandwidth_by_bytes: list[tuple[int, float]]
+    """Working-set sizes, ascending, with the GB/s reached on each."""
+
+    def bandwidth_at(self, bytes_moved: float) -> float:
+        """The best rate of any probe about this large or larger, since a small working set may stay in cache."""
+        return max([self.bandwidth_gbps, *(gbps for size, gbps in self.bandwidth_by_bytes if size >= bytes_moved / 2)])
+
+    def floor_us(self, bytes_moved: float, flops: float) -> float:
+        return max(bytes_moved / self.bandwidth_at(bytes_moved), flops / self.gflops) / 1e3

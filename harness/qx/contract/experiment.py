@@ -1,0 +1,222 @@
+# SPDX-License-Identifier: MIT
+"""The record of one experiment. Notebook entries, progress and the report all derive from it."""
+
+import secrets
+from datetime import UTC, datetime
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from qx.contract.device import Device, Roofline
+from qx.contract.kernel import Case
+from qx.contract.patch import Patch
+from qx.contract.routes import Setting
+
+Verdict = Literal["LANDED", "KEPT", "CANDIDATE", "MIXED", "REJECTED", "INCONCLUSIVE", "DEFERRED", "RECORDED"]
+GateStatus = Literal["pass", "fail", "not_run"]
+Goal = Literal["faster", "simpler", "fixes", "new"]
+WINS: tuple[Verdict, ...] = ("LANDED", "KEPT", "CANDIDATE")
+APPLIED: tuple[Verdict, ...] = ("LANDED", "KEPT")
+
+
+class Recorded(BaseModel):
+    model_config = ConfigDict(frozen=True, validate_by_name=True, serialize_by_alias=True, allow_inf_nan=False)
+
+
+class Decision(Recorded):
+    """What one rule decided, and why."""
+
+    rule: str
+    outcome: str
+    reason: str
+
+
+class GateResult(Recorded):
+    status: GateStatus = "not_run"
+    detail: str = ""
+    """Where it ran, or what failed."""
+    cases: int = 0
+    worst_case: str | None = None
+    worst_error: float | None = None
+    """In the case nearest its tolerance, as a share of the element's size plus its row's. None if not finite."""
+    tolerance: float | None = None
+
+
+class Timing(Recorded):
+    """One side at one case, in microseconds of device time."""
+
+    setting: str
+    median_us: float
+    spread: float
+    """The interquartile range over the median."""
+    range_us: tuple[float, float]
+    """The lowest and highest of five batch medians."""
+    min_us: float
+    max_us: float
+    host_median_us: float
+    samples_us: list[list[float]]
+    """One list per round."""
+
+
+class CaseTiming(Recorded):
+    case: Case
+    bytes_moved: float
+    flops: float
+    baseline: Timing
+    candidate: Timing | None = None
+    """None where only the incumbent was measured."""
+    ratio: float | None = None
+    """Baseline time over candidate time."""
+    regresses: bool = False
+    warmups: int
+
+
+class Comparison(Recorded):
+    ratio: float
+    """The weighted geometric mean over the priority cases that the patch changes. Only `speedup` is a claim."""
+    round_ratios: list[float]
+    baseline_range_us: tuple[float, float]
+    candidate_range_us: tuple[float, float]
+    bar: float
+    noise: float
+    """The standard deviation of the rounds' log ratios."""
+    attempts: int
+    verified_calls: int
+
+
+class Trial(Recorded):
+    """One setting's screening in a search. It chooses a finalist and proves nothing."""
+
+    setting: Setting
+    status: Literal["ok", "build_failed", "forbidden", "wrong_result", "crash", "timeout", "needs_device"]
+    times_us: dict[str, float] = {}
+    """By case label. Cases after a hopeless one are missing."""
+    detail: str = ""
+
+
+class Search(Recorded):
+    space_size: int
+    trials: list[Trial]
+    seconds: float
+    choosing_seconds: float
+
+
+class ModelUse(Recorded):
+    role: str
+    model: str
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    usd: float | None = None
+    """None where the client tells no price."""
+    seconds: float = 0
+    transcript: str | None = None
+
+
+class BeamChange(Recorded):
+    """What an experiment does to the backlog and the findings."""
+
+    action: Literal["kill", "retire", "remove", "park", "add", "promote"]
+    """`kill` and `retire` (finished) end a family on this device; `remove` takes it off the beam for all of them."""
+    title: str
+    reason: str = ""
+    fields: dict[str, str] = {}
+    """For `add` and `promote`: the family's fields, by their labels in the backlog."""
+    advice: bool = False
+
+
+class ProfileReport(Recorded):
+    case: Case
+    bottleneck: str
+    conclusion: str
+    figures: dict[str, float]
+    trace: str | None = None
+
+
+class Environment(Recorded):
+    device: Device
+    compiler: str
+    flags: list[str]
+    runtime: str
+    host: str
+    """A fingerprint."""
+    torch: str
+    cache: Literal["warm", "cold"]
+    sandboxed: bool
+    roofline: Roofline | None = None
+
+    @property
+    def label(self) -> str:
+        """Figures may be compared where this is equal."""
+        return f"{self.device.name}, driver {self.device.driver}, {self.compiler}, host {self.host}"
+
+
+def new_id() -> str:
+    return f"x{secrets.token_hex(4)}"
+
+
+def now() -> datetime:
+    return datetime.now(UTC).astimezone()
+
+
+class Proposal(Recorded):
+    """A candidate and why it is tried. It holds no figure that a verdict rests on."""
+
+    kernel: str | None
+    title: str
+    hypothesis: str = ""
+    family: str | None = None
+    """The family's title."""
+    step: str | None = None
+    proposer: Literal["search", "patch", "author", "advisor", "person", "qx"] = "person"
+    goal: Goal = "faster"
+    patch: Patch = Patch()
+    search: Search | None = None
+    decisions: list[Decision] = []
+    beam_changes: list[BeamChange] = []
+    model_use: list[ModelUse] = []
+    refers_to: list[str] = []
+    """The ids of the experiments that this one reruns, combines, accepts, rejects or reverts."""
+
+
+class Experiment(Proposal):
+    format_version: Literal[1] = Field(1, alias="schema")
+    id: str = Field(default_factory=new_id, pattern=r"^[\w-]+$")
+    run: str = ""
+    finished: datetime = Field(default_factory=now)
+    seconds: float = 0
+    verdict: Verdict
+    reason: str
+    explanation: str
+    """Why this verdict followed, in a sentence or two."""
+    device: str
+    speedup: float | None = None
+    gates: dict[str, GateStatus] = {"oracle": "not_run", "parity": "not_run"}
+    gate_results: dict[str, GateResult] = {}
+    """`oracle` and `parity`; for a finalist also `sanitizer` and the repository's own gates."""
+    waits: list[str] = []
+    """Why a win may not be applied."""
+    diagnostic: str = ""
+    """The compiler's or the worker's words, bounded. For a failed gate: what is wrong, without the hidden case."""
+    timings: list[CaseTiming] = []
+    comparison: Comparison | None = None
+    profile: ProfileReport | None = None
+    route: str | None = None
+    """Where the incumbent's route came from."""
+    vendor: str | None = None
+    incumbent: dict[str, str] = {}
+    """Path to SHA-256, before the patch, of the contract, reference, route, and the sources and headers that ran."""
+    binaries: dict[str, list[str]] = {}
+    """SHA-256 of the libraries on each side."""
+    stale_devices: list[str] = []
+    """Devices whose records of an edited source no longer describe it."""
+    seed: int | None = None
+    environment: Environment | None = None
+    command: list[str] = []
+    commit: str | None = None
+    """HEAD when it was judged."""
+
+    @classmethod
+    def of(cls, proposal: Proposal, **outcome: object) -> "Experiment":
+        return cls.model_validate({name: getattr(proposal, name) for name in Proposal.model_fields} | outcome)

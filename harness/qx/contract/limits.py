@@ -1,0 +1,18 @@
+# SPDX-License-Identifier: MIT
+"""The sizes past which qx refuses input. docs/limits.md lists them."""
+
+MIB = 1 << 20
+
+YAML_BYTES = 1 * MIB
+YAML_DEPTH = 32
+YAML_NODES = 200_000
+FORMULA_CHARACTERS = 1_000
+FORMULA_DEPTH = 64
+FORMULA_MAGNITUDE = 1 << 128
+SOURCE_BYTES = 4 * MIB
+PATCH_BYTES = 4 * MIB
+PATCH_FILES = 100
+DOCUMENT_BYTES = 64 * MIB
+RECORD_BYTES = 32 * MIB
+TENSOR_RANK = 8
+TENSOR_ELEMENTS = 1 << 31

@@ -1,0 +1,168 @@
+# SPDX-License-Identifier: MIT
+"""A workspace's files, as they are on disk or as a patch would leave them."""
+
+import posixpath
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from qx.contract.device import Device
+from qx.contract.errors import BadInput, unknown
+from qx.contract.files import read_text
+from qx.contract.kernel import Case, Contract
+from qx.contract.knobs import find_knobs
+from qx.contract.limits import SOURCE_BYTES, YAML_BYTES
+from qx.contract.patch import FileChange, Patch
+from qx.contract.routes import Route, Setting
+from qx.contract.rules import Rules
+from qx.contract.settings import Settings
+from qx.contract.yamlfile import Location, line_of, load_model
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+    settings: Settings
+    overlay: Mapping[str, str | None] = field(default_factory=dict)
+
+    @classmethod
+    def find(cls, start: Path) -> "Workspace":
+        start = start.resolve()
+        for root in (start, *start.parents):
+            if (root / "qx.yaml").exists():
+                return cls(root, load_model(Settings, read_text(root / "qx.yaml", YAML_BYTES), "qx.yaml"))
+            if (root / ".git").exists():
+                break
+        raise BadInput(f"{start}: no qx.yaml here or above. Run `qx init DIR`, or name a workspace with `qx -C DIR`.")
+
+    def read(self, path: str) -> str | None:
+        if path in self.overlay:
+            return self.overlay[path]
+        limit = YAML_BYTES if path.endswith(".yaml") else SOURCE_BYTES
+        return read_text(self.root / path, limit) if (self.root / path).is_file() else None
+
+    def list_folder(self, folder: str, suffix: str) -> list[str]:
+        on_disk = {f"{folder}/{path.name}" for path in (self.root / folder).glob(f"*{suffix}")}
+        patched = {path for path in self.overlay if posixpath.dirname(path) == folder and path.endswith(suffix)}
+        return sorted(path for path in on_disk | patched if self.overlay.get(path, "") is not None)
+
+    def patched(self, patch: Patch) -> "Workspace":
+        return replace(self, overlay={**self.overlay, **patch.after})
+
+    def patch_to(self, contents: Mapping[str, str | None]) -> Patch:
+        """The patch that gives these files these contents. Files that already have them are left out."""
+        changes = [FileChange(path=path, before=self.read(path), after=after) for path, after in contents.items()]
+        return Patch(files=[change for change in changes if change.before != change.after])
+
+    def kernel_names(self) -> list[str]:
+        return sorted(path.parent.name for path in self.root.glob("kernels/*/kernel.yaml"))
+
+    def kernel(self, name: str) -> "Kernel":
+        path = f"kernels/{name}/kernel.yaml"
+        text = None if "/" in name else self.read(path)
+        if text is None:
+            raise unknown("kernel", name, self.kernel_names())
+        kernel = Kernel(name, self, load_model(Contract, text, path))
+        kernel.check_files()
+        return kernel
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    workspace: Workspace
+    contract: Contract
+
+    @property
+    def folder(self) -> str:
+        return f"kernels/{self.name}"
+
+    @property
+    def contract_path(self) -> str:
+        return f"{self.folder}/kernel.yaml"
+
+    @property
+    def reference_path(self) -> str:
+        return f"{self.folder}/reference.py"
+
+    @property
+    def rules(self) -> Rules:
+        return self.workspace.settings.rules.tightened_by(self.contract.rules)
+
+    def source_path(self, variant: str) -> str:
+        return posixpath.normpath(posixpath.join(self.folder, self.contract.variants[variant].source))
+
+    def source(self, variant: str) -> str:
+        return self.workspace.read(self.source_path(variant)) or ""
+
+    def route_path(self, device: Device) -> str:
+        return f"{self.folder}/routes/{device.slug}.yaml"
+
+    def complete(self, setting: Setting) -> Setting:
+        """`setting` with the source's own value for each knob that it leaves out, so equal code compares equal."""
+        written = find_knobs(self.source(setting.variant))
+        knobs = {name: written[name] for name in self.contract.variants[setting.variant].knobs}
+        return Setting(variant=setting.variant, knobs=knobs | setting.knobs)
+
+    def permits(self, setting: Setting, case: Case, device: Device) -> bool:
+        variant = self.contract.variants[setting.variant]
+        return variant.permits({**case.values, **device.formula_values(), **setting.knobs})
+
+    def routing(self, device: Device) -> "Routing":
+        """This model's route; else that of another model of its class; else the contract's default."""
+        own = self.route_path(device)
+        paths = self.workspace.list_folder(f"{self.folder}/routes", ".yaml") if self.contract.routed else []
+        for path in sorted(paths, key=lambda path: path != own):
+            route = self._route(path)
+            if path == own:
+                return Routing(self, device, route, path)
+            if route.device_class == device.device_class:
+                return Routing(self, device, route, f"{path}, borrowed from {route.device}")
+        route = Route(device=device.name, device_class=device.device_class)
+        return Routing(self, device, route, f"the contract's default, {self.contract.default}")
+
+    def check_files(self) -> None:
+        if self.workspace.read(self.reference_path) is None:
+            raise BadInput(f"{self.reference_path}: missing. Write it, with the functions `oracle` and `parity`.")
+        for name, variant in self.contract.variants.items():
+            path = self.source_path(name)
+            if path.startswith(("../", "/")) or (source := self.workspace.read(path)) is None:
+                problem = f"{path} is no file of this workspace. Give a path relative to {self.folder}"
+                raise self._error(self.contract_path, ["variants", name, "source"], problem)
+            for knob in sorted(variant.knobs.keys() - find_knobs(source).keys()):
+                problem = f"{path} has no such constant. Declare it there, as in `constexpr int {knob} = 4;`"
+                raise self._error(self.contract_path, ["variants", name, "knobs", knob], problem)
+
+    def _route(self, path: str) -> Route:
+        route = load_model(Route, self.workspace.read(path) or "", path)
+        variants = self.contract.variants
+        for index, rule in enumerate(route.rules):
+            if rule.variant not in variants:
+                problem = f"{self.contract_path} has no such variant. Use one of: {', '.join(variants)}"
+                raise self._error(path, ["rules", index, "variant"], problem)
+            for name in (rule.knobs.keys() - variants[rule.variant].knobs) | (rule.shape.keys() - self.contract.dims):
+                problem = f"{name!r} is not declared in {self.contract_path}. Declare it there, or remove it here"
+                raise self._error(path, ["rules", index], problem)
+        return route
+
+    def _error(self, path: str, location: Location, problem: str) -> BadInput:
+        line = line_of(self.workspace.read(path) or "", location)
+        return BadInput(f"{path}:{line}: {'.'.join(map(str, location))}: {problem}.")
+
+
+@dataclass(frozen=True)
+class Routing:
+    """What one kernel runs on one device."""
+
+    kernel: Kernel
+    device: Device
+    route: Route
+    origin: str
+
+    def setting_for(self, case: Case) -> Setting:
+        for rule in self.route.rules:
+            if rule.matches(case) and self.kernel.permits(
+                setting := self.kernel.complete(rule.setting), case, self.device
+            ):
+                return setting
+        return self.kernel.complete(Setting(variant=self.kernel.contract.default))

@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""Toolchain, build cache, sandbox, worker, capabilities and roofline."""

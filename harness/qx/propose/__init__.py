@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""Where candidates come from: the knob search, written patches and models."""

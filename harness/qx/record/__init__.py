@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""Results, notebook, backlog, findings and git."""

@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""A person's review of the records."""

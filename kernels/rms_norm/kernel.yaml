@@ -1,0 +1,29 @@
+# SPDX-License-Identifier: MIT
+schema: 1
+summary: Each row over its root mean square, times a weight per column.
+call: rms_norm<T>(q, x, weight, out, rows, dim, eps)
+dtypes: [f32, f16, bf16]
+dims:
+  rows: {min: 1}
+  dim: {min: 1}
+arguments:
+  x: {role: in, shape: [rows, dim]}
+  weight: {role: in, shape: [dim]}
+  out: {role: out, shape: [rows, dim]}
+  eps: {role: scalar, range: [1.0e-6, 1.0e-4]}
+priority:
+  - {shape: {rows: 1024, dim: 4096}, weight: 1}
+guards:
+  - {shape: {rows: 1, dim: 4096}}
+  - {shape: {rows: 67, dim: 1001}}
+bytes: (2 * rows * dim + dim) * itemsize
+flops: 4 * rows * dim
+deterministic: true
+default: plain
+variants:
+  plain:
+    source: variants/plain.cpp
+    summary: One work-group per row, scalar loads, a group reduction.
+    knobs:
+      kWorkGroup: [1, 16, 32, 64, 128, 256, 512, 1024]
+    constraints: [kWorkGroup <= max_work_group]

@@ -1,0 +1,57 @@
+# SPDX-License-Identifier: MIT
+"""What tests of every layer share: a real workspace with a planted gain, and the real `qx` and `git` commands."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+PROJECT = Path(__file__).parent.parent
+SHARED_DATA = PROJECT.parent / "shared" / "data"
+PLANTED_SOURCE = "kernels/scale/variants/plain.cpp"
+
+
+def git(root, *arguments):
+    return subprocess.run(["git", "-C", root, *arguments], check=True, capture_output=True, text=True).stdout
+
+
+def qx(root, *arguments, status=0, **options):
+    command = [sys.executable, "-m", "qx", "-C", str(root), *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, **options)
+    assert "Traceback" not in result.stderr, result.stderr
+    assert result.returncode == status, result.stdout + result.stderr
+    return result
+
+
+def qx_json(root, *arguments, **options):
+    return json.loads(qx(root, *arguments, "--json", **options).stdout)
+
+
+def commit_all(root, message="chore: set up the test"):
+    git(root, "add", "-A")
+    git(root, "commit", "-q", "-m", message)
+
+
+def share_builds(root):
+    """Points the workspace at one build cache for all tests, so that a source compiles once."""
+    cache = PROJECT / "build" / "test-cache"
+    cache.mkdir(parents=True, exist_ok=True)
+    (root / "build").mkdir(exist_ok=True)
+    (root / "build" / "qx").symlink_to(cache)
+
+
+def make_planted(root):
+    """A committed workspace whose kernel `scale` is several times faster with kRepeats = 1 than with its 16."""
+    shutil.copytree(PROJECT / "tests" / "workspaces" / "planted", root)
+    git(root, "init", "-q", "-b", "main")
+    git(root, "config", "user.name", "qx tests")
+    git(root, "config", "user.email", "tests@example.invalid")
+    commit_all(root)
+    share_builds(root)
+    return root
+
+
+def with_repeats(root, repeats):
+    """The planted source with another number of repeats: 1 wins, 96 loses."""
+    return (root / PLANTED_SOURCE).read_text().replace("kRepeats = 16", f"kRepeats = {repeats}")
