@@ -1,0 +1,76 @@
+# SPDX-License-Identifier: MIT
+"""Changing one value of a YAML document, in block or flow style, and leaving all other text as it was saved."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import yaml
+
+
+def assign(text: str, keys: Sequence[str], value: Any) -> str:
+    """Makes the value under `keys` equal to `value`. Mappings and lists that only grow are extended in place."""
+    parent = yaml.compose(text, Loader=yaml.SafeLoader)
+    for name in keys[:-1]:
+        parent = _entries(parent, name)[0][1]
+    if not (entries := _entries(parent, keys[-1])):
+        return _append(text, parent, {keys[-1]: value})
+    key, node = entries[0]
+    written = yaml.constructor.SafeConstructor().construct_document(node)
+    if written == value:
+        return text
+    is_alias = node.start_mark.index < key.end_mark.index
+    if written and not is_alias and isinstance(value, dict) and written.keys() <= value.keys():
+        for name, inner in value.items():
+            text = assign(text, [*keys, name], inner)
+        return text
+    if written and not is_alias and isinstance(value, list) and value[: len(written)] == written:
+        return _append(text, node, value[len(written) :])
+    following = [other.start_mark.index for other, _ in parent.value if other.start_mark.index > key.start_mark.index]
+    end = _end_of_content(text, following[0] if following else parent.end_mark.index - bool(parent.flow_style))
+    return f"{text[: key.end_mark.index]}: {_flow(value)}{text[end:]}"
+
+
+def _entries(mapping: yaml.Node, name: str) -> list[tuple[yaml.Node, yaml.Node]]:
+    """Those named `name`, the exact spelling before any in another letter case."""
+    found = [(key, value) for key, value in mapping.value if key.value.lower() == name.lower()]
+    return sorted(found, key=lambda entry: entry[0].value != name)
+
+
+def _append(text: str, collection: yaml.CollectionNode, items: dict[str, Any] | list[Any]) -> str:
+    if collection.flow_style:
+        end = _end_of_content(text, collection.end_mark.index - 1)
+        return f"{text[:end]}{', ' * bool(collection.value)}{_flow(items)[1:-1]}{text[end:]}"
+    end = _end_of_content(text, collection.end_mark.index)
+    rest_of_line = text[end:].partition("\n")[0].rstrip("\r")
+    end += len(rest_of_line)
+    first = collection.value[0][0] if isinstance(items, dict) else collection
+    start_of_line = ("\r\n" if "\r\n" in text else "\n") + " " * first.start_mark.column
+    return text[:end] + "".join(start_of_line + line for line in _block(items)) + text[end:]
+
+
+def _end_of_content(text: str, limit: int) -> int:
+    """Where the last value before `limit` ends: comments, commas and blank lines after it do not count."""
+    ends = [
+        token.end_mark.index
+        for token in yaml.scan(text, Loader=yaml.SafeLoader)
+        if token.start_mark.index < token.end_mark.index <= limit and not isinstance(token, yaml.FlowEntryToken)
+    ]
+    return len(text[: max(ends)].rstrip())
+
+
+def _block(items: dict[str, Any] | list[Any]) -> list[str]:
+    if isinstance(items, list):
+        return [f"- {_flow(item)}" for item in items]
+    lines = []
+    for name, value in items.items():
+        if value and isinstance(value, dict):
+            lines += [f"{_flow(name)}:", *(f"  {line}" for line in _block(value))]
+        else:
+            lines.append(f"{_flow(name)}: {_flow(value)}")
+    return lines
+
+
+def _flow(value: Any) -> str:
+    dumped = yaml.safe_dump([value], default_flow_style=True, sort_keys=False, width=1 << 30).strip()[1:-1]
+    return json.dumps(value) if "\n" in dumped else dumped
