@@ -1,0 +1,163 @@
+# SPDX-License-Identifier: MIT
+"""How a record's figures are put into words, once for the terminal, the page and the markdown."""
+
+import shlex
+from typing import NamedTuple
+
+from qx.contract.experiment import CaseTiming, Comparison, Experiment, GateResult, ModelUse, Timing, Verdict
+
+MARKS: dict[Verdict, str] = {
+    "LANDED": "★",
+    "KEPT": "●",
+    "CANDIDATE": "◆",
+    "MIXED": "▲",
+    "REJECTED": "✕",
+    "INCONCLUSIVE": "○",
+    "DEFERRED": "□",
+    "RECORDED": "+",
+}
+MEANINGS: dict[Verdict, str] = {
+    "LANDED": "a win, applied and committed",
+    "KEPT": "a win, applied to the working tree",
+    "CANDIDATE": "a win that was left for a person to accept",
+    "MIXED": "faster on some shapes and slower on others",
+    "REJECTED": "shown wrong, slower or under the bar, or turned down by a person",
+    "INCONCLUSIVE": "the measurement decided nothing",
+    "DEFERRED": "could not be tried here",
+    "RECORDED": "a measurement or a note, without a decision",
+}
+_GATE_NAMES = {"oracle": "fp64 oracle", "parity": "torch parity"}
+
+
+class Grid(NamedTuple):
+    head: list[str]
+    rows: list[list[str]]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def microseconds(us: float) -> str:
+    return f"{us:,.0f} µs" if us >= 999.5 else f"{us:.3g} µs"
+
+
+def duration(seconds: float) -> str:
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{seconds:.0f} s" if seconds < 90 else f"{hours} h {minutes} min" if hours else f"{minutes} min"
+
+
+def dollars(uses: list[ModelUse]) -> str:
+    unpriced = sum(use.usd is None for use in uses)
+    total = f"${sum(use.usd or 0 for use in uses):,.2f}"
+    return f"{total} and {counted(unpriced, 'call')} without a price" if unpriced else total
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def rounds(comparison: Comparison) -> str:
+    ratios = comparison.round_ratios or [comparison.ratio]
+    return f"{min(ratios):.2f}–{max(ratios):.2f}× over {counted(len(ratios), 'round')}"
+
+
+def outcome(experiment: Experiment) -> str:
+    """The claim where there is one, and otherwise the reason: a ratio that is no claim stays out of headlines."""
+    if experiment.speedup is None:
+        return experiment.reason.replace("_", " ")
+    spread = f" ({rounds(experiment.comparison)})" if experiment.comparison else ""
+    return f"{experiment.speedup:.2f}× faster{spread}"
+
+
+def measured(experiment: Experiment) -> str:
+    """What the paired comparison saw, whether or not it supports a claim."""
+    if not (comparison := experiment.comparison):
+        return ""
+    ahead = sum(ratio > 1 for ratio in comparison.round_ratios)
+    return (
+        f"Incumbent time over candidate time: {comparison.ratio:.2f}× ({rounds(comparison)}). "
+        f"The candidate was ahead in {ahead} of {len(comparison.round_ratios)} rounds. "
+        f"A win needs all of them, ranges that lie apart, and more than {1 + comparison.bar:.2f}×."
+    )
+
+
+def gate_grid(experiment: Experiment) -> Grid:
+    rows = []
+    for name in experiment.gates | experiment.gate_results:
+        result = experiment.gate_results.get(name) or GateResult(status=experiment.gates[name])
+        errors = ["" if figure is None else f"{figure:.2g}" for figure in (result.worst_error, result.tolerance)]
+        worst = f"{counted(result.cases, 'case')}, worst at {result.worst_case}" if result.worst_case else ""
+        detail = "; ".join(filter(None, [worst, result.detail]))
+        rows.append([_GATE_NAMES.get(name, name), result.status.replace("_", " "), *errors, detail])
+    return Grid(["Gate", "Result", "Worst error", "Tolerance", "Detail"], rows)
+
+
+def timing_grid(experiment: Experiment) -> Grid:
+    rows = [
+        [timing.case.label, _role(timing), _side(timing.baseline), _side(timing.candidate), _ratio(timing)]
+        for timing in experiment.timings
+    ]
+    return Grid(["Case", "Counts as", "Incumbent", "Candidate", "Ratio"], rows)
+
+
+TIMING_NOTE = "Median device time, with the lowest and highest batch median. A ratio above 1 favours the candidate."
+
+
+def provenance(experiment: Experiment) -> dict[str, str]:
+    facts = {
+        "Finished": f"{experiment.finished:%Y-%m-%d %H:%M %z}, after {duration(experiment.seconds)}",
+        "Run": experiment.run,
+        "Proposed by": experiment.proposer,
+        "Family": experiment.family,
+        "Refers to": ", ".join(experiment.refers_to),
+        "Device": experiment.device,
+        **_environment(experiment),
+        "Route": experiment.route,
+        "Incumbent ran": _settings([timing.baseline for timing in experiment.timings]),
+        "Candidate ran": _settings([timing.candidate for timing in experiment.timings if timing.candidate]),
+        "Vendor library": experiment.vendor,
+        "Command": shlex.join(experiment.command),
+        "Commit": experiment.commit,
+        "Seed": None if experiment.seed is None else str(experiment.seed),
+        "Binaries": "; ".join(
+            f"{side} {' '.join(sha[:12] for sha in hashes)}" for side, hashes in experiment.binaries.items()
+        ),
+        "Now stale on": ", ".join(experiment.stale_devices),
+    }
+    if search := experiment.search:
+        facts["Search"] = f"{len(search.trials):,} of {search.space_size:,} settings in {duration(search.seconds)}"
+    if uses := experiment.model_use:
+        models = ", ".join(sorted({use.model for use in uses}))
+        facts["Models"] = f"{models}: {counted(len(uses), 'call')}, {dollars(uses)}"
+    return {label: fact for label, fact in facts.items() if fact}
+
+
+def _environment(experiment: Experiment) -> dict[str, str]:
+    if not (environment := experiment.environment):
+        return {}
+    return {
+        "Driver": f"{environment.device.driver} ({environment.device.backend})",
+        "Compiler": " ".join([environment.compiler, *environment.flags]),
+        "Runtime": f"{environment.runtime}; torch {environment.torch}",
+        "Host": f"{environment.host}; {environment.cache} cache; {'' if environment.sandboxed else 'not '}sandboxed",
+    }
+
+
+def _settings(sides: list[Timing]) -> str:
+    return "; ".join(dict.fromkeys(side.setting for side in sides))
+
+
+def _role(timing: CaseTiming) -> str:
+    return f"weight {timing.case.weight:g}" if timing.case.weight else "guard"
+
+
+def _side(side: Timing | None) -> str:
+    if side is None:
+        return ""
+    low, high = (microseconds(us).removesuffix(" µs") for us in side.range_us)
+    return f"{microseconds(side.median_us)} ({low}–{high})"
+
+
+def _ratio(timing: CaseTiming) -> str:
+    return "" if timing.ratio is None else f"{timing.ratio:.2f}×{' regresses' if timing.regresses else ''}"
