@@ -1,0 +1,158 @@
+# SPDX-License-Identifier: MIT
+"""Reading the records under perf/results/. It takes no lock, since a record appears whole or not at all."""
+
+import os
+import threading
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from pydantic import ValidationError
+
+from qx.contract.errors import BadInput, unknown
+from qx.contract.experiment import APPLIED, Decision, Experiment
+from qx.contract.files import BOM, read_text
+from qx.contract.limits import RECORD_BYTES, SOURCE_BYTES
+from qx.contract.patch import FileChange, Patch
+from qx.contract.run import Run
+
+RESULTS = "perf/results"
+RUN_FILE = "qx-run.json"
+PATCH_APPLIED = Decision(rule="landing", outcome="applied", reason="its patch was applied on request")
+
+RecordT = TypeVar("RecordT", Experiment, Run)
+
+
+def run_folder(run_id: str) -> str:
+    return f"{RESULTS}/{run_id[: len('YYYY-MM-DD')]}/{run_id}"
+
+
+def record_path(experiment: Experiment) -> str:
+    """Relative to the workspace."""
+    return f"{run_folder(experiment.run)}/experiments/{experiment.id}.json"
+
+
+def was_applied(experiment: Experiment) -> bool:
+    """Whether qx wrote its patch to the working tree: a win, a revert, or an unrouted variant."""
+    return experiment.verdict in APPLIED or PATCH_APPLIED in experiment.decisions
+
+
+def parse_record(model: type[RecordT], text: str, path: str) -> RecordT:
+    try:
+        record = model.model_validate_json(text.removeprefix(BOM))
+    except ValidationError as error:
+        problems = error.errors(include_url=False)
+        if schemas := [problem["input"] for problem in problems if problem["loc"] == ("schema",)]:
+            raise BadInput(f"{path}: has schema {schemas[0]!r:.20}, and this qx reads 1. Upgrade qx.") from error
+        cause = ": ".join(filter(None, [".".join(map(str, problems[0]["loc"])), problems[0]["msg"]]))
+        raise BadInput(f"{path}: damaged ({cause}). Restore it from git, or delete it.") from error
+    times = [record.finished, record.started] if isinstance(record, Run) else [record.finished]
+    if not {"id", "finished"} <= record.model_fields_set or not all(time.tzinfo for time in times):
+        raise BadInput(f"{path}: damaged (it lacks its id, time or time zone). Restore it from git, or delete it.")
+    return record
+
+
+class _Files(Generic[RecordT]):
+    """The records of one kind. A file is read again only when it has changed."""
+
+    def __init__(self, root: Path, model: type[RecordT]) -> None:
+        self._root = root
+        self._model: type[RecordT] = model
+        self._read: dict[str, tuple[tuple[int, int, int], RecordT | str]] = {}
+        self._lock = threading.Lock()
+
+    def load(self, paths: Iterable[str]) -> dict[str, RecordT | str]:
+        """By path: the record, or what is wrong with it."""
+        loaded: dict[str, RecordT | str] = {}
+        with self._lock:
+            for path in paths:
+                try:
+                    stat = os.stat(f"{self._root}/{path}")  # noqa: PTH116 (a Path for each costs more than the call)
+                except FileNotFoundError:
+                    continue
+                stamp = (stat.st_ino, stat.st_mtime_ns, stat.st_size)
+                if path not in self._read or self._read[path][0] != stamp:
+                    self._read[path] = stamp, self._parse(path)
+                loaded[path] = self._read[path][1]
+        return loaded
+
+    def _parse(self, path: str) -> RecordT | str:
+        try:
+            return parse_record(self._model, read_text(self._root / path, RECORD_BYTES), path)
+        except BadInput as error:
+            return str(error).removeprefix(f"{self._root}/")
+
+
+class Store:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._experiments = _Files(root, Experiment)
+        self._runs = _Files(root, Run)
+
+    def experiments(self) -> list[Experiment]:
+        """Oldest first. A record that was copied counts once."""
+        by_id = {record.id: record for record in self._load_experiments().values() if not isinstance(record, str)}
+        return sorted(by_id.values(), key=lambda experiment: (experiment.finished, experiment.id))
+
+    def runs(self) -> list[Run]:
+        """Oldest first."""
+        runs = [record for record in self._load_runs().values() if not isinstance(record, str)]
+        return sorted(runs, key=lambda run: run.started)
+
+    @property
+    def damaged(self) -> list[str]:
+        """For each file that was skipped: its path, the cause and the next step."""
+        loaded = [*self._load_experiments().values(), *self._load_runs().values()]
+        return sorted(record for record in loaded if isinstance(record, str))
+
+    def get(self, experiment_id: str) -> Experiment:
+        wanted = experiment_id.strip().lower()
+        by_id = {experiment.id.lower(): experiment for experiment in self.experiments()}
+        if wanted in by_id:
+            return by_id[wanted]
+        for problem in self.damaged:
+            if f"/{wanted}.json:" in problem:
+                raise BadInput(problem)
+        raise unknown("experiment", experiment_id, by_id)
+
+    def path_of(self, experiment: Experiment) -> Path:
+        return self.root / record_path(experiment)
+
+    def spent_usd(self) -> float:
+        """Since the last --new-run."""
+        spent = 0.0
+        for run in self.runs():
+            spent = run.usd + (0 if run.new_run else spent)
+        return spent
+
+    def patch_to_first(self, kernel_name: str, device_name: str) -> Patch:
+        """From today's files to those before qx's first change. Other devices' routes stay as they are."""
+        first: dict[str, str | None] = {}
+        experiments = self.experiments()
+        used = {path for record in experiments if record.kernel == kernel_name for path in record.incumbent}
+        for experiment in filter(was_applied, experiments):
+            for change in experiment.patch.files:
+                foreign_route = "/routes/" in change.path and experiment.device != device_name
+                if (experiment.kernel == kernel_name and not foreign_route) or change.path in used:
+                    first.setdefault(change.path, change.before)
+        changes = [FileChange(path=path, before=self.text(path), after=text) for path, text in first.items()]
+        return Patch(files=[change for change in changes if change.before != change.after])
+
+    def text(self, path: str, limit_bytes: int = SOURCE_BYTES) -> str | None:
+        """A file of the working tree, or None where there is none."""
+        return read_text(self.root / path, limit_bytes) if (self.root / path).is_file() else None
+
+    def _run_folders(self) -> list[str]:
+        return [f"{RESULTS}/{run.parent.name}/{run.name}" for run in self.root.glob(f"{RESULTS}/*/*/") if run.is_dir()]
+
+    def _load_experiments(self) -> dict[str, Experiment | str]:
+        folders = [f"{run}/experiments" for run in self._run_folders() if (self.root / run / "experiments").is_dir()]
+        return self._experiments.load(
+            f"{folder}/{entry.name}"
+            for folder in folders
+            for entry in os.scandir(self.root / folder)
+            if entry.name.endswith(".json")
+        )
+
+    def _load_runs(self) -> dict[str, Run | str]:
+        return self._runs.load(f"{folder}/{RUN_FILE}" for folder in self._run_folders())
