@@ -1,0 +1,63 @@
+# SPDX-License-Identifier: MIT
+schema: 1
+summary: D = activation(alpha op(A) op(B) + beta C + bias), all row-major, with one bias per column.
+call: gemm<T>(q, a, b, c, bias, d, m, n, k, trans_a, trans_b, activation, alpha, beta)
+dtypes: [f32, f16, bf16]
+dims:
+  m: {min: 1}
+  n: {min: 1}
+  k: {min: 1}
+  trans_a: {values: [0, 1]}
+  trans_b: {values: [0, 1]}
+  activation: {values: [0, 1, 2]}  # none, relu, gelu (with erf)
+arguments:
+  a: {role: in, shape: [k if trans_a else m, m if trans_a else k]}
+  b: {role: in, shape: [n if trans_b else k, k if trans_b else n]}
+  c: {role: in, shape: [m, n]}
+  bias: {role: in, shape: [n]}
+  d: {role: out, shape: [m, n]}
+  alpha: {role: scalar, range: [0.25, 2], special: [1, -1]}
+  beta: {role: scalar, range: [-2, 2], special: [0, 1]}
+priority:
+  # A linear layer of width 768, with its weights stored either way.
+  - {shape: {m: 64, n: 768, k: 768, trans_a: 0, trans_b: 1, activation: 2}, weight: 1}
+  - {shape: {m: 128, n: 768, k: 768, trans_a: 0, trans_b: 0, activation: 0}, weight: 1}
+  - shape: {m: 2048, n: 2048, k: 2048, trans_a: 0, trans_b: 0, activation: 2}
+    weight: 2
+    classes: [intel-gpu, nvidia-gpu]
+guards:
+  - {shape: {m: 16, n: 256, k: 256, trans_a: 0, trans_b: 1, activation: 0}}
+  - {shape: {m: 131, n: 157, k: 193, trans_a: 1, trans_b: 0, activation: 1}}
+bytes: (m * k + k * n + 2 * m * n + n) * itemsize
+flops: 2 * m * n * k
+deterministic: true
+default: plain
+variants:
+  plain:
+    source: variants/plain.cpp
+    summary: One work-item per element of D.
+    knobs:
+      kGroupRows: [1, 4, 16]
+      kGroupColumns: [16, 32, 64]
+    constraints: [kGroupRows * kGroupColumns <= max_work_group]
+  register_blocks:
+    source: variants/register_blocks.cpp
+    summary: A block of D per sub-group, in registers, with no local memory and no barrier.
+    knobs:
+      kSubGroup: [16, 32]
+      kRows: [4, 8, 16]
+      kBlocksPerGroup: [1, 4, 8]
+    constraints:
+      - kSubGroup in sub_group_sizes
+      - kSubGroup * kBlocksPerGroup <= max_work_group
+  local_tiles:
+    source: variants/local_tiles.cpp
+    summary: Slices of A and B in local memory, and a square block of D per work-item in registers.
+    knobs:
+      kSide: [8, 16]
+      kBlock: [2, 4, 8]
+      kDepth: [8, 16, 32]
+    constraints:
+      - kSide * kSide <= max_work_group
+      - 2 * 4 * kDepth * (kSide * kBlock + 4) <= local_memory
+      - (kBlock <= 4 and kDepth <= 16) or not is_cpu  # larger ones take long to compile there, and gain nothing
