@@ -1,0 +1,110 @@
+# SPDX-License-Identifier: MIT
+"""`qx init`: adds what a workspace lacks, and changes no file that exists."""
+
+import shlex
+import subprocess
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import yaml
+
+from qx.adopt.survey import find_gates, find_repository_settings, git_root
+from qx.contract.errors import BadInput
+from qx.contract.files import write_atomic
+from qx.contract.progress import Progress
+from qx.contract.settings import Settings
+from qx.contract.workspace import Workspace
+from qx.judge.repository_gates import repository_files
+from qx.record import documents
+
+_HEADLINES = {
+    "example": "Made an example workspace in",
+    "new": "Made a workspace in",
+    "adopted": "Adopted, with no existing file changed:",
+    "existing": "Already a workspace:",
+}
+_COMMENTS = {
+    "targets": "Claims are about these devices. On any other, a win waits as CANDIDATE.",
+    "gates": "The repository's own checks. A win is applied only once each has run and printed its proof.",
+    "repository": "Where qx finds the repository's metadata, and what it writes for the repository's tools.",
+}
+
+
+@dataclass(frozen=True)
+class Initialized:
+    root: str
+    kind: Literal["example", "new", "adopted", "existing"]
+    targets: list[str]
+    gates: list[str] = field(default_factory=list)
+    created: list[str] = field(default_factory=list)
+    next_step: str = ""
+
+    def describe(self) -> str:
+        facts = {"created": self.created, "targets": self.targets, "the repository's gates": self.gates}
+        lines = [f"  {label}: {', '.join(values)}" for label, values in facts.items() if values]
+        return "\n".join([f"{_HEADLINES[self.kind]} {self.root}", *lines, f"Next: {self.next_step}"])
+
+
+def initialize_example(folder: Path, progress: Progress) -> Initialized:
+    from qx.adopt.example import create_example
+
+    create_example(folder, progress)
+    workspace = Workspace.find(folder)
+    next_step = f"{_qx_in(folder)} run --beam --budget 10m"
+    return Initialized(str(workspace.root), "example", workspace.settings.targets, next_step=next_step)
+
+
+def initialize(folder: Path) -> Initialized:
+    root = folder.resolve()
+    _make_repository(root)
+    kind: Literal["new", "adopted", "existing"]
+    if (root / "qx.yaml").exists():
+        kind, settings = "existing", Workspace.find(root).settings
+    elif set(repository_files(root)) <= {".gitignore", *documents.PATHS}:
+        kind, settings = "new", Settings()
+    else:
+        kind, settings = "adopted", Settings(gates=find_gates(root), repository=find_repository_settings(root))
+    wanted = {path: documents.starter(path, root.name) for path in documents.PATHS} | _ignore_builds(root)
+    # Last, so that a call that was cut short is finished by the next.
+    wanted["qx.yaml"] = _settings_text(settings)
+    created = [path for path in wanted if not (root / path).exists() and not (root / path).is_symlink()]
+    for path in created:
+        write_atomic(root / path, wanted[path])
+    gates = [gate.name for gate in settings.gates]
+    return Initialized(str(root), kind, settings.targets, gates, created, f"{_qx_in(folder)} kernel add NAME")
+
+
+def _qx_in(folder: Path) -> str:
+    return "qx" if folder.resolve() == Path.cwd() else f"qx -C {shlex.quote(str(folder))}"
+
+
+def _make_repository(root: Path) -> None:
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise BadInput(f"{root}: cannot be a folder ({error.strerror}). Name a new folder or a repository.") from error
+    top = git_root(root)
+    if top == root:
+        return
+    if top and repository_files(root):
+        raise BadInput(f"{root}: part of the repository {top}. Run `qx init` on that, or name an empty folder.")
+    made = subprocess.run(["git", "init", "-q"], cwd=root, capture_output=True, text=True)
+    if made.returncode or git_root(root) != root:
+        raise BadInput(f"{root}: git cannot use this folder. Run `git status` there to see why. {made.stderr}".strip())
+
+
+def _ignore_builds(root: Path) -> dict[str, str]:
+    if subprocess.run(["git", "check-ignore", "-q", "build/scratch"], cwd=root).returncode == 0:
+        return {}
+    # Their .gitignore must stay as it is, so the folder then ignores itself.
+    return {"build/.gitignore": "*\n"} if (root / ".gitignore").exists() else {".gitignore": "/build/\n"}
+
+
+def _settings_text(settings: Settings) -> str:
+    sections = {"targets": settings.targets} | settings.model_dump(mode="json", exclude_defaults=True)
+    return "schema: 1\n" + "".join(
+        f"\n# {comment}\n{yaml.safe_dump({key: sections[key]}, sort_keys=False, width=200)}"
+        for key, comment in _COMMENTS.items()
+        if key in sections
+    )
