@@ -14,6 +14,8 @@ from qx.record.markdown import BULLET, Page, as_text, indent_of, title_key
 _EVIDENCE = "Kept current by qx:"
 _ADVICE = "advice from a model, not evidence"
 _PARSERS: dict[str, Callable[[str], object]] = {"Kernel": parse_kernel, "Target": parse_target, "Steps": parse_steps}
+_ENDED = {"kill": "killed", "retire": "retired"}
+_BOOKKEEPING = ("concluded", "refill", "rerun")
 _HIGHEST = re.compile(r"<!-- qx: family numbers up to (\d{1,9}) have been used -->")
 
 
@@ -31,7 +33,9 @@ def with_experiment(page: Page, experiment: Experiment, history: Sequence[Experi
             page = _with_parked(page, change)
     for change in joining:
         page = _without_parked(page, change)
-    return _with_evidence(page, experiment.family, history) if experiment.family else page
+    for family in filter(None, [experiment.family, *_endings(experiment)]):
+        page = _with_evidence(page, family, history)
+    return page
 
 
 def _block(page: Page, key: str) -> Block | None:
@@ -103,7 +107,7 @@ def _names_idea(title: str, idea: str) -> bool:
     key, written = title_key(title), title_key(idea)
     if key.endswith(("…", "...")):
         return len(key) > 20 and written.startswith(key.rstrip("…. "))
-    return (written.startswith(key) and written[len(key) :].startswith((":", ".", ";", " (", " —"))) or written == key
+    return written.startswith(key) and bool(re.match(r"$| ?[:;.](?: |$)| [(—]", written[len(key) :]))
 
 
 def _with_parked(page: Page, change: BeamChange) -> Page:
@@ -132,7 +136,7 @@ def _without_parked(page: Page, change: BeamChange) -> Page:
 
 def _with_evidence(page: Page, family: str, history: Sequence[Experiment]) -> Page:
     block = _block(page, title_key(family))
-    summary = _summary([experiment for experiment in history if experiment.family == family])
+    summary = _summary(family, history)
     if not block or not summary:
         return page
     field = block.field("Evidence so far")
@@ -158,14 +162,28 @@ def _is_qx_evidence(line: str) -> bool:
     return bullet is not None and line.startswith(_EVIDENCE, bullet.end())
 
 
-def _summary(experiments: Sequence[Experiment]) -> str:
-    by_device: dict[str, list[Experiment]] = {}
-    for experiment in experiments:
-        by_device.setdefault(experiment.device, []).append(experiment)
-    return " ".join(f"On {as_text(device, 120)}, {_progress(ran)}." for device, ran in by_device.items())
+def _endings(experiment: Experiment) -> dict[str, str]:
+    return {change.title: _ENDED[change.action] for change in experiment.beam_changes if change.action in _ENDED}
 
 
-def _progress(experiments: list[Experiment]) -> str:
+def _summary(family: str, history: Sequence[Experiment]) -> str:
+    tried: dict[str, list[Experiment]] = {}
+    ended: dict[str, str] = {}
+    for experiment in history:
+        if experiment.family == family and experiment.reason not in _BOOKKEEPING:
+            tried.setdefault(experiment.device, []).append(experiment)
+            if experiment.verdict != "RECORDED" and experiment.proposer != "person":
+                ended.pop(experiment.device, None)
+        if ending := _endings(experiment).get(family):
+            ended[experiment.device] = f"{ending} on {experiment.finished.date()}, see findings.md"
+    sentences = []
+    for device in dict.fromkeys([*tried, *ended]):
+        parts = _progress(tried[device]) if device in tried else []
+        sentences.append(f"On {as_text(device, 120)}: {'; '.join(filter(None, [*parts, ended.get(device)]))}.")
+    return " ".join(sentences)
+
+
+def _progress(experiments: list[Experiment]) -> list[str]:
     counts = Counter(experiment.verdict for experiment in experiments)
     parts = [", ".join(f"{count} {verdict}" for verdict, count in counts.items())]
     reverted = {id_ for experiment in experiments if experiment.reason == "reverted" for id_ in experiment.refers_to}
@@ -173,7 +191,4 @@ def _progress(experiments: list[Experiment]) -> str:
     if standing := [win for win in wins if win[1] not in reverted]:
         parts.append("best applied win {:.2f}x ({})".format(*max(standing)))
     last = experiments[-1]
-    parts.append(f"last {last.id} on {last.finished.date()}, {last.verdict} ({as_text(last.reason, 60)})")
-    key = title_key(last.family or "")
-    ends = [change.action for change in last.beam_changes if title_key(change.title) == key]
-    return "; ".join(parts + ["killed here"] * ("kill" in ends) + ["finished here"] * ("retire" in ends))
+    return [*parts, f"last {last.id} on {last.finished.date()}, {last.verdict} ({as_text(last.reason, 60)})"]

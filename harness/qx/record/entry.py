@@ -5,6 +5,7 @@ import re
 
 from qx.contract.experiment import WINS, CaseTiming, Experiment, GateResult, GateStatus, Timing
 from qx.record.markdown import as_text, table_row
+from qx.record.store import record_path
 
 _PROPOSERS = {
     "search": "A knob search",
@@ -16,7 +17,7 @@ _PROPOSERS = {
 }
 _BEAM_CHANGES = {
     "kill": "killed on this device",
-    "retire": "finished on this device",
+    "retire": "retired on this device",
     "remove": "leaves the beam",
     "park": "parked",
     "add": "joins the beam",
@@ -43,10 +44,6 @@ def entry_body(experiment: Experiment) -> list[str]:
         "Record": f"`{experiment.id}`, {experiment.finished:%Y-%m-%d %H:%M %z}, `{record_path(experiment)}`",
     }
     return [f"- {label}: {fact}" for label, fact in facts.items() if fact] + _timing_table(experiment.timings)
-
-
-def record_path(experiment: Experiment) -> str:
-    return f"perf/results/{experiment.run[:10]}/{experiment.run}/experiments/{experiment.id}.json"
 
 
 def claim(experiment: Experiment) -> str | None:

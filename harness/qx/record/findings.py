@@ -14,7 +14,7 @@ from qx.record.markdown import BULLET, Page, Section, as_text, table_row, unesca
 PATH = "perf/findings.md"
 WINS_HEADER = [table_row("finding", "effect", "date", "notebook entry"), "|---|---|---|---|"]
 REJECTED_TITLE = "Rejected — with the reason, so they are not retried"
-_WINS, _REJECTED, _PATTERNS, _FINISHED = r"wins\b", r"reject(?:ed|ions)\b", r"patterns\b", r"finished\b"
+_WINS, _REJECTED, _PATTERNS, _RETIRED = r"wins\b", r"reject(?:ed|ions)\b", r"patterns\b", r"retired\b"
 _BOLD = re.compile(r"(\*\*|__)((?:\\.|[^\\])+?)\1")
 _VERDICT = re.compile(r"(.*) (?:—|–|--?) (?:REJECTED|REVERTED)\b", re.IGNORECASE)
 _SOURCE = re.compile(r"Device: (.{1,300}); experiment `([\w-]+)`\.\)")
@@ -64,8 +64,8 @@ def with_experiment(page: Page, experiment: Experiment) -> Page:
         if change.action == "kill":
             page = _with_rejection(page, experiment, change.title, "REJECTED", change.reason)
         elif change.action == "retire":
-            page, finished = page.with_section(_FINISHED, "Finished families")
-            page = page.with_bullet(finished, _statement(experiment, change.title, "FINISHED", change.reason))
+            page, retired = page.with_section(_RETIRED, "Retired families")
+            page = page.with_bullet(retired, _statement(experiment, change.title, "RETIRED", change.reason))
     return page
 
 

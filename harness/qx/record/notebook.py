@@ -22,7 +22,8 @@ _INDEX_HEAD = [
     "| date | entry | verdict | line |",
     "|---|---|---|---:|",
 ]
-_HEADING = re.compile(r"## ([0-9]{4}-[0-9]{2}-[0-9]{2}): (.*) — (.*)")
+_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_HEADING = re.compile(rf"## ({_DATE.pattern}): (.*) — (.*)")
 _RECORD_LINE = re.compile(r"- Record: `([\w-]+)`")
 
 
@@ -44,9 +45,13 @@ class Entry:
 
 @dataclass(frozen=True)
 class Problem:
-    kind: Literal["heading", "order", "missing_index", "stale_index"]
+    kind: Literal["undated", "heading", "order", "missing_index", "stale_index"]
     message: str
     line: int | None = None
+
+    @property
+    def needs_migration(self) -> bool:
+        return self.kind not in ("missing_index", "stale_index")
 
 
 def parse_heading(line: str) -> Heading | None:
@@ -103,7 +108,8 @@ def heading_problems(page: Page) -> list[Problem]:
                 problems.append(Problem("order", f"date order regression at: {line}", section.start + 1))
             previous = heading.date
         else:
-            problems.append(Problem("heading", f"non-canonical heading: {line}", section.start + 1))
+            message = f"non-canonical heading: {line}"
+            problems.append(Problem("heading" if _DATE.search(line) else "undated", message, section.start + 1))
     return problems
 
 
