@@ -150,11 +150,12 @@ def blank_draft(subject: Subject) -> Draft:
         elif slot.kind in ("input", "output"):
             element = {"dtype": slot.element} if slot.element not in (None, "t") else {}
             arguments[slot.name] = {"role": "in" if slot.kind == "input" else "out", **element, "shape": [BLANK]}
-    dims = [slot.name for slot in signature.of_kind("size")] or [BLANK]
+    sizes = signature.of_kind("size")
+    dims = {slot.name: {"values": [0, 1]} if "bool" in slot.type else {"min": 1} for slot in sizes} or {BLANK: {}}
     fields = subject.fields | {
         "summary": BLANK,
         "call": signature.call({}),
-        "dims": {name: {"min": 1} for name in dims},
+        "dims": dims,
         "arguments": arguments,
         "priority": [{"shape": dict.fromkeys(dims, BLANK)}],
         "bytes": BLANK,

@@ -1,0 +1,3 @@
+backend: toy
+repo: example/toy-kernels
+contract: 0.1

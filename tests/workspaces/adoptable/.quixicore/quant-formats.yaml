@@ -1,0 +1,2 @@
+formats:
+  mxfp4: {status: planned, note: Blocks of 32.}
