@@ -35,16 +35,11 @@ def badge(verdict: Verdict) -> Text:
     return Text(f"{wording.MARKS[verdict]} {verdict}", _VERDICT_STYLES[verdict])
 
 
-def subject(experiment: Experiment) -> str:
-    title = wording.one_line(experiment.title)
-    return title if (experiment.kernel or "") in title else f"{experiment.kernel}: {title}"
-
-
 def verdict_line(experiment: Experiment) -> Text:
     return Text.assemble(
         badge(experiment.verdict),
         text(f" {experiment.id} ", "dim"),
-        text(f"{subject(experiment)}: "),
+        text(f"{wording.subject(experiment)}: "),
         text(wording.outcome(experiment), "bold" if experiment.verdict in WINS else ""),
         text(f" on {experiment.device}", "dim"),
     )

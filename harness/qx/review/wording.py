@@ -57,9 +57,18 @@ def one_line(text: str) -> str:
     return " ".join(text.split())
 
 
-def rounds(comparison: Comparison) -> str:
+def subject(experiment: Experiment) -> str:
+    title = one_line(experiment.title)
+    return title if (experiment.kernel or "") in title else f"{experiment.kernel}: {title}"
+
+
+def round_range(comparison: Comparison) -> str:
     ratios = comparison.round_ratios or [comparison.ratio]
-    return f"{min(ratios):.2f}–{max(ratios):.2f}× over {counted(len(ratios), 'round')}"
+    return f"{min(ratios):.2f}–{max(ratios):.2f}×"
+
+
+def rounds(comparison: Comparison) -> str:
+    return f"{round_range(comparison)} over {counted(len(comparison.round_ratios), 'round')}"
 
 
 def outcome(experiment: Experiment) -> str:
@@ -95,10 +104,10 @@ def gate_grid(experiment: Experiment) -> Grid:
 
 def timing_grid(experiment: Experiment) -> Grid:
     rows = [
-        [timing.case.label, _role(timing), _side(timing.baseline), _side(timing.candidate), _ratio(timing)]
+        [timing.case.label, _ratio(timing), _side(timing.baseline), _side(timing.candidate), _role(timing)]
         for timing in experiment.timings
     ]
-    return Grid(["Case", "Counts as", "Incumbent", "Candidate", "Ratio"], rows)
+    return Grid(["Case", "Ratio", "Incumbent", "Candidate", "Counts as"], rows)
 
 
 TIMING_NOTE = "Median device time, with the lowest and highest batch median. A ratio above 1 favours the candidate."

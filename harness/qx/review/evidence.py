@@ -1,0 +1,61 @@
+# SPDX-License-Identifier: MIT
+"""Each experiment's full evidence, packed so that the page carries thousands and unpacks only the one it shows."""
+
+import base64
+import json
+import math
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from qx.contract.experiment import Experiment, Timing
+from qx.review import wording
+
+PACK_SIZE = 50
+"""Experiments compressed together. Neighbours share most of their words."""
+_SAMPLES_PER_ROUND = 40
+_FINE_SCALE = 0.005
+
+
+def packs(experiments: Sequence[Experiment]) -> list[str]:
+    groups = (experiments[start : start + PACK_SIZE] for start in range(0, len(experiments), PACK_SIZE))
+    return [_base64(zlib.compress(json.dumps(list(map(_evidence, group))).encode())) for group in groups]
+
+
+def _evidence(experiment: Experiment) -> dict[str, object]:
+    profile = experiment.profile
+    return {
+        "waits": experiment.waits,
+        "diff": experiment.patch.diff(),
+        "gates": wording.gate_grid(experiment) if experiment.patch.files or experiment.gate_results else None,
+        "diagnostic": experiment.diagnostic,
+        "timings": wording.timing_grid(experiment),
+        "measured": f"{wording.TIMING_NOTE} {wording.measured(experiment)}",
+        "samples": [
+            [_samples(side) for side in (timing.baseline, timing.candidate) if side] for timing in experiment.timings
+        ],
+        "profile": f"{profile.case.label}: {profile.conclusion}" if profile else "",
+        "decisions": [[each.rule, each.outcome, each.reason] for each in experiment.decisions],
+        "provenance": wording.provenance(experiment),
+    }
+
+
+def _samples(side: Timing) -> dict[str, object]:
+    """A byte per sample, on a scale that is fine near the median and coarse among outliers. plots.js reverses it."""
+    rounds = [samples[:: math.ceil(len(samples) / _SAMPLES_PER_ROUND)] for samples in side.samples_us if samples]
+    times = np.array([sample for samples in rounds for sample in samples] or [side.median_us])
+    median = max(side.median_us, 1e-6)
+    scaled = np.arcsinh(np.log(np.maximum(times, 1e-6) / median) / _FINE_SCALE)
+    low, step = float(scaled.min()), float(np.ptp(scaled)) / 255 or 1
+    return {
+        "median": median,
+        "scale": [_FINE_SCALE, round(low, 4), round(step, 6)],
+        "rounds": [len(samples) for samples in rounds],
+        "total": sum(map(len, side.samples_us)),
+        "codes": _base64(np.rint((scaled - low) / step).astype(np.uint8).tobytes()),
+    }
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
