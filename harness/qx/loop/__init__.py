@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: MIT
-"""The orchestrator: beam, budgets, escalation."""
+"""The orchestrator. Rules are pure functions of a `Situation`; `run` carries out the `Move` that they choose."""

@@ -1,0 +1,147 @@
+# SPDX-License-Identifier: MIT
+"""When a family ends, when it leaves the backlog, and what takes its place."""
+
+import re
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from qx.contract.experiment import WINS, BeamChange, Decision, Experiment
+from qx.contract.settings import names_device
+from qx.loop.figures import kill_decision, target_decision
+from qx.loop.follow_ups import unpaired_neutral
+from qx.loop.history import VERSION, is_failure, is_neutral, since_last_win
+from qx.loop.ideas import Idea, kernel_named_in
+from qx.loop.situation import Situation
+from qx.loop.standing import Standing, findings_decision, open_tasks
+from qx.record.markdown import title_key
+
+SMALLEST_BEAM = 3
+LARGEST_BEAM = 5
+# Prose has no last step, so a family in prose ends after this many drafts in a row without a win.
+DRAFTS_WITHOUT_A_WIN = 4
+
+Outcome = Literal["kill", "finish", "set_aside"]
+
+
+@dataclass
+class Conclusions:
+    changes: list[BeamChange] = field(default_factory=list)
+    decisions: list[Decision] = field(default_factory=list)
+
+    @property
+    def ended(self) -> list[str]:
+        return [change.title for change in self.changes if VERSION in change.fields]
+
+
+def conclude(standings: Sequence[Standing], situation: Situation, joining: int = 0) -> Conclusions:
+    """`joining` families are about to enter the backlog."""
+    found = Conclusions()
+    families = [standing for standing in standings if standing.is_open and not standing.idea.is_cleanup]
+    for standing in families:
+        if situation.focus.covers(standing.idea) and (ending := _ending(standing, families, situation)):
+            outcome, reason = ending
+            found.changes += _changes(standing.idea, outcome, reason, situation)
+            found.decisions.append(Decision(rule="family", outcome=outcome, reason=f"{standing.idea.title}: {reason}"))
+    left = len(families) + joining - len(found.ended)
+    # Another device's progress says nothing about the beam of the targets.
+    if situation.on_target and situation.focus.family is None:
+        for change in _promotions(situation)[: max(0, SMALLEST_BEAM - left)]:
+            found.changes.append(change)
+            reason = f"The beam has fallen below {SMALLEST_BEAM} families, so {change.title!r} leaves the parked ideas."
+            found.decisions.append(Decision(rule="refill", outcome="promote", reason=reason))
+    return found
+
+
+def _ending(standing: Standing, families: Sequence[Standing], situation: Situation) -> tuple[Outcome, str] | None:
+    idea, attempts = standing.idea, situation.attempts(standing.idea)
+    if (target := target_decision(idea, situation)).outcome == "reached":
+        return "finish", target.reason
+    if not attempts and standing.state != "exhausted":
+        return None
+    if (standing.move and standing.move.proposal.refers_to) or _awaits_partner(standing, families, situation):
+        return None
+    last_two = [attempt for attempt in attempts if not is_neutral(attempt)][-2:]
+    if [attempt.verdict for attempt in last_two] == ["INCONCLUSIVE"] * 2:
+        return (
+            "set_aside",
+            f"Set aside after two INCONCLUSIVE in a row: {_data(last_two)}. Edit it to take it up again.",
+        )
+    if (kill := kill_decision(idea, situation, bool(open_tasks(idea, situation)))).outcome == "fires":
+        return ("finish" if any(attempt.verdict in WINS for attempt in attempts) else "kill"), kill.reason
+    if standing.state == "exhausted":
+        return _summing_up("Every step has been tried", attempts)
+    if not idea.tasks and len(since_last_win(attempts)) >= DRAFTS_WITHOUT_A_WIN:
+        return _summing_up(f"{DRAFTS_WITHOUT_A_WIN} drafts in a row brought no win", attempts)
+    return None
+
+
+def _awaits_partner(standing: Standing, families: Sequence[Standing], situation: Situation) -> bool:
+    """A neutral result keeps its family while another on the same kernel may still bring one to combine it with."""
+    idea = standing.idea
+    others = [each for each in families if each is not standing and each.idea.kernel_name == idea.kernel_name]
+    return (
+        standing.state == "exhausted"
+        and any(other.state == "ready" for other in others)
+        and unpaired_neutral(idea, situation) is not None
+    )
+
+
+def _summing_up(cause: str, attempts: Sequence[Experiment]) -> tuple[Outcome, str]:
+    if wins := [attempt for attempt in attempts if attempt.verdict in WINS]:
+        return "finish", f"{cause}. It won with {_data(wins)}."
+    if sum(map(is_failure, attempts)) > 1:
+        return "kill", f"{cause}: {_data(attempts)}."
+    evidence = f", with too little against it for a kill: {_data(attempts)}" if attempts else ""
+    return "set_aside", f"Set aside. {cause}{evidence}. Add a step to take it up again."
+
+
+def _data(attempts: Sequence[Experiment]) -> str:
+    def figures(attempt: Experiment) -> str:
+        if attempt.speedup:
+            return f", {attempt.speedup:.2f}x"
+        if comparison := attempt.comparison:
+            (low, high), (new_low, new_high) = comparison.baseline_range_us, comparison.candidate_range_us
+            return f", {new_low:.4g}–{new_high:.4g} µs against the incumbent's {low:.4g}–{high:.4g} µs"
+        return ""
+
+    return "; ".join(f"{attempt.id} ({attempt.reason}{figures(attempt)})" for attempt in attempts[-4:])
+
+
+def _changes(idea: Idea, outcome: Outcome, reason: str, situation: Situation) -> list[BeamChange]:
+    fields = {VERSION: idea.version} | ({"Undecided": "yes"} if outcome == "set_aside" else {})
+    ending = BeamChange(
+        action="kill" if outcome == "kill" else "retire", title=idea.title, reason=reason, fields=fields
+    )
+    everywhere = situation.history.endings[idea.title] | {situation.history.device_name: (ending, situation.device)}
+    dead_on = [device for change, device in everywhere.values() if device and change.fields == {VERSION: idea.version}]
+    targets = situation.papers.workspace.settings.targets
+    if all(any(names_device(target, device) for device in dead_on) for target in targets):
+        return [ending, BeamChange(action="remove", title=idea.title, reason="It has ended on every target device.")]
+    return [ending]
+
+
+def _promotions(situation: Situation) -> list[BeamChange]:
+    """The parked ideas as families, those that name a kernel with a contract first."""
+    taken = {
+        title_key(title) for title in (*situation.history.endings, *(idea.title for idea in situation.papers.ideas))
+    }
+    changes = []
+    for text in [text for text in situation.papers.parked if text not in situation.history.promoted][
+        : 4 * LARGEST_BEAM
+    ]:
+        title = textwrap.shorten(re.split(r"\. | \(|; ", text)[0], 80, placeholder=" …").rstrip(".")
+        if title_key(title) in taken or findings_decision(title, situation).outcome == "rejected":
+            continue
+        taken.add(title_key(title))
+        kernel = kernel_named_in(text, situation.papers.kernels)
+        fields = {
+            "Parent result": "none; it was a parked idea.",
+            "Hypothesis": text,
+            "Evidence so far": "none yet.",
+            "Next action": "write a candidate that tests the hypothesis.",
+            "Kill criteria": "three experiments without a win.",
+        } | ({"Kernel": kernel.name} if kernel else {})
+        changes.append(BeamChange(action="promote", title=title, reason=text, fields=fields))
+    return sorted(changes, key=lambda change: "Kernel" not in change.fields)

@@ -1,0 +1,100 @@
+# SPDX-License-Identifier: MIT
+"""Which move comes next, and why."""
+
+from collections.abc import Sequence
+
+from qx.contract.experiment import WINS, Decision, Proposal
+from qx.loop.budget import judge_seconds, seconds_needed
+from qx.loop.endings import DRAFTS_WITHOUT_A_WIN, Conclusions, conclude
+from qx.loop.escalation import escalate
+from qx.loop.history import is_attempt
+from qx.loop.questions import standing_questions
+from qx.loop.situation import Move, Situation, Stop
+from qx.loop.standing import Standing, open_tasks
+
+IN_A_ROW = 2
+# Estimates from few records run low, and a kernel left without a try costs more than an early turn.
+SHORT_OF_TIME_MARGIN = 2
+
+
+def plan(standings: Sequence[Standing], situation: Situation) -> Move | Stop:
+    conclusions = conclude(standings, situation)
+    moves = [each.move for each in standings if each.move and situation.focus.covers(each.idea)]
+    # A refill alone can ride on the next experiment's record.
+    if conclusions.ended or (conclusions.changes and not moves):
+        return _bookkeeping(conclusions)
+    affordable = [move for move in moves if seconds_needed(move, situation) <= situation.seconds_left]
+    move = escalate(situation, affordable)
+    if move is None or seconds_needed(move, situation) > situation.seconds_left:
+        move = choose(affordable, situation) if affordable else None
+    if move is None:
+        return _stop(standings, moves, situation)
+    return move.followed_by(*standing_questions(move, situation))
+
+
+def choose(moves: Sequence[Move], situation: Situation) -> Move:
+    """`moves` has one for each family that can act, best first."""
+    recent = {attempt.family for attempt in situation.history.attempts[-IN_A_ROW:]}
+    resting = recent if len(recent) == 1 and len(situation.history.attempts) >= IN_A_ROW else set()
+    beam = [move for move in moves if not (move.idea and move.idea.is_cleanup)]
+    rested = [move for move in beam if move.proposal.family not in resting]
+    advised = [move for move in rested if move.idea and move.idea.family.advice and not situation.attempts(move.idea)]
+    due = [move for move in moves if any(decision.rule == "cleanup" for decision in move.proposal.decisions)]
+    if due or not beam:
+        move, why = (due or moves)[0], "A run of wins calls for the cleanup lane" if due else "No other family can act"
+    elif advised and situation.history.advice_is_untried:
+        move, why = advised[0], "It is the advisor's newest idea, and untried"
+    elif not rested:
+        move, why = beam[0], f"It has had {IN_A_ROW} experiments in a row, but no other family can act"
+    elif (move := _least_served(rested, situation)) is not rested[0] and _short_of_time(beam, situation):
+        why = f"The budget does not cover the whole beam, and {move.proposal.kernel} has had the least of it"
+    elif (move := rested[0]) is beam[0]:
+        why = "It is the top family that can act"
+    else:
+        why = f"{beam[0].proposal.family!r} has had {IN_A_ROW} experiments in a row, and this is next on the beam"
+    return move.because(Decision(rule="next_family", outcome=str(move.proposal.family), reason=f"{why}."))
+
+
+def _least_served(moves: Sequence[Move], situation: Situation) -> Move:
+    """Kernels without a win first, then those with the fewest attempts in this run."""
+
+    def served(move: Move) -> tuple[bool, int]:
+        attempts = list(filter(is_attempt, situation.history.of_kernel[move.proposal.kernel]))
+        return any(each.verdict in WINS for each in attempts), sum(each.run == situation.run_id for each in attempts)
+
+    return min(moves, key=served)
+
+
+def _short_of_time(moves: Sequence[Move], situation: Situation) -> bool:
+    seconds = sum(
+        (len(open_tasks(move.idea, situation)) or DRAFTS_WITHOUT_A_WIN)
+        * (situation.tune_seconds + judge_seconds(situation.history, move.proposal.kernel))
+        for move in moves
+        if move.idea and move.kind != "note"
+    )
+    return SHORT_OF_TIME_MARGIN * seconds > situation.seconds_left
+
+
+def _bookkeeping(conclusions: Conclusions) -> Move:
+    """A record for changes of the beam that no experiment brought about. Recording it fills them in."""
+    ended = conclusions.ended
+    title = f"Conclude {'; '.join(ended)}" if ended else "Refill the beam from the parked ideas"
+    proposal = Proposal(kernel=None, title=title, family=ended[0] if len(ended) == 1 else None, proposer="qx")
+    explanation = " ".join(decision.reason for decision in conclusions.decisions)
+    return Move("note", proposal).noted("RECORDED", "concluded" if ended else "refill", explanation)
+
+
+def _stop(standings: Sequence[Standing], moves: Sequence[Move], situation: Situation) -> Stop:
+    if moves:
+        needed = min(seconds_needed(move, situation) for move in moves)
+        left = max(situation.seconds_left, 0)
+        return Stop("budget", f"The next experiment needs about {needed:.0f} s, and {left:.0f} s are left for it.")
+    waiting = [
+        each for each in standings if each.is_open and not each.idea.is_cleanup and situation.focus.covers(each.idea)
+    ]
+    obstacle = situation.no_author
+    if obstacle and any(each.reason.startswith("max_usd") for each in waiting):
+        return Stop(obstacle.reason, obstacle.explanation)
+    if waiting:
+        return Stop("waiting", "Every family that is left waits for something. `qx beam` says what.")
+    return Stop("beam_empty", "No family has a step left. Add one to perf/backlog.md, or run `qx advise`.")

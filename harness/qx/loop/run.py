@@ -1,0 +1,129 @@
+# SPDX-License-Identifier: MIT
+"""One call of `qx run` or `qx advise`: what it opens, in which order, and how it ended."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from qx.contract.errors import BadInput, NeedsPerson, OutOfTime, QxError
+from qx.contract.experiment import Decision, Experiment
+from qx.contract.workspace import Workspace
+from qx.device.lab import open_lab
+from qx.judge.judge import Judge
+from qx.loop import budget
+from qx.loop.briefings import pressing_kernels
+from qx.loop.escalation import advice_move
+from qx.loop.session import Session, Terms, Watcher
+from qx.loop.situation import Focus, Papers, Stop
+from qx.loop.standing import profile_move
+from qx.loop.station import Station
+from qx.loop.thinking import Purse
+from qx.propose.advisor import MOST_KERNELS
+from qx.propose.clients import HOW_TO_ADD_A_MODEL, Client, connect
+from qx.record.recorder import open_recorder
+from qx.record.store import Store
+
+
+@dataclass(frozen=True)
+class Options:
+    started: float
+    """Of the process, on the clock of time.monotonic."""
+    budget_s: float = float("inf")
+    max_usd: float | None = None
+    new_run: bool = False
+    commit: bool = False
+    push: bool = False
+    review: bool = False
+    no_model: bool = False
+    family: str | None = None
+    kernel: str | None = None
+    device: str | None = None
+
+
+@dataclass
+class Outcome:
+    stop: Stop = field(default_factory=lambda: Stop("interrupted", "Stopped on request. Run qx again to go on."))
+    experiments: list[Experiment] = field(default_factory=list)
+    """Those of this call."""
+    device: str | None = None
+    purse: Purse | None = None
+    error: QxError | None = None
+
+
+def work_beam(workspace: Workspace, options: Options, watcher: Watcher) -> Outcome:
+    """Raises BadInput for what is wrong at the start. Every later end is told in the outcome."""
+    papers = Papers.read(workspace)
+    client = connect(workspace.settings.models, options.no_model, workspace.root)
+    return _run(Session.work, papers, client, options, watcher)
+
+
+def ask_advisor(workspace: Workspace, options: Options, watcher: Watcher) -> Outcome:
+    papers = Papers.read(workspace)
+    if not papers.kernels:
+        raise BadInput("there is no kernel to advise on. Start a contract with `qx kernel add`.")
+    client = connect(workspace.settings.models, root=workspace.root)
+    if client is None:
+        raise NeedsPerson(f"the advisor is a model, and there is none. {HOW_TO_ADD_A_MODEL}")
+    return _run(_advise, papers, client, options, watcher)
+
+
+def _advise(session: Session) -> Stop:
+    situation = session.look()
+    for kernel in pressing_kernels(situation)[:MOST_KERNELS]:
+        if situation.history.current_profile(kernel.name) is None:
+            session.take(profile_move(kernel.name, "The advisor needs to know what holds it back."), situation)
+    asked = Decision(rule="escalation", outcome="advisor", reason="A person asked, with `qx advise`.")
+    record = session.take(advice_move(situation).because(asked), session.look())
+    return Stop(record.reason, record.explanation)
+
+
+def _run(
+    work: Callable[[Session], Stop], papers: Papers, client: Client | None, options: Options, watcher: Watcher
+) -> Outcome:
+    workspace, progress, outcome = papers.workspace, watcher.progress, Outcome()
+    terms = Terms(
+        options.started + options.budget_s,
+        options.budget_s,
+        Focus.of(papers, options.family, options.kernel),
+        options.review,
+    )
+    max_usd = workspace.settings.models.max_usd if options.max_usd is None else options.max_usd
+    progress.note(_money_cap(client, max_usd, Store(workspace.root), options))
+    try:
+        with open_recorder(
+            workspace,
+            progress,
+            apply=not options.review,
+            commit=options.commit,
+            push=options.push,
+            new_run=options.new_run,
+        ) as recorder:
+            outcome.experiments, outcome.purse = recorder.recorded, Purse(recorder, max_usd, options.new_run)
+            progress.deadline = terms.ends - budget.report_seconds(0)
+            with open_lab(workspace, options.device, progress, need_target=True) as lab:
+                outcome.device = lab.device.name
+                lands = "" if workspace.settings.is_target(lab.device) else ". It is no target, so wins stay CANDIDATE"
+                progress.note(f"Device: {lab.device.name} ({lab.device.device_class}){lands}.")
+                outcome.stop = work(
+                    Session(papers, terms, Station(Judge(lab)), recorder, outcome.purse, client, watcher)
+                )
+            progress.deadline = float("inf")
+            recorder.stop(outcome.stop.reason)
+    except KeyboardInterrupt:
+        outcome.stop = Outcome().stop
+    except OutOfTime:
+        outcome.stop = Stop("budget", "The budget ended before the device was ready. Give a longer one.")
+    except QxError as error:
+        if isinstance(error, BadInput) and not outcome.experiments:
+            raise
+        outcome.error = error
+        outcome.stop = Stop("needs_person" if isinstance(error, NeedsPerson) else "bad_input", str(error))
+    return outcome
+
+
+def _money_cap(client: Client | None, max_usd: float, store: Store, options: Options) -> str:
+    if client is None:
+        hint = "" if options.no_model else f" {HOW_TO_ADD_A_MODEL}"
+        return f"No model, so no money is spent, and steps that need one are DEFERRED.{hint}"
+    spent = 0 if options.new_run else store.spent_usd()
+    earlier = f", of which ${spent:,.2f} is spent (--new-run counts afresh)" if spent else ""
+    return f"Money cap: ${max_usd:,.2f}{earlier}. Model: {client.description}."

@@ -1,0 +1,138 @@
+# SPDX-License-Identifier: MIT
+"""All that the rules may look at, and the move that they answer with."""
+
+import difflib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from qx.contract.device import Device
+from qx.contract.errors import BadInput, unknown
+from qx.contract.experiment import Decision, Experiment, Proposal
+from qx.contract.workspace import Kernel, Workspace
+from qx.loop.history import History
+from qx.loop.ideas import PROSE_STEP, Idea, read_ideas
+from qx.record.backlog import read_backlog
+from qx.record.findings import Finding, Findings, read_findings
+
+
+@dataclass(frozen=True)
+class Papers:
+    """What people may edit while a run goes on."""
+
+    workspace: Workspace
+    kernels: Mapping[str, Kernel]
+    ideas: list[Idea]
+    parked: list[str]
+    findings: Findings
+
+    @classmethod
+    def read(cls, workspace: Workspace) -> "Papers":
+        kernels = {name: workspace.kernel(name) for name in workspace.kernel_names()}
+        backlog = read_backlog(workspace.root)
+        ideas = read_ideas(workspace, backlog, kernels)
+        return cls(workspace, kernels, ideas, list(backlog.parked), read_findings(workspace.root))
+
+
+@dataclass(frozen=True)
+class Focus:
+    """The part of the beam that the user steers towards."""
+
+    family: str | None = None
+    """A title."""
+    kernel: str | None = None
+
+    @classmethod
+    def of(cls, papers: Papers, family: str | None, kernel: str | None) -> "Focus":
+        """`family` may be a number or part of a title."""
+        if kernel is not None and kernel not in papers.kernels:
+            raise unknown("kernel", kernel, papers.kernels)
+        if family is None:
+            return cls(None, kernel)
+        wanted = family.strip().casefold()
+        exact = [idea for idea in papers.ideas if wanted in (str(idea.family.number), idea.title.casefold())]
+        partial = [idea for idea in papers.ideas if wanted in idea.title.casefold() and not wanted.isdigit()]
+        titles = [idea.title for idea in exact or partial]
+        if len(titles) != 1:
+            near = titles or difflib.get_close_matches(family, [idea.title for idea in papers.ideas], 5, 0)
+            problem = "fits several families" if titles else "is not on the beam"
+            hint = f"Give the number or title of one of: {'; '.join(near)}" if near else "The beam is empty"
+            raise BadInput(f"--family {family!r} {problem}. {hint}.")
+        return cls(titles[0], kernel)
+
+    def covers(self, idea: Idea) -> bool:
+        return self.family in (None, idea.title) and self.kernel in (None, idea.kernel_name)
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """Why the author cannot work here."""
+
+    reason: str
+    explanation: str
+
+
+@dataclass(frozen=True)
+class Situation:
+    papers: Papers
+    history: History
+    device: Device | None
+    """None where `qx beam` finds no record to learn it from."""
+    focus: Focus = field(default_factory=Focus)
+    model: str = ""
+    no_author: Obstacle | None = None
+    may_run_model_code: bool = True
+    run_id: str = ""
+    applies: bool = False
+    """Whether a win changes the incumbent."""
+    seconds_left: float = float("inf")
+    tune_seconds: float = 0
+
+    @property
+    def on_target(self) -> bool:
+        return self.device is not None and self.papers.workspace.settings.is_target(self.device)
+
+    def attempts(self, idea: Idea) -> list[Experiment]:
+        """Those on the family's present hypothesis: drafts for an earlier wording do not count against it."""
+        key = idea.prose.key
+        attempts = self.history.of_family[idea.title]
+        return [each for each in attempts if each.step == key or not str(each.step).startswith(PROSE_STEP)]
+
+    @property
+    def rejections(self) -> list[Finding]:
+        """Those that hold on this device."""
+        name = self.history.device_name.casefold()
+        found = self.papers.findings.rejections
+        return [finding for finding in found if not finding.device or finding.device.casefold() in name]
+
+
+@dataclass(frozen=True)
+class Stop:
+    reason: str
+    explanation: str
+
+
+@dataclass(frozen=True)
+class Move:
+    kind: Literal["tune", "judge", "write", "profile", "advise", "note"]
+    """A `note` records `verdict`, `reason` and `explanation` without using the device."""
+    proposal: Proposal
+    idea: Idea | None = None
+    variants: tuple[str, ...] = ()
+    action: str = ""
+    """What the author is asked to write."""
+    verdict: Literal["DEFERRED", "RECORDED", "INCONCLUSIVE"] = "RECORDED"
+    reason: str = ""
+    explanation: str = ""
+
+    def because(self, *decisions: Decision) -> "Move":
+        return self.proposing(decisions=[*decisions, *self.proposal.decisions])
+
+    def followed_by(self, *decisions: Decision) -> "Move":
+        return self.proposing(decisions=[*self.proposal.decisions, *decisions])
+
+    def proposing(self, **update: object) -> "Move":
+        return replace(self, proposal=self.proposal.model_copy(update=update))
+
+    def noted(self, verdict: Literal["DEFERRED", "RECORDED", "INCONCLUSIVE"], reason: str, explanation: str) -> "Move":
+        return replace(self, kind="note", verdict=verdict, reason=reason, explanation=explanation)

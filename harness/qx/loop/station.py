@@ -1,0 +1,97 @@
+# SPDX-License-Identifier: MIT
+"""The device's side of an experiment. Jobs and results pickle, and nothing here plans or records."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from qx.contract.experiment import Experiment, Proposal, Verdict
+from qx.contract.patch import Patch
+from qx.judge.judge import GateReport, Judge
+from qx.judge.screen import Screen
+from qx.loop.history import fingerprint
+from qx.propose.patches import then
+from qx.propose.tune import tune
+
+
+@dataclass(frozen=True)
+class Try:
+    """Judge a proposal, after a search over the knobs of `variants` on top of its patch."""
+
+    proposal: Proposal
+    variants: Sequence[str] = ()
+    search_seconds: float = 0
+    earlier_searches: Sequence[Experiment] = ()
+    judged: Mapping[str, str] = field(default_factory=dict)
+    """Fingerprints of the patches that have their verdict already, with its id."""
+
+
+@dataclass(frozen=True)
+class Profile:
+    proposal: Proposal
+
+
+@dataclass(frozen=True)
+class Overall:
+    kernel: str
+    to_first: Patch
+
+
+@dataclass(frozen=True)
+class Note:
+    """A record without a measurement, which still takes the device's provenance."""
+
+    proposal: Proposal
+    verdict: Verdict
+    reason: str
+    explanation: str
+
+
+class Station:
+    def __init__(self, judge: Judge) -> None:
+        self._judge = judge
+        self.device = judge.device
+        self.sandboxed = judge.lab.sandboxed
+
+    def gate(self, kernel: str, patch: Patch) -> GateReport:
+        return self._judge.gate(kernel, patch)
+
+    def perform(self, job: Try | Profile | Overall | Note) -> Experiment:
+        started = time.monotonic()
+        match job:
+            case Try():
+                experiment = self._try(job)
+            case Profile(proposal):
+                why = proposal.model_dump(include={"family", "step", "hypothesis"}) | {"decisions": proposal.decisions}
+                experiment = self._judge.profile(str(proposal.kernel)).model_copy(update=why)
+            case Overall(kernel, to_first):
+                experiment = self._judge.overall(kernel, to_first)
+            case Note(proposal, verdict, reason, explanation):
+                experiment = self._judge.unmeasured(proposal, verdict, reason, explanation)
+        return experiment.model_copy(update={"seconds": time.monotonic() - started})
+
+    def _try(self, job: Try) -> Experiment:
+        judge, proposal = self._judge, job.proposal
+        if job.variants:
+            kernel = judge.workspace.patched(proposal.patch).kernel(str(proposal.kernel))
+            with Screen(judge, kernel) as screen:
+                found = tune(
+                    kernel,
+                    self.device,
+                    list(job.variants),
+                    screen,
+                    job.earlier_searches,
+                    judge.progress,
+                    job.search_seconds,
+                )
+            proposal = proposal.model_copy(update={"search": found.search, "patch": then(proposal.patch, found.patch)})
+            if not proposal.patch.files and found.lacking and not found.search.trials:
+                return judge.unmeasured(proposal, "DEFERRED", "needs_device", found.summary)
+            if not proposal.patch.files:
+                return judge.unmeasured(proposal, "RECORDED", "no_gain", found.summary)
+        if earlier := job.judged.get(fingerprint(proposal.patch)):
+            repeated = proposal.model_copy(update={"patch": Patch(), "refers_to": [*proposal.refers_to, earlier]})
+            return judge.unmeasured(
+                repeated, "RECORDED", "duplicate", f"{earlier} already decided on this very change."
+            )
+        return judge.judge(proposal)

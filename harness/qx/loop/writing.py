@@ -1,0 +1,165 @@
+# SPDX-License-Identifier: MIT
+"""From prose to a candidate (draft, gate, repair), and from a stuck beam to new families."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from qx.contract.errors import OutOfTime
+from qx.contract.experiment import BeamChange, Decision, ModelUse
+from qx.contract.patch import Patch
+from qx.contract.progress import Progress
+from qx.loop import briefings
+from qx.loop.endings import LARGEST_BEAM
+from qx.loop.questions import one_factor
+from qx.loop.situation import Move, Situation
+from qx.loop.standing import findings_decision, survey
+from qx.loop.station import Station
+from qx.loop.thinking import DraftAhead, Purse
+from qx.propose.advisor import advise
+from qx.propose.author import Author, Draft
+from qx.propose.clients import BadReply, Client, OverBudget, Refused
+from qx.propose.context import Briefing
+
+
+class Writer:
+    """Turns the moves that need a model into moves that do not."""
+
+    def __init__(self, client: Client, purse: Purse, station: Station, progress: Progress) -> None:
+        self._client, self._purse, self._station, self._progress = client, purse, station, progress
+        self._author = Author(client, purse, progress)
+        self._ahead: DraftAhead | None = None
+        self._dropped: list[ModelUse] = []
+
+    def write(self, move: Move, situation: Situation) -> Move:
+        return self._asking(self._write, move, situation)
+
+    def advise(self, move: Move, situation: Situation) -> Move:
+        return self._asking(self._advise, move, situation)
+
+    def think_ahead(self, upcoming: Sequence[Move], situation: Situation) -> None:
+        """Starts on the first of `upcoming`, unless a draft for one of them is under way or ready."""
+        if self._ahead and not any(self._ahead.fits(move, briefings.for_author(move, situation)) for move in upcoming):
+            self.drop_ahead("its step or its files have changed")
+        if upcoming and not self._ahead:
+            move, briefing = upcoming[0], briefings.for_author(upcoming[0], situation)
+            self._progress.note(f"The author drafts for {move.proposal.family!r} while the device works.")
+            self._ahead = DraftAhead(move, briefing, self._client, self._purse, self._progress)
+
+    def drop_ahead(self, why: str) -> None:
+        if ahead := self._ahead:
+            self._ahead = None
+            self._dropped += ahead.drop()
+            self._progress.note(f"Dropped the draft for {ahead.family!r}: {why}.")
+
+    def _asking(self, ask: Callable[[Move, Situation], Move], move: Move, situation: Situation) -> Move:
+        """What a model fails to answer says nothing about the family, so it is DEFERRED."""
+        move = move.followed_by(Decision(rule="model", outcome=situation.model, reason="This step needs a model."))
+        try:
+            return ask(move, situation)
+        except (Refused, BadReply) as error:
+            return _unanswered(move, error, [])
+
+    def _write(self, move: Move, situation: Situation) -> Move:
+        briefing = briefings.for_author(move, situation)
+        draft = self._first_draft(move, briefing)
+        most = situation.papers.workspace.settings.models.max_repairs
+        for repairs in range(most + 1):
+            objection = _objection(draft, briefing, situation)
+            report = None if objection else self._station.gate(briefing.kernel.name, draft.patch)
+            if (report and report.passed) or repairs == most:
+                break
+            fault = objection or (report.explanation if report else "")
+            self._progress.note(f"Repair {repairs + 1} of {most}: {fault.partition(chr(10))[0]}")
+            move = move.followed_by(
+                Decision(rule="repair", outcome=report.reason if report else "unusable", reason=fault[:300])
+            )
+            try:
+                # A gate's explanation may name a hidden case. Its diagnostic never does.
+                draft = self._author.repair(
+                    briefing, draft, objection or (report.diagnostic or report.reason if report else "")
+                )
+            except (Refused, BadReply) as error:
+                return _unanswered(move, error, draft.model_use)
+            except OverBudget:
+                break
+        return self._drafted(move, draft, briefing, objection, passed=bool(report and report.passed))
+
+    def _first_draft(self, move: Move, briefing: Briefing) -> Draft:
+        ahead = self._ahead
+        if ahead and ahead.fits(move, briefing):
+            try:
+                return ahead.result(self._progress)
+            except OutOfTime:
+                self._progress.check()  # otherwise it was only the deadline of the moment when it began
+            finally:
+                self._ahead = None
+                ahead.drop()
+        elif ahead and ahead.family == move.proposal.family:
+            self.drop_ahead("its step or its files have changed")
+        self._progress.stage("the author drafts")
+        return self._author.draft(briefing)
+
+    def _drafted(self, move: Move, draft: Draft, briefing: Briefing, objection: str | None, passed: bool) -> Move:
+        uses, self._dropped = [*self._dropped, *draft.model_use], []
+        move = move.followed_by(*draft.answers).proposing(
+            title=draft.title,
+            hypothesis=draft.hypothesis or move.proposal.hypothesis,
+            patch=Patch() if objection else draft.patch,
+            model_use=uses,
+            beam_changes=[
+                BeamChange(action="park", title=_naming(briefing.kernel.name, idea)) for idea in draft.new_ideas
+            ],
+        )
+        if objection:
+            return move.noted("INCONCLUSIVE", "not_applied", f"Nothing was timed. {objection}")
+        move = move.followed_by(one_factor(briefing.kernel, draft.patch))
+        if passed and move.proposal.goal == "faster":
+            variants = briefing.kernel.workspace.patched(draft.patch).kernel(briefing.kernel.name).contract.variants
+            if any(len(values) > 1 for values in variants[draft.variant].knobs.values()):
+                return replace(move, kind="tune", variants=(draft.variant,))
+        return replace(move, kind="judge")
+
+    def _advise(self, move: Move, situation: Situation) -> Move:
+        self._progress.stage("the advisor thinks")
+        advice = advise(self._client, self._purse, self._progress, briefings.for_advisor(situation))
+        room = max(0, LARGEST_BEAM - sum(each.is_open and not each.idea.is_cleanup for each in survey(situation)))
+        joining, parked = advice.families[:room], [_parked(family) for family in advice.families[room:]]
+        said = f"Ideas, not evidence: {len(joining)} joined the beam"
+        said += f", and {len(parked)} were parked, as it is full." if parked else "."
+        return move.proposing(beam_changes=[*joining, *parked], model_use=advice.model_use).noted(
+            "RECORDED", "advice", said
+        )
+
+
+def _objection(draft: Draft, briefing: Briefing, situation: Situation) -> str | None:
+    """What keeps a draft from the device."""
+    if draft.problem:
+        return draft.problem
+    if (findings := findings_decision(draft.title, situation)).outcome == "rejected" and draft.title != briefing.family[
+        "Title"
+    ]:
+        return f"{findings.reason} Try another idea."
+    if briefing.goal == "faster" and (factors := one_factor(briefing.kernel, draft.patch)).outcome == "several":
+        return f"{factors.reason} Change one."
+    return None
+
+
+def _unanswered(move: Move, error: Refused | BadReply, earlier: list[ModelUse]) -> Move:
+    move = move.proposing(model_use=[*earlier, error.use])
+    if isinstance(error, Refused):
+        said = f"The model refused (category: {error.category}). {error.explanation} It is not asked this again."
+        return move.noted("DEFERRED", "refused", said)
+    return move.noted("DEFERRED", "bad_reply", f"Nothing was compiled: {error}")
+
+
+def _naming(kernel: str, idea: str) -> str:
+    """A parked idea has no fields, so its words must say which kernel it is for."""
+    return idea if idea.startswith(kernel) else f"{kernel}: {idea}"
+
+
+def _parked(family: BeamChange) -> BeamChange:
+    title, words = (
+        _naming(family.fields["Kernel"], family.title),
+        [family.fields[key] for key in ("Hypothesis", "Next action")],
+    )
+    return BeamChange(action="park", title=title, reason=" ".join(words), advice=True)
