@@ -1,4 +1,89 @@
 # SPDX-License-Identifier: MIT
+"""`qx tune`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from qx.cli.output import DeviceOption, JsonFlag, console, plain_progress, print_json
+from qx.contract.duration import parse_duration
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from qx.contract.experiment import Experiment
+    from qx.judge.judge import Judge
+
 app = typer.Typer()
+
+
+@app.command()
+def tune(
+    kernel: Annotated[str, typer.Argument(metavar="KERNEL")],
+    variant: Annotated[
+        list[str] | None, typer.Option(help="Search only this variant; may be repeated. By default, all.")
+    ] = None,
+    budget: Annotated[str, typer.Option(help="Time for the search, as in 90s or 10m. The judge runs after it.")] = "2m",
+    apply: Annotated[bool, typer.Option("--apply", help="Apply a win to the working tree.")] = False,
+    commit: Annotated[bool, typer.Option("--commit", help="Apply a win, and commit it with its record.")] = False,
+    seed: Annotated[int | None, typer.Option(help="For the search's random choices.")] = None,
+    device: DeviceOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Search a kernel's knobs, derive a route, and have it judged."""
+    from qx.contract.workspace import Workspace
+    from qx.propose.tune import searchable
+
+    seconds = parse_duration(budget)
+    workspace = Workspace.find(Path.cwd())
+    variants = searchable(workspace.kernel(kernel), variant or [])
+
+    from qx.cli.review_views import show_experiment
+    from qx.device.lab import open_lab
+    from qx.judge.judge import Judge
+    from qx.record.recorder import open_recorder
+
+    progress = plain_progress()
+    with (
+        open_recorder(workspace, progress, apply=apply or commit, commit=commit) as recorder,
+        open_lab(workspace, device, progress) as lab,
+    ):
+        history = recorder.store.experiments()
+        experiment = recorder.record(_search_and_judge(Judge(lab), kernel, variants, history, seconds, seed))
+    if as_json:
+        print_json(experiment.model_dump(mode="json"))
+    else:
+        show_experiment(console(), experiment)
+
+
+def _search_and_judge(
+    judge: "Judge", name: str, variants: list[str], history: "Sequence[Experiment]", seconds: float, seed: int | None
+) -> "Experiment":
+    from qx.contract.experiment import Proposal
+    from qx.judge.screen import Screen
+    from qx.propose.routes import separate
+    from qx.propose.tune import tune
+
+    kernel = judge.workspace.kernel(name)
+    with Screen(judge, kernel) as screen:
+        found = tune(kernel, judge.device, variants, screen, history, judge.progress, seconds, seed)
+    judge.progress.note(found.summary)
+    proposal = Proposal(
+        kernel=name,
+        title=f"{name}: tune {', '.join(variants)}",
+        hypothesis="Other knob values, or another variant, suit this device better than what runs now.",
+        proposer="search",
+        patch=found.patch,
+        search=found.search,
+    )
+    if found.lacking == variants:
+        experiment = judge.unmeasured(proposal, "DEFERRED", "needs_device", found.summary)
+    elif not found.patch.files:
+        experiment = judge.unmeasured(proposal, "RECORDED", "no_gain", found.summary)
+    else:
+        experiment = judge.judge(proposal)
+        if experiment.verdict == "MIXED" and (narrowed := separate(kernel, judge.device, experiment)):
+            judge.progress.note("It loses on some shapes. Judging it again with a route that spares them.")
+            experiment = judge.judge(proposal.model_copy(update={"patch": narrowed}))
+    return experiment.model_copy(update={"seconds": experiment.seconds + found.search.seconds})

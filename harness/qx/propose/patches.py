@@ -15,6 +15,7 @@ from qx.contract.device import Device
 from qx.contract.errors import BadInput
 from qx.contract.files import BOM
 from qx.contract.formula import names_in
+from qx.contract.kernel import Variant
 from qx.contract.knobs import find_knobs, set_knobs
 from qx.contract.limits import MIB, PATCH_BYTES, PATCH_FILES
 from qx.contract.patch import FileChange, Patch
@@ -89,7 +90,7 @@ def from_source(
     device: Device,
     name: str,
     source: str,
-    knobs: Knobs = {},
+    knobs: Mapping[str, Sequence[int]] = {},
     constraints: Sequence[str] = (),
     requires: Sequence[str] = (),
 ) -> Patch:
@@ -115,14 +116,22 @@ def with_variant(
     kernel: Kernel,
     name: str,
     source: str,
-    knobs: Knobs = {},
+    knobs: Mapping[str, Sequence[int]] = {},
     constraints: Sequence[str] = (),
     requires: Sequence[str] = (),
 ) -> Patch:
     """A new variant's source and its entry in kernel.yaml, with no route to it."""
-    name = free_name(kernel, name)
     fields = {"knobs": _listed(knobs), "constraints": list(constraints), "requires": list(requires)}
-    entry = {"source": f"variants/{name}.cpp", **{key: value for key, value in fields.items() if value}}
+    return _with_entry(kernel, name, source, {key: value for key, value in fields.items() if value})
+
+
+def with_variant_like(kernel: Kernel, name: str, source: str, model: Variant) -> Patch:
+    return _with_entry(kernel, name, source, model.model_dump(mode="json", exclude_defaults=True, exclude={"source"}))
+
+
+def _with_entry(kernel: Kernel, name: str, source: str, fields: dict[str, Any]) -> Patch:
+    name = free_name(kernel, name)
+    entry = {"source": f"variants/{name}.cpp", **fields}
     text = assign(kernel.workspace.read(kernel.contract_path) or "", ["variants", name], entry)
     return _checked(kernel, {f"{kernel.folder}/variants/{name}.cpp": source, kernel.contract_path: text})
 
