@@ -27,6 +27,10 @@ def run_folder(run_id: str) -> str:
     return f"{RESULTS}/{run_id[: len('YYYY-MM-DD')]}/{run_id}"
 
 
+def run_path(run: Run) -> str:
+    return f"{run_folder(run.id)}/{RUN_FILE}"
+
+
 def record_path(experiment: Experiment) -> str:
     """Relative to the workspace."""
     return f"{run_folder(experiment.run)}/experiments/{experiment.id}.json"
@@ -35,6 +39,10 @@ def record_path(experiment: Experiment) -> str:
 def was_applied(experiment: Experiment) -> bool:
     """Whether qx wrote its patch to the working tree: a win, a revert, or an unrouted variant."""
     return experiment.verdict in APPLIED or PATCH_APPLIED in experiment.decisions
+
+
+def serialized(record: Experiment | Run) -> str:
+    return f"{record.model_dump_json()}\n"
 
 
 def parse_record(model: type[RecordT], text: str, path: str) -> RecordT:

@@ -1,0 +1,223 @@
+# SPDX-License-Identifier: MIT
+"""The one writer of a workspace's records: its lock, its run, and the way in for each experiment."""
+
+import fcntl
+import os
+import secrets
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+
+from qx.contract.errors import BadInput, NeedsPerson, OutOfTime, QxError
+from qx.contract.experiment import Environment, Experiment, ModelUse, now
+from qx.contract.files import digest, write_atomic
+from qx.contract.progress import Progress
+from qx.contract.run import Run
+from qx.contract.workspace import Workspace
+from qx.record import git_state
+from qx.record.git import Git
+from qx.record.journal import Journal
+from qx.record.landing import Landing
+from qx.record.portable import portable, portable_command, portable_text
+from qx.record.store import RESULTS, Store, run_folder, run_path, serialized
+
+TRANSCRIPT_CHARACTERS = 250_000
+
+
+class Recorder:
+    def __init__(self, landing: Landing, run: Run, *, apply: bool, push: bool) -> None:
+        self.store = landing.store
+        self.run_id = run.id
+        self.recorded: list[Experiment] = []
+        """What this call has recorded, also where `record` then raised."""
+        self._landing, self._run, self._apply, self._push = landing, run, apply, push
+        self._run_file = self.store.root / run_path(run)
+        self._run_lock = threading.Lock()
+        self._reported: set[str] = set()
+        # A --new-run that resets no spending is nothing to remember.
+        if run.new_run and self.store.spent_usd():
+            self._save_run()
+
+    def record(self, experiment: Experiment, apply_patch: bool = False) -> Experiment:
+        """Returns it as recorded: a CANDIDATE that waits for nothing becomes KEPT or LANDED, where allowed."""
+        history = self.store.experiments()
+        if known := next((old for old in history if old.id == experiment.id), None):
+            return known
+        if experiment.environment:
+            self.report_changes(experiment.environment)
+        # The order of the records is the order of their times, even if the clock is set back.
+        finished = max([experiment.finished, *(old.finished + timedelta(microseconds=1) for old in history[-1:])])
+        stamped = experiment.model_copy(update={"run": self.run_id, "finished": finished.astimezone()})
+        wins = self._apply and experiment.verdict == "CANDIDATE" and not experiment.waits
+        with _interrupt_held_back():
+            self._landing.recover()
+            transaction = self._landing.begin(self._run, portable(stamped, self.store.root), wins or apply_patch)
+            self._save_run()
+            final = self._landing.complete(transaction)
+            assert final is not None
+            self.recorded.append(final)
+        _require_repository_state(self._landing.git, self._landing.branch, self._apply)
+        self._push_commits()
+        return final
+
+    def charge(self, use: ModelUse) -> None:
+        self._save_run(use)
+
+    def save_transcript(self, text: str) -> str:
+        """Returns its path. Of a very long one the middle is left out, so that it can be committed."""
+        text, half = portable_text(text, self.store.root), TRANSCRIPT_CHARACTERS // 2
+        if (surplus := len(text) - 2 * half) > 0:
+            text = f"{text[:half]}\n\n[{surplus} characters left out]\n\n{text[-half:]}"
+        path = f"{run_folder(self.run_id)}/transcripts/{digest(text)[:12]}.md"
+        self._save_run()
+        with self._run_lock:
+            write_atomic(self.store.root / path, text)
+        return path
+
+    def stop(self, reason: str) -> None:
+        """Names why the run ends. It is saved when the recorder closes."""
+        with self._run_lock:
+            self._run = self._run.model_copy(update={"stop_reason": portable_text(reason, self.store.root)})
+
+    def report_changes(self, environment: Environment) -> None:
+        """Notes, once, what differs from the last record on this device."""
+        earlier = [old.environment for old in self.store.experiments() if old.device == environment.device.name]
+        if not (last := next(filter(None, reversed(earlier)), None)):
+            return
+        for name, old in _setup(last).items():
+            new = portable_text(_setup(environment)[name], self.store.root)
+            note = f"The {name} changed since the last record, from {old} to {new}. Earlier figures are not comparable."
+            if new != old and note not in self._reported:
+                self._reported.add(note)
+                self._landing.progress.note(note)
+
+    def close(self, cause: str | None = None) -> None:
+        if cause and not self._run.stop_reason:
+            self.stop(cause)
+        if self._run_file.exists():
+            with _interrupt_held_back():
+                if self._run.stop_reason or not self.recorded:
+                    self._save_run()
+                if self._landing.branch and not self._landing.journal.path.exists():
+                    self._landing.complete(self._landing.begin(self._run, None))
+        if not cause:
+            self._push_commits()
+
+    def _save_run(self, *uses: ModelUse) -> None:
+        with self._run_lock:
+            self._run = self._run.model_copy(update={"finished": now(), "model_use": [*self._run.model_use, *uses]})
+            write_atomic(self._run_file, serialized(self._run))
+
+    def _push_commits(self) -> None:
+        if self._push and self._landing.git and self._landing.branch:
+            git_state.push(self._landing.git, self._landing.branch)
+
+
+@contextmanager
+def open_recorder(
+    workspace: Workspace,
+    progress: Progress,
+    *,
+    apply: bool,
+    commit: bool = False,
+    push: bool = False,
+    new_run: bool = False,
+) -> Iterator[Recorder]:
+    """Locks the workspace, checks the repository, and completes what a killed qx left."""
+    if push and not commit:
+        raise BadInput("--push pushes the commits that qx makes. Add --commit.")
+    root, started = workspace.root, now()
+    with _workspace_lock(root):
+        git = Git.at(root)
+        if commit and not git:
+            raise NeedsPerson(f"--commit: git does not track {root}. Run `git init` there, or leave out --commit.")
+        branch = (git.branch() or "HEAD") if git and commit else None
+        _require_repository_state(git, branch, apply)
+        if git and branch and push:
+            git_state.upstream(git, branch)
+        run = Run(
+            id=f"{started:%Y-%m-%d-%H%M%S}-{secrets.token_hex(2)}",
+            started=started,
+            finished=started,
+            command=["qx", *portable_command(sys.argv[1:], root)],
+            new_run=new_run,
+        )
+        landing = Landing(workspace, Store(root), git, Journal(root, git), progress, branch)
+        with _interrupt_held_back():
+            for leftover in root.glob(f"{RESULTS}/**/.*.qx-partial"):
+                leftover.unlink()
+            landing.recover()
+        for problem in landing.store.damaged:
+            progress.note(f"Skipped {problem}")
+        recorder = Recorder(landing, run, apply=apply, push=push)
+        try:
+            yield recorder
+        except BaseException as error:
+            with suppress(QxError, OSError):  # the first error is the one to show
+                recorder.close(_stop_reason(error))
+            raise
+        recorder.close()
+
+
+def _require_repository_state(git: Git | None, branch: str | None, apply: bool) -> None:
+    if git and branch and (obstacle := git_state.commit_obstacle(git, branch)):
+        raise NeedsPerson(obstacle)
+    if git and apply and (operation := git_state.unfinished_operation(git)):
+        raise NeedsPerson(operation)
+
+
+def _stop_reason(error: BaseException) -> str:
+    known = {KeyboardInterrupt: "interrupted", OutOfTime: "budget", NeedsPerson: "needs_person", BadInput: "bad_input"}
+    return next((reason for kind, reason in known.items() if isinstance(error, kind)), "error")
+
+
+def _setup(environment: Environment) -> dict[str, str]:
+    return {
+        "compiler": environment.compiler,
+        "set of flags": " ".join(environment.flags),
+        "driver": environment.device.driver,
+        "SYCL runtime": environment.runtime,
+        "host": environment.host,
+    }
+
+
+@contextmanager
+def _workspace_lock(root: Path) -> Iterator[None]:
+    """On the folder itself: there is no file to go stale or to be deleted, and the lock dies with its process."""
+    folder = os.open(root, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            raise NeedsPerson(
+                f"another qx is already running in {root}. Wait for it to end, or stop it with Ctrl-C; "
+                "`qx review` and `qx beam` work meanwhile."
+            ) from error
+        yield
+    finally:
+        os.close(folder)
+
+
+@contextmanager
+def _interrupt_held_back() -> Iterator[None]:
+    """Ctrl-C takes effect after the transaction. A second one does so at once, and leaves the rest to the journal."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    pressed = []
+
+    def remember(*_: object) -> None:
+        pressed.append(True)
+        signal.signal(signal.SIGINT, previous)
+
+    previous = signal.signal(signal.SIGINT, remember)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    if pressed:
+        signal.raise_signal(signal.SIGINT)
