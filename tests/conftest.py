@@ -3,6 +3,7 @@ import os
 
 import pytest
 from hypothesis import settings
+
 from support import make_planted
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

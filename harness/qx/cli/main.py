@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The `qx` command. Each command's module imports what is heavy inside the command, so that start-up stays quick."""
 
+import io
 import os
 import sys
 from pathlib import Path
@@ -38,6 +39,8 @@ def qx(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="qx")
     except QxError as error:

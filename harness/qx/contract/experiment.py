@@ -108,6 +108,8 @@ class ModelUse(Recorded):
     output_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+    estimated: bool = False
+    """The client reported no tokens, so they are qx's estimate."""
     usd: float | None = None
     """None where the client tells no price."""
     seconds: float = 0

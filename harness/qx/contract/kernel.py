@@ -94,6 +94,9 @@ class Variant(Written):
     """The library that does the work, if one does. Records carry the label."""
     link: list[Annotated[str, StringConstraints(pattern=r"^[\w.+-]+$")]] = []
 
+    def limits_shapes(self, dims: Iterable[str]) -> bool:
+        return any(names_in(rule) & {*dims, "itemsize"} for rule in self.constraints)
+
     def permits(self, values: Values) -> bool:
         """Whether every constraint holds that can be decided from `values`."""
         return all(evaluate(rule, values) for rule in self.constraints if names_in(rule) <= values.keys())
@@ -228,7 +231,7 @@ class Contract(Written):
 
 
 def _timed_on(listed: list[Shapes], device_class: str) -> list[Shapes]:
-    return [shapes for shapes in listed if device_class in (shapes.classes or [device_class])]
+    return [shapes for shapes in listed if not shapes.classes or device_class in shapes.classes]
 
 
 def _check_names(location: Location, formulas: Iterable[str], known: list[str]) -> None:

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Finding and rewriting the integer `constexpr` constants of a C++ source."""
 
+import functools
 import re
 from collections.abc import Mapping
 
@@ -9,6 +10,7 @@ _CONSTANT = re.compile(r"\bconstexpr\s+[\w:\s]{1,80}?\s(\w+)\s*(?:=\s*([^;{}]+?)
 _INTEGER = re.compile(r"(-?(?:0x[\da-f']+|[1-9][\d']*|0))[ulz]*|(true|false)", re.IGNORECASE)
 
 
+@functools.lru_cache(maxsize=64)
 def code_only(source: str) -> str:
     """`source` with comments and literals blanked, at the same offsets and lines."""
     return _NOT_CODE.sub(lambda found: re.sub(r"[^\n]", " ", found[0]), source)

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """`qx.yaml`: what a workspace's claims are about, and how qx builds and runs there."""
 
+import fnmatch
 from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat, StringConstraints
@@ -42,6 +43,9 @@ class Settings(Written):
     models: ModelSettings = ModelSettings()
     gates: list[RepositoryGate] = []
     repository: RepositorySettings = RepositorySettings()
+
+    def is_frozen(self, path: str) -> bool:
+        return any(fnmatch.fnmatchcase(path, pattern) for pattern in self.frozen)
 
     def is_target(self, device: Device) -> bool:
         return any(names_device(target, device) for target in self.targets)

@@ -19,6 +19,16 @@ from qx.contract.settings import Settings
 from qx.contract.yamlfile import Location, line_of, load_model
 
 
+def find_root(start: Path) -> Path | None:
+    """The nearest folder with a qx.yaml, within the repository that holds `start`."""
+    for folder in (start.resolve(), *start.resolve().parents):
+        if (folder / "qx.yaml").exists():
+            return folder
+        if (folder / ".git").exists():
+            break
+    return None
+
+
 @dataclass(frozen=True)
 class Workspace:
     root: Path
@@ -27,13 +37,12 @@ class Workspace:
 
     @classmethod
     def find(cls, start: Path) -> "Workspace":
-        start = start.resolve()
-        for root in (start, *start.parents):
-            if (root / "qx.yaml").exists():
-                return cls(root, load_model(Settings, read_text(root / "qx.yaml", YAML_BYTES), "qx.yaml"))
-            if (root / ".git").exists():
-                break
-        raise BadInput(f"{start}: no qx.yaml here or above. Run `qx init DIR`, or name a workspace with `qx -C DIR`.")
+        root = find_root(start)
+        if not root:
+            raise BadInput(
+                f"{start}: no qx.yaml here or above. Run `qx init DIR`, or name a workspace with `qx -C DIR`."
+            )
+        return cls(root, load_model(Settings, read_text(root / "qx.yaml", YAML_BYTES), "qx.yaml"))
 
     def read(self, path: str) -> str | None:
         if path in self.overlay:
@@ -106,7 +115,9 @@ class Kernel:
 
     def permits(self, setting: Setting, case: Case, device: Device) -> bool:
         variant = self.contract.variants[setting.variant]
-        return variant.permits({**case.values, **device.formula_values(), **setting.knobs})
+        return not device.lacks(variant.requires) and variant.permits(
+            {**case.values, **device.formula_values(), **setting.knobs}
+        )
 
     def routing(self, device: Device) -> "Routing":
         """This model's route; else that of another model of its class; else the contract's default."""

@@ -1,0 +1,198 @@
+# SPDX-License-Identifier: MIT
+"""One device, ready for work: its compiler, build cache, workers, lock and measured ceilings."""
+
+import contextlib
+import fcntl
+import importlib.metadata
+import os
+import platform
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+
+from qx.contract.device import Device, Roofline
+from qx.contract.errors import NeedsPerson
+from qx.contract.experiment import Environment
+from qx.contract.files import digest, write_atomic
+from qx.contract.limits import MIB
+from qx.contract.progress import Progress
+from qx.contract.workspace import Workspace
+from qx.device import locks
+from qx.device.builder import Builder, Entry
+from qx.device.cache import BuildCache
+from qx.device.compiler import JIT_TARGET, NVIDIA_TARGET, Compiler, check_flags
+from qx.device.discovery import choose_device, list_devices
+from qx.device.probes import measure_roofline, self_test_failure
+from qx.device.sandbox import make_sandbox
+from qx.device.toolchain import find_toolchain
+from qx.device.worker import Launcher, Worker, WorkerLost, build_worker
+
+
+class Lab:
+    def __init__(
+        self, workspace: Workspace, device: Device, builder: Builder, launcher: Launcher, progress: Progress
+    ) -> None:
+        self.workspace, self.device, self.builder, self.progress = workspace, device, builder, progress
+        self.sandbox = launcher.sandbox
+        caches = {name: str(launcher.scratch / name.lower()) for name in ("NEO_CACHE_DIR", "CUDA_CACHE_PATH")}
+        for folder in caches.values():
+            Path(folder).mkdir(exist_ok=True)
+        # The drivers' JIT caches last for one command, so that none outlives the toolchain that filled it.
+        env = (*launcher.env, ("ONEAPI_DEVICE_SELECTOR", device.selector), *caches.items())
+        if device.device_class == "cpu":
+            # The CPU driver has no such cache, and the runtime's own is known to crash only on a GPU.
+            env += (("SYCL_CACHE_PERSISTENT", "1"), ("SYCL_CACHE_DIR", str(launcher.scratch / "sycl_cache")))
+        self.launcher = replace(launcher, env=env, libraries=(builder.cache.binaries,))
+        self._roofline: Roofline | None = None
+        self._runtime = ""
+
+    @property
+    def sandboxed(self) -> bool:
+        return self.sandbox.bwrap is not None
+
+    @property
+    def is_cold(self) -> bool:
+        """Whether the caches are emptied before each timed call. On the CPU, refilling the inputs leaves them warm."""
+        return self.device.device_class != "cpu"
+
+    def hold(self, *, alone: bool) -> contextlib.AbstractContextManager[None]:
+        return locks.hold(locks.lock_name(self.device), self.progress, alone=alone)
+
+    def start(self, entries: Iterable[Entry] = ()) -> Worker:
+        return Worker(self.launcher, self.progress, entries)
+
+    def ready(self, worker: Worker, *, timed: bool) -> Worker:
+        """Waits for a started worker, which must prove that it has this device."""
+        greeting = worker.greet()
+        self._runtime = greeting.runtime
+        seen = [(report["name"].strip(), report["driver"], report.get("uuid")) for report in greeting.devices]
+        if seen[:1] != [(self.device.name, self.device.driver, self.device.uuid)]:
+            raise NeedsPerson(f"a worker sees {seen or 'no device'} in place of {self.device.name}. Run `qx doctor`.")
+        if timed and self.is_cold:
+            worker.evict_before_calls(
+                min(max(4 * self.device.cache_bytes, 128 * MIB), self.device.max_allocation_bytes)
+            )
+        return worker
+
+    def self_test(self, occasion: str = "") -> None:
+        """Runs a known-good kernel in a fresh process."""
+        try:
+            with self.hold(alone=False), self.start() as worker:
+                failure = self_test_failure(self.ready(worker, timed=False))
+        except WorkerLost as lost:
+            failure = str(lost)
+        if failure:
+            raise NeedsPerson(
+                f"{self.device.name} fails its self-test{occasion}: {failure}. No candidate is blamed. "
+                "Reset the device or restart the machine, check with `qx doctor`, and run qx again."
+            )
+
+    def roofline(self, *, again: bool = False) -> Roofline:
+        if self._roofline is None or again:
+            self.progress.stage("measuring the roofline")
+            try:
+                with self.hold(alone=True), self.start() as worker:
+                    self._roofline = measure_roofline(self.ready(worker, timed=True), self.device)
+            except WorkerLost as lost:
+                raise NeedsPerson(f"cannot measure {self.device.name}: {lost}. Check with `qx doctor`.") from lost
+        return self._roofline
+
+    def environment(self) -> Environment:
+        compiler = self.builder.compiler
+        machine = f"{platform.node()} {platform.machine()} {os.cpu_count()} {psutil.virtual_memory().total >> 30}"
+        return Environment(
+            device=self.device,
+            compiler=compiler.toolchain.version,
+            flags=[without_paths(flag) for flag in compiler.flags()],
+            runtime=self._runtime,
+            host=digest(machine)[:12],
+            torch=importlib.metadata.version("torch"),
+            cache="cold" if self.is_cold else "warm",
+            sandboxed=self.sandboxed,
+            roofline=self._roofline,
+        )
+
+
+def without_paths(argument: str) -> str:
+    """Records get committed, so an absolute path is cut to its last part."""
+    head, slash, path = argument.partition("/")
+    is_absolute = slash and (not head or head.endswith("=") or head in ("-I", "-L"))
+    return head + Path(path).name if is_absolute else argument
+
+
+@contextlib.contextmanager
+def scratch_folder(workspace: Workspace) -> Iterator[Path]:
+    """A folder of this command's own under build/scratch. Those of dead commands are cleared first."""
+    parent = workspace.root / "build" / "scratch"
+    parent.mkdir(parents=True, exist_ok=True)
+    # An adopted repository's own .gitignore is not qx's to edit.
+    if not (parent.parent / ".gitignore").exists():
+        write_atomic(parent.parent / ".gitignore", "*\n")
+    descriptor = os.open(parent, os.O_RDONLY)
+    try:
+        with contextlib.suppress(BlockingIOError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            for left in parent.glob("lab-*"):
+                shutil.rmtree(left, ignore_errors=True)
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
+        with tempfile.TemporaryDirectory(prefix="lab-", dir=parent, ignore_cleanup_errors=True) as name:
+            yield Path(name).resolve()
+    finally:
+        os.close(descriptor)
+
+
+def make_compiler(workspace: Workspace, scratch: Path, target: str = JIT_TARGET) -> Compiler:
+    settings = workspace.settings
+    profile = next(iter(settings.profiles.values()))
+    check_flags(profile.flags, "qx.yaml")
+    toolchain = find_toolchain(settings.compiler)
+    return Compiler(
+        toolchain, make_sandbox(toolchain), scratch, target, tuple(profile.flags), settings.timeouts.build_s
+    )
+
+
+def make_builder(workspace: Workspace, compiler: Compiler) -> Builder:
+    return Builder(compiler, BuildCache(workspace.root / "build" / next(iter(workspace.settings.profiles))))
+
+
+class Machine:
+    """This machine's devices and the means to open each."""
+
+    def __init__(self, workspace: Workspace, scratch: Path, progress: Progress) -> None:
+        self.workspace, self.progress = workspace, progress
+        self.compiler = make_compiler(workspace, scratch)
+        self.devices = list_devices(self._launcher(self.compiler), progress)
+
+    def lab(self, device: Device) -> Lab:
+        stated = next(iter(self.workspace.settings.profiles.values())).target
+        target = stated or (NVIDIA_TARGET if device.device_class == "nvidia-gpu" else JIT_TARGET)
+        compiler = replace(self.compiler, target=target)
+        return Lab(
+            self.workspace, device, make_builder(self.workspace, compiler), self._launcher(compiler), self.progress
+        )
+
+    def _launcher(self, compiler: Compiler) -> Launcher:
+        folder = compiler.scratch / "workers"
+        folder.mkdir(exist_ok=True)
+        # The worker is qx's own code, so a workspace's flags and time limit are not for it.
+        own = replace(compiler, profile_flags=("-O2", *compiler.toolkit_flags), timeout_s=600)
+        timeout_s = self.workspace.settings.timeouts.launch_s
+        return Launcher(build_worker(own, self.progress), compiler.sandbox, folder, timeout_s=timeout_s)
+
+
+@contextlib.contextmanager
+def open_lab(workspace: Workspace, device: str | None, progress: Progress, need_target: bool = False) -> Iterator[Lab]:
+    with scratch_folder(workspace) as scratch:
+        machine = Machine(workspace, scratch, progress)
+        lab = machine.lab(choose_device(machine.devices, workspace.settings, device, need_target))
+        if not lab.sandboxed:
+            progress.note(
+                f"No sandbox: {lab.sandbox.refusal}. Model-written code needs `allow_unsandboxed` in qx.yaml."
+            )
+        progress.stage("self-test")
+        lab.self_test()
+        yield lab

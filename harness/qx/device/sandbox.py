@@ -1,0 +1,164 @@
+# SPDX-License-Identifier: MIT
+"""Running the compiler and the worker contained: under bubblewrap, with limits, in a process group that can die."""
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO
+
+import psutil
+
+from qx.contract.limits import MIB
+from qx.contract.progress import Progress
+from qx.device.toolchain import Toolchain, pinned_prefix
+
+FILE_LIMIT_BYTES = 512 * MIB
+OUTPUT_KEPT_BYTES = 1 * MIB
+MEMORY_LIMIT_SHARE = 0.5
+POLL_S = 0.25
+# A process stuck in a GPU driver may outlive SIGKILL; qx does not wait for it.
+REAP_S = 10
+
+_SYSTEM = ("/usr", "/bin", "/lib", "/lib64", "/sys", "/etc/ld.so.cache", "/etc/alternatives", "/etc/OpenCL")
+_SEARCH_PATHS = ("LD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH", "CPLUS_INCLUDE_PATH", "OCL_ICD_FILENAMES")
+_DEVICE_CHOICE = ("ZE_AFFINITY_MASK", "ZE_FLAT_DEVICE_HIERARCHY", "CUDA_VISIBLE_DEVICES")
+
+
+@dataclass(frozen=True)
+class Finished:
+    status: int | None
+    """None where it was killed for its time or memory."""
+    output: str
+
+
+class Contained:
+    """A started process. Leaving the `with` block kills it and all that it started."""
+
+    def __init__(self, process: subprocess.Popen[bytes], log: IO[bytes]) -> None:
+        self.process = process
+        self._log = log
+
+    def __enter__(self) -> "Contained":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(REAP_S)
+        self._log.close()
+
+    def output(self) -> str:
+        """The start and the end of what it printed."""
+        size, half = os.fstat(self._log.fileno()).st_size, OUTPUT_KEPT_BYTES // 2
+        parts = [os.pread(self._log.fileno(), half, start) for start in (0, max(half, size - half))]
+        return b"".join(parts).decode(errors="replace")
+
+    def over_memory(self) -> bool:
+        # An address-space limit would break GPU runtimes, which reserve terabytes, so resident memory is watched.
+        with contextlib.suppress(psutil.Error):
+            root = psutil.Process(self.process.pid)
+            resident = sum(process.memory_info().rss for process in (root, *root.children(recursive=True)))
+            return bool(resident > psutil.virtual_memory().total * MEMORY_LIMIT_SHARE)
+        return False
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    bwrap: Path | None
+    installed: tuple[Path, ...]
+    """Folders beyond the system's that hold the compiler and the runtime."""
+    refusal: str = ""
+    """Why there is no bubblewrap."""
+
+    def start(
+        self,
+        argv: Sequence[str | Path],
+        cwd: Path,
+        *,
+        readable: Iterable[Path] = (),
+        writable: Iterable[Path] = (),
+        devices: bool = False,
+        env: Mapping[str, str] = {},
+        pass_fds: Sequence[int] = (),
+    ) -> Contained:
+        passed = {name: os.environ[name] for name in (*_SEARCH_PATHS, *_DEVICE_CHOICE) if name in os.environ}
+        path = os.pathsep.join([*(f"{folder}/bin" for folder in self.installed), "/usr/bin", "/bin"])
+        environment = {"PATH": path, "HOME": str(cwd), "TMPDIR": str(cwd), "LC_ALL": "C", **passed, **env}
+        limits = ["/bin/sh", "-c", f'ulimit -c 0; ulimit -f {FILE_LIMIT_BYTES // 512}; exec "$@"', "sh"]
+        walls = self._walls(cwd, [*readable, *_search_folders()], [cwd, *writable], devices) if self.bwrap else []
+        log = tempfile.TemporaryFile(dir=cwd)  # noqa: SIM115 - Contained closes it
+        process = subprocess.Popen(
+            [*limits, *walls, *map(str, argv)],
+            cwd=cwd,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            pass_fds=pass_fds,
+            start_new_session=True,
+        )
+        return Contained(process, log)
+
+    def run(
+        self,
+        argv: Sequence[str | Path],
+        cwd: Path,
+        timeout_s: float,
+        progress: Progress,
+        *,
+        readable: Iterable[Path] = (),
+        writable: Iterable[Path] = (),
+        devices: bool = False,
+        env: Mapping[str, str] = {},
+    ) -> Finished:
+        deadline = time.monotonic() + timeout_s
+        with self.start(argv, cwd, readable=readable, writable=writable, devices=devices, env=env) as child:
+            while time.monotonic() < deadline:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    return Finished(child.process.wait(POLL_S), child.output())
+                progress.check()
+                if child.over_memory():
+                    return Finished(None, f"killed for using over half of the machine's memory\n{child.output()}")
+            return Finished(None, f"killed after {timeout_s:g} s\n{child.output()}")
+
+    def _walls(self, cwd: Path, readable: list[Path], writable: list[Path], devices: bool) -> list[str]:
+        walls = [str(self.bwrap), "--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
+        walls += ["--proc", "/proc", "--dev", "/dev", "--size", str(FILE_LIMIT_BYTES), "--tmpfs", "/tmp"]
+        gpus = [Path("/dev/dri"), *Path("/dev").glob("nvidia*")] if devices else []
+        mounts = (
+            ("--ro-bind-try", [*_SYSTEM, *self.installed, *readable]),
+            ("--bind", writable),
+            ("--dev-bind-try", gpus),
+        )
+        for option, paths in mounts:
+            for path in paths:
+                walls += [option, str(path), str(path)]
+        return [*walls, "--remount-ro", "/", "--chdir", str(cwd)]
+
+
+def make_sandbox(toolchain: Toolchain) -> Sandbox:
+    """With bubblewrap where this system lets it run. Otherwise only the limits and the clean environment hold."""
+    installed = (toolchain.prefix, toolchain.compiler)
+    found = shutil.which("bwrap", path=f"{pinned_prefix() / 'bin'}{os.pathsep}{os.environ.get('PATH', '')}")
+    if not found:
+        return Sandbox(None, installed, "bubblewrap is missing; `qx toolchain install --pinned` brings it")
+    sandbox = Sandbox(Path(found), installed)
+    with tempfile.TemporaryDirectory() as folder:
+        trial = sandbox.run(["/bin/true"], Path(folder), 30, Progress())
+    if trial.status != 0:
+        return replace(sandbox, bwrap=None, refusal=f"this system does not let bubblewrap run ({trial.output.strip()})")
+    return sandbox
+
+
+def _search_folders() -> list[Path]:
+    """Where a sourced oneAPI keeps its libraries and headers, unless that would show the user's home."""
+    entries = [Path(entry) for name in _SEARCH_PATHS for entry in os.environ.get(name, "").split(os.pathsep)]
+    return [entry for entry in entries if entry.is_absolute() and not Path.home().is_relative_to(entry)]

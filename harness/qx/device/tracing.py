@@ -1,0 +1,61 @@
+# SPDX-License-Identifier: MIT
+"""Looking inside one call: through the runtime's own trace, and with Intel's profilers where they are installed."""
+
+import re
+import shutil
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from qx.contract.device import Device
+
+_MARKERS = ("urEnqueueTimestampRecordingExp", "urEnqueueEventsWaitWithBarrier")
+
+
+@dataclass(frozen=True)
+class Profiler:
+    name: str
+    command: tuple[str, ...]
+    prefix: Path
+    folder: Path
+
+
+def find_profiler(device: Device, traces: Path) -> Profiler | None:
+    """unitrace, else VTune, set to write into a new folder under `traces`."""
+    collection = "hotspots" if device.device_class == "cpu" else "gpu-hotspots"
+    options = {
+        "unitrace": ("-d", "-v", *(["--opencl"] if device.backend == "opencl" else []), "-o", "unitrace.txt"),
+        "vtune": ("-collect", collection, "-result-dir", "vtune", "--"),
+    }
+    for name, arguments in options.items():
+        if device.backend != "cuda" and (found := shutil.which(name)):
+            program = Path(found).resolve()
+            traces.mkdir(parents=True, exist_ok=True)
+            folder = Path(tempfile.mkdtemp(prefix=time.strftime("%Y-%m-%d-"), dir=traces))
+            # Their libraries lie beside the program's folder, but the sandbox never shows the user's home.
+            prefix = next(path for path in (*program.parents[1::-1], program) if not Path.home().is_relative_to(path))
+            return Profiler(name, (str(program), *arguments), prefix, folder)
+    return None
+
+
+def read_launches(trace: str) -> dict[str, float]:
+    """The launches, waits and local memory between the last two timing markers of a Unified Runtime trace."""
+    calls = re.findall(r"<--- (ur\w+)\((.*)\) ->", trace)
+    markers = [index for index, (name, _) in enumerate(calls) if name.startswith(_MARKERS)]
+    if len(markers) < 2:
+        return {}
+    inside = calls[markers[-2] + 1 : markers[-1]]
+    launches = [arguments for name, arguments in inside if name.startswith("urEnqueueKernelLaunch")]
+    local = [
+        int(size)
+        for name, arguments in inside
+        if name == "urKernelSetArgLocal"
+        for size in re.findall(r"argSize = (\d+)", arguments)
+    ]
+    figures: dict[str, float] = {
+        "launches": len(launches),
+        "waits": sum(name in ("urQueueFinish", "urEventWait") for name, _ in inside),
+        "local_bytes_per_launch": sum(local) / max(1, len(launches)),
+    }
+    return figures

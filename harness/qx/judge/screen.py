@@ -1,0 +1,147 @@
+# SPDX-License-Identifier: MIT
+"""Quick timings for a knob search. They choose a finalist; the verdict comes from the judge, on fresh data."""
+
+import contextlib
+import math
+import random
+import statistics
+import threading
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from qx.contract.errors import QxError
+from qx.contract.experiment import Trial
+from qx.contract.kernel import Case, Dtype
+from qx.contract.routes import Setting
+from qx.contract.workspace import Kernel
+from qx.device.builder import BuildFailure, Entry
+from qx.device.units import Unit
+from qx.device.worker import Worker, WorkerLost
+from qx.judge.answers import Answer, pose
+from qx.judge.gates import require_pass
+from qx.judge.judge import Judge
+from qx.judge.placement import Misbehaved, Placement, require_room
+from qx.judge.reference import Reference
+from qx.judge.sides import Side
+
+SAMPLES = range(5, 41)
+SAMPLING_S = 0.04
+# Problems, with their answers, that stay in memory and on the device.
+KEPT_ELEMENTS = {"cpu": 40e6, "intel-gpu": 100e6, "nvidia-gpu": 400e6}
+# The runtime keeps each kernel that it has compiled, so a worker is replaced after so many.
+SETTINGS_PER_WORKER = 300
+
+
+class Screen(contextlib.ExitStack):
+    def __init__(self, judge: Judge, kernel: Kernel) -> None:
+        super().__init__()
+        self._lab, self._kernel = judge.lab, kernel
+        self._side = Side(kernel.routing(judge.device))
+        self._reference = Reference(kernel, judge.torch_device)
+        self._rng = random.Random()
+        self._answers: dict[str, Answer] = {}
+        self._placements: dict[str, Placement] = {}
+        self._checked: set[tuple[str, str]] = set()
+        self._first_with_code: dict[tuple[str, str], tuple[Setting, float]] = {}
+        self._worker: Worker | None = None
+        self._served: set[str] = set()
+        self._background = replace(judge.progress, on_stage=lambda *_: None)
+        self._compilers: list[threading.Thread] = []
+        self.callback(self._stop_compilers)
+        self.callback(self._stop_worker)
+
+    def prepare(self, settings: Iterable[Setting], dtypes: Sequence[Dtype]) -> None:
+        self._lab.builder.build(self._units(settings, dtypes), progress=self._lab.progress)
+
+    def prepare_ahead(self, settings: Iterable[Setting], dtypes: Sequence[Dtype]) -> None:
+        """On a CPU device nothing compiles while anything is timed."""
+        if self._lab.device.device_class != "cpu":
+            self._compilers.append(threading.Thread(target=self._build_quietly, args=[self._units(settings, dtypes)]))
+            self._compilers[-1].start()
+
+    def measure(self, setting: Setting, cases: Sequence[Case], hopeless_us: Mapping[str, float] = {}) -> Trial:
+        if lacks := self._lab.device.lacks(self._kernel.contract.variants[setting.variant].requires):
+            return Trial(setting=setting, status="needs_device", detail=f"needs {', '.join(lacks)}")
+        units = self._units([setting], [case.dtype for case in cases])
+        built = self._lab.builder.build(units, progress=self._lab.progress)
+        times_us = {}
+        for case, unit in zip(cases, units, strict=True):
+            entry, limit_us = built[unit], hopeless_us.get(case.label, math.inf)
+            if isinstance(entry, BuildFailure):
+                return Trial(setting=setting, status=entry.reason, detail=entry.diagnostic[:300])
+            # A twin's time stands for a setting once. Asked again, it is measured.
+            code = (self._lab.builder.fingerprint(unit, entry), case.label)
+            twin, twin_us = self._first_with_code.get(code, (setting, 0))
+            is_repeat = (entry.symbol, case.label) in self._checked
+            try:
+                times_us[case.label] = (
+                    twin_us if twin != setting and not is_repeat else self._time(entry, case, limit_us)
+                )
+            except Misbehaved as error:
+                self._stop_worker()
+                return Trial(setting=setting, status="wrong_result", detail=str(error))
+            except WorkerLost as lost:
+                self._stop_worker()
+                self._lab.self_test(" after a kernel hung or crashed")
+                return Trial(setting=setting, status=lost.reason, detail=str(lost)[:300])
+            self._checked.add((entry.symbol, case.label))
+            self._first_with_code.setdefault(code, (setting, times_us[case.label]))
+            if times_us[case.label] > limit_us:
+                break
+        return Trial(setting=setting, status="ok", times_us=times_us)
+
+    def _time(self, entry: Entry, case: Case, limit_us: float) -> float:
+        if len(self._served) >= SETTINGS_PER_WORKER:
+            self._stop_worker()
+        with self._lab.hold(alone=True):
+            placement = self._place(case)
+            self._served.add(entry.symbol)
+            placement.call(entry)
+            samples: list[float] = []
+            end = time.monotonic() + SAMPLING_S
+            while len(samples) < SAMPLES.start or (len(samples) < SAMPLES[-1] and time.monotonic() < end):
+                samples.append(placement.call(entry).device_ns / 1e3)
+                if min(samples) > limit_us * (1 if len(samples) > 1 else 2):
+                    return min(samples)
+        if (entry.symbol, case.label) not in self._checked:
+            require_pass(self._answers[case.label].against_oracle(placement.outputs(None)), "the fp64 oracle")
+        if statistics.median(samples) <= 0:
+            raise WorkerLost("crash", "the device's timestamps are zero or reversed")
+        return round(statistics.median(samples), 3)
+
+    def _place(self, case: Case) -> Placement:
+        if case.label not in self._answers:
+            require_room(self._kernel, case, self._lab.device)
+            kept = sum(self._kernel.contract.element_count(each.problem.case) for each in self._answers.values())
+            if kept > KEPT_ELEMENTS[self._lab.device.device_class]:
+                self._answers.clear()
+                self._stop_worker()
+            self._answers[case.label] = pose(self._reference, case, "signed", self._rng)
+        if not self._worker:
+            self._worker = self._lab.start()
+            self._lab.ready(self._worker, timed=True)
+        if case.label not in self._placements:
+            problem, slot = self._answers[case.label].problem, len(self._placements)
+            self._placements[case.label] = Placement(self._worker, self._reference, problem, slot=slot)
+        return self._placements[case.label]
+
+    def _units(self, settings: Iterable[Setting], dtypes: Sequence[Dtype]) -> list[Unit]:
+        return [self._side.unit((setting, dtype)) for setting in settings for dtype in dtypes]
+
+    def _build_quietly(self, units: list[Unit]) -> None:
+        # Whatever goes wrong here goes wrong again in the foreground, which reports it.
+        with contextlib.suppress(QxError, OSError):
+            self._lab.builder.build(units, progress=self._background)
+
+    def _stop_compilers(self) -> None:
+        self._background.deadline = -math.inf
+        for thread in self._compilers:
+            thread.join()
+
+    def _stop_worker(self) -> None:
+        if self._worker:
+            self._worker.close()
+        self._worker = None
+        self._placements.clear()
+        self._served.clear()
