@@ -138,6 +138,8 @@ def test_a_missing_or_huge_backlog_is_refused(tmp_path):
     (tmp_path / PATH).write_text(BACKLOG + "x" * BACKLOG_BYTES)
     with pytest.raises(BadInput, match="larger than the limit"):
         read_backlog(tmp_path)
+    with pytest.raises(BadInput, match="1,000 headings"):
+        parse_backlog("## Beam\n" * 1001)
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,12 @@ def test_a_candidate_that_is_not_applied_is_no_incumbent(verdict):
     assert rows(win(verdict=verdict)) == [("200", "40%", "current")]
 
 
+def test_a_rerun_against_earlier_files_changes_nothing():
+    history = [baseline(), win(patch=EDIT)]
+    rerun = win("x2", verdict="RECORDED", reason="rerun", incumbent={SOURCE: digest("old")})
+    assert rows(*history, rerun) == rows(*history)
+
+
 def test_a_source_edit_marks_other_devices_until_they_measure_again():
     history = [baseline(device="A770", timings=[timed(400)]), win(patch=EDIT)]
     assert rows(*history)[0] == ("400", "20%", "STALE: changed by x1")

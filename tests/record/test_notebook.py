@@ -124,6 +124,10 @@ def test_an_entry_without_a_claim_makes_none():
     assert "- Diagnostic: a.cpp:3: error: no\n- Measured: nothing was timed on Arc Pro B60." in text
 
 
+def test_a_title_never_ends_in_the_dash_of_the_verdict():
+    assert ": wider loads — KEPT\n" in entered(notebook.PATH, None, win(title="wider loads —"))
+
+
 def test_an_entry_is_never_dated_before_the_last():
     text = entered(notebook.PATH, "## 2026-03-05: from the east — KEPT", win())
     assert notebook.check(page(text)) == []

@@ -18,6 +18,8 @@ __all__ = ["PATH", "Backlog", "Family", "Step", "Target", "parked_ideas", "parse
 
 PATH = "perf/backlog.md"
 BACKLOG_BYTES = 1 * MIB
+BACKLOG_LINES = 10_000
+BACKLOG_HEADINGS = 1_000
 Value = TypeVar("Value")
 
 
@@ -57,6 +59,9 @@ def read_backlog(root: Path) -> Backlog:
 
 def parse_backlog(text: str) -> Backlog:
     page = Page(text, PATH)
+    if len(page.lines) > BACKLOG_LINES or len(page.sections) > BACKLOG_HEADINGS:
+        limit = f"{BACKLOG_LINES:,} lines and {BACKLOG_HEADINGS:,} headings"
+        raise BadInput(f"{PATH}: longer than the limit of {limit}. Move old material to another file.")
     blocks = find_blocks(page)
     _check_layout(page, blocks)
     lanes = [block for block in blocks if block.is_cleanup]
@@ -109,12 +114,13 @@ def _check_layout(page: Page, blocks: list[Block]) -> None:
 
 
 def _check_fields(page: Page, block: Block) -> None:
+    firsts = {field.label: field for field in reversed(block.fields)}
     for field in block.fields:
         if not known_label(field.label):
             near = difflib.get_close_matches(field.label.capitalize(), LABELS, 1, 0.8)
-            if near and not block.field(near[0]):
+            if near and near[0] not in firsts:
                 raise page.error(field.start, f"unknown field {field.label!r}. Write `{near[0]}:`.")
-        elif (first := block.field(field.label)) and first is not field:
+        elif (first := firsts[field.label]) is not field:
             problem = f"{field.label} is given at line {first.start + 1} too. Keep one, or start a family with `###`."
             raise page.error(field.start, problem)
     if not any(map(block.field, ("Hypothesis", "Next action", "Steps"))):

@@ -55,7 +55,8 @@ def known_label(written: str) -> str | None:
 
 
 def is_cleanup_title(title: str) -> bool:
-    return bool(re.match(_CLEANUP, title.strip(), re.IGNORECASE))
+    """The noun only: "Clean up the epilogue" is a family like any other."""
+    return bool(re.match(r"clean-?up\b", title.strip(), re.IGNORECASE))
 
 
 def find_blocks(page: Page) -> list[Block]:

@@ -33,6 +33,13 @@ class _Standing:
         for row in self.rows.values():
             row.stale = row.stale or why
 
+    def note_files(self, incumbent: dict[str, str]) -> None:
+        # The contract changes with every new variant, which alters no case's time.
+        hashes = {path: sha for path, sha in incumbent.items() if not path.endswith("/kernel.yaml")}
+        if any(self.hashes.get(path, sha) != sha for path, sha in hashes.items()):
+            self.mark_stale("its files have changed")
+        self.hashes |= hashes
+
 
 def with_history(page: Page, history: Sequence[Experiment]) -> Page:
     tables = _tables(_standings(history))
@@ -52,7 +59,8 @@ def _standings(history: Sequence[Experiment]) -> dict[str, dict[str, _Standing]]
     devices: dict[str, dict[str, _Standing]] = {}
     setups: dict[str, str] = {}
     for experiment in history:
-        if not experiment.kernel:
+        # A rerun may measure against an earlier state of the files.
+        if not experiment.kernel or experiment.reason == "rerun":
             continue
         kernels = devices.setdefault(experiment.device, {})
         standing = kernels.setdefault(experiment.kernel, _Standing())
@@ -61,14 +69,11 @@ def _standings(history: Sequence[Experiment]) -> dict[str, dict[str, _Standing]]
                 for other in kernels.values():
                     other.mark_stale("another host, driver or compiler")
             setups[experiment.device] = experiment.environment.label
-        # The contract changes with every new variant, which alters no case's time.
-        hashes = {path: sha for path, sha in experiment.incumbent.items() if not path.endswith("/kernel.yaml")}
-        if any(standing.hashes.get(path, sha) != sha for path, sha in hashes.items()):
-            standing.mark_stale("its files have changed")
-        standing.hashes |= hashes
+        if experiment.timings:
+            standing.note_files(experiment.incumbent)
         if experiment.verdict in APPLIED or experiment.reason == "reverted":
             _apply_patch(devices, standing, experiment)
-        if experiment.reason not in ("implausible", "rerun", "reverted"):
+        if experiment.reason not in ("implausible", "reverted"):
             _take_timings(standing, experiment)
     return devices
 

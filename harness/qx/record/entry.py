@@ -28,7 +28,8 @@ _GATE_WORDS = {"pass": "passed", "fail": "FAILED", "not_run": "did not run"}
 
 def entry_title(experiment: Experiment) -> str:
     title, kernel = experiment.title.strip() or "untitled", experiment.kernel
-    return as_text(f"{kernel}: {title}" if kernel and kernel not in title else title, 140)
+    # A dash at the end would run into the one before the verdict, which QuixiCore's tool then misses.
+    return as_text(f"{kernel}: {title}" if kernel and kernel not in title else title, 140).rstrip(" —") or "untitled"
 
 
 def entry_body(experiment: Experiment) -> list[str]:

@@ -56,10 +56,12 @@ def with_experiment(page: Page, experiment: Experiment) -> Page:
     if experiment.verdict in APPLIED:
         page = _with_win(page, experiment)
     elif (experiment.verdict, experiment.reason) == ("REJECTED", "by_person"):
-        page = _with_rejection(page, experiment, experiment.title, "REJECTED", f"By a person: {experiment.explanation}")
+        page = _with_rejection(page, experiment, experiment.title, "REJECTED", experiment.explanation)
     elif (experiment.verdict, experiment.reason) == ("RECORDED", "reverted"):
         page = _with_wins_withdrawn(page, experiment)
-        page = _with_rejection(page, experiment, experiment.title, "REVERTED", experiment.explanation)
+        page = _with_rejection(
+            page, experiment, experiment.title.removeprefix("Revert "), "REVERTED", experiment.explanation
+        )
     for change in experiment.beam_changes:
         if change.action == "kill":
             page = _with_rejection(page, experiment, change.title, "REJECTED", change.reason)

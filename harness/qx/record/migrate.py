@@ -62,7 +62,7 @@ def _canonical(page: Page, section: Section) -> str:
     if not date:
         return f"#{line}"
     title, verdict = split_verdict(rest)
-    return f"## {date}: {title or 'Untitled'} — {verdict or stated_verdict(page, section)}"
+    return f"## {date}: {title.rstrip(' —') or 'Untitled'} — {verdict or stated_verdict(page, section)}"
 
 
 def _oldest_first(entries: list[_Entry]) -> list[_Entry]:
