@@ -22,6 +22,8 @@ from qx.propose.space import Grid, Space
 
 BUDGETS = (50, 100)
 KERNEL_TUNER_STRATEGIES = ("genetic_algorithm", "bayes_opt", "hybrid_vndx", "adaptive_tabu_greywolf")
+# It takes minutes a file, longer than all the others together.
+ON_REQUEST = ("kernel_tuner_bayes_opt",)
 POOL_PER_MEASURED = 3
 
 
@@ -193,7 +195,8 @@ def main() -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help="a cache file, .json or .json.gz")
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--only", nargs="+", choices=STRATEGIES, default=list(STRATEGIES), metavar="STRATEGY")
+    usual = [name for name in STRATEGIES if name not in ON_REQUEST]
+    parser.add_argument("--only", nargs="+", choices=STRATEGIES, default=usual)
     parser.add_argument(
         "--compile-every", type=int, default=1, metavar="N", help="let qx compile only once per N measurements"
     )

@@ -66,7 +66,8 @@ def _file_patch(workspace: Workspace, file: diffs.FileDiff, name: str) -> Patch:
 def _locate(workspace: Workspace, spelled: list[str]) -> str:
     """The file that a header means, with or without a leading folder such as git's a/ and b/."""
     paths = []
-    for path in spelled:
+    # `diff -u plain.cpp faster.cpp` means its first file; `diff -u plain.cpp.orig plain.cpp` its second.
+    for path in spelled if spelled[-1].startswith(spelled[0]) else reversed(spelled):
         stripped = path.partition("/")[2] or path
         if path.startswith("/"):
             paths.append(posixpath.relpath(path, workspace.root) if _is_inside(workspace, path) else path)

@@ -28,7 +28,9 @@ def scores(times: Sequence[float | None]) -> Floats:
 class Model:
     def __init__(self, relevances: Floats) -> None:
         lengths = Matern(relevances**-0.5, (1e-2, 1e3), nu=1.5)
-        self._kernel = ConstantKernel(1.0) * lengths + WhiteKernel(_EXPECTED_NOISE)
+        # The measured settings crowd where times are good, so their mean overrates the rest. A free level corrects it.
+        level = ConstantKernel(10.0, "fixed")
+        self._kernel = level + ConstantKernel(1.0) * lengths + WhiteKernel(_EXPECTED_NOISE)
         self._prior = self._kernel.theta
         self._spreads = np.array([_AMPLITUDE_SPREAD, *[_LENGTH_SPREAD] * len(relevances), _NOISE_SPREAD])
         self._fitted_at = 0

@@ -110,6 +110,10 @@ class DeviceBench:
     def _seconds_left(self) -> float:
         return self._meter.seconds_left - self._spare_s
 
+    @property
+    def _can_overlap(self) -> bool:
+        return self._settings.device.device_class != "cpu" and self._seconds_left > 2 * self._meter.compile_s
+
     def goes_on(self, times: Times) -> bool:
         leaders = fastest_first(times)
         if leaders and len(times) - list(times).index(leaders[0]) > self._patience:
@@ -123,7 +127,8 @@ class DeviceBench:
         if not meter.trials:
             return _FIRST_BATCH if not waiting else 0
         # At least as long is spent measuring as compiling, before a compile and after it.
-        is_early = time.monotonic() - self._compiled_at < meter.compile_s
+        pause_s = meter.compile_s / (3 if self._can_overlap and not self._coming else 1)
+        is_early = time.monotonic() - self._compiled_at < pause_s
         if (is_early and waiting) or self._seconds_left < meter.compile_s * (2 if waiting else 1.2):
             return 0
         wanted = _COMPILED_PER_MEASURED * meter.compile_s / max(meter.measure_s, 1e-3)
@@ -132,8 +137,7 @@ class DeviceBench:
     def prepare(self, points: Sequence[Point]) -> list[Point]:
         """With a GPU, `points` compile while it measures the batch before them, which is what becomes ready now."""
         meter, settings = self._meter, self._settings
-        overlaps = settings.device.device_class != "cpu" and self._seconds_left > 3 * meter.compile_s
-        later = [point for point in points if point not in self._coming] if overlaps and self.compiled else []
+        later = [point for point in points if point not in self._coming] if self._can_overlap and self.compiled else []
         ready = self._coming if later else [*self._coming, *points]
         if later and not ready and all(settings.at(point) in meter.trials for point in self.compiled):
             ready, later = later, []
