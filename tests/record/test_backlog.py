@@ -97,6 +97,13 @@ def test_other_spellings_mean_the_same(pattern, spelling):
     assert "1 KEPT" in parse_backlog(entered(PATH, text, win(family=FIRST))).families[0].evidence
 
 
+def test_a_family_that_is_commented_out_is_kept_but_not_read():
+    comment = "<!--\n### 2. later\n- Hypothesis: maybe.\n-->\n"
+    text = BACKLOG.replace("### 4.", f"{comment}### 4.")
+    assert meaning(text) == meaning(BACKLOG)
+    assert comment in entered(PATH, text, change("remove", FIRST))
+
+
 def test_a_family_titled_cleanup_is_the_lane():
     backlog = parse_backlog(BACKLOG.replace("## Cleanup lane", "### 5. Cleanup: dead code"))
     assert (len(backlog.families), backlog.cleanup.title) == (2, "Cleanup: dead code")

@@ -12,7 +12,7 @@ from qx.contract.files import read_text
 from qx.contract.limits import MIB
 from qx.record.backlog_layout import BEAM, LABELS, PARKED, Block, find_blocks, find_fields, known_label
 from qx.record.backlog_values import Step, Target, is_blank, parse_kernel, parse_steps, parse_target
-from qx.record.markdown import BULLET, Page, title_key, unescaped
+from qx.record.markdown import BULLET, Page, UncommentedPage, title_key, unescaped
 
 __all__ = ["PATH", "Backlog", "Family", "Step", "Target", "parked_ideas", "parse_backlog", "read_backlog"]
 
@@ -58,7 +58,7 @@ def read_backlog(root: Path) -> Backlog:
 
 
 def parse_backlog(text: str) -> Backlog:
-    page = Page(text, PATH)
+    page = UncommentedPage(text, PATH)
     if len(page.lines) > BACKLOG_LINES or len(page.sections) > BACKLOG_HEADINGS:
         limit = f"{BACKLOG_LINES:,} lines and {BACKLOG_HEADINGS:,} headings"
         raise BadInput(f"{PATH}: longer than the limit of {limit}. Move old material to another file.")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from qx.contract.experiment import Experiment
 from qx.record import backlog, backlog_edits, baseline_status, findings, notebook
 from qx.record.entry import entry_body, entry_title
-from qx.record.markdown import Page, as_text
+from qx.record.markdown import Page, UncommentedPage, as_text
 
 PATHS = (notebook.PATH, backlog.PATH, findings.PATH, baseline_status.PATH)
 
@@ -71,7 +71,9 @@ def starter(path: str, project_name: str) -> str:
 
 def updated(path: str, text: str | None, experiment: Experiment, history: Sequence[Experiment]) -> str:
     """The document with `experiment` entered, once. `history` is oldest first and includes it."""
-    page = Page(text if text and not text.isspace() else starter(path, ""), path)
+    # QuixiCore's index lists an entry even where it is commented out.
+    read = Page if path == notebook.PATH else UncommentedPage
+    page = read(text if text and not text.isspace() else starter(path, ""), path)
     match path:
         case notebook.PATH:
             heading = notebook.Heading(str(experiment.finished.date()), entry_title(experiment), experiment.verdict)

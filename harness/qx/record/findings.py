@@ -9,7 +9,7 @@ from qx.contract.experiment import APPLIED, Experiment
 from qx.contract.files import read_text
 from qx.contract.limits import DOCUMENT_BYTES
 from qx.record.entry import claim, entry_title
-from qx.record.markdown import BULLET, Page, Section, as_text, table_row, unescaped
+from qx.record.markdown import BULLET, Page, Section, UncommentedPage, as_text, table_row, unescaped
 
 PATH = "perf/findings.md"
 WINS_HEADER = [table_row("finding", "effect", "date", "notebook entry"), "|---|---|---|---|"]
@@ -46,7 +46,7 @@ def read_findings(root: Path) -> Findings:
 
 
 def parse_findings(text: str) -> Findings:
-    page = Page(text, PATH)
+    page = UncommentedPage(text, PATH)
     return Findings(_findings(page, _REJECTED), _findings(page, _WINS), _findings(page, _PATTERNS))
 
 

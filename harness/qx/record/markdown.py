@@ -135,7 +135,9 @@ class Page:
             line = self.lines[at]
             if not line.strip():
                 continue
-            apart = at not in self.fenced and bool(_HEADING.match(line) or line.startswith(("<!--", "---")))
+            apart = at not in self.fenced and bool(
+                _HEADING.match(line) or line.lstrip().startswith("<!--") or line.startswith("---")
+            )
             if start >= 0:
                 nested = at in self.fenced or indent_of(line) > indent_of(self.lines[start]) + 1
                 if not apart and (nested or (at == last + 1 and not self._opens_item(at, start))):
@@ -165,7 +167,7 @@ class Page:
         if lines and before and not before[-1].endswith(("\n", "\r")):
             before[-1] += self._newline
         new = [line + self._newline for line in lines]
-        return Page("".join([self._bom, *before, *new, *self._saved[stop:]]), self.name)
+        return type(self)("".join([self._bom, *before, *new, *self._saved[stop:]]), self.name)
 
     def with_paragraph(self, at: int, lines: Sequence[str]) -> "Page":
         """`lines` inserted at `at`, with a blank line between them and their neighbours."""
@@ -190,3 +192,18 @@ class Page:
         saved = (self._saved[line] if isinstance(line, int) else line for line in order)
         ended = (line if line.endswith(("\n", "\r")) else line + self._newline for line in saved)
         return Page(self._bom + "".join(ended), self.name)
+
+
+class UncommentedPage(Page):
+    """A page on which what is commented out does not count, though edits keep it."""
+
+    def __init__(self, text: str, name: str) -> None:
+        super().__init__(text, name)
+        opening = None
+        for at, line in enumerate(self.lines):
+            if opening is None:
+                if line.lstrip().startswith("<!--") and "-->" not in line and at not in self.fenced:
+                    opening = at
+            elif "-->" in line:
+                self.lines[opening : at + 1] = ["<!-- -->"] * (at + 1 - opening)
+                opening = None
