@@ -130,7 +130,7 @@ def test_a_terminal_steps_through_what_waits(planted, workspace):
     command = [sys.executable, "-m", "qx", "-C", planted, "review"]
     with (
         subprocess.Popen(command, stdin=terminal, stdout=terminal) as process,
-        open(keyboard, "rb", buffering=0) as screen,
+        os.fdopen(keyboard, "rb", buffering=0) as screen,
     ):
         os.close(terminal)
         with contextlib.suppress(OSError):

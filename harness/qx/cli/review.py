@@ -162,7 +162,9 @@ def report(
     from qx.review.report import write_page
 
     if measure:
-        _reviewer(device, commit=False, push=False).measure_gains()
+        for attempt in _reviewer(device, commit=False, push=False).measure_gains():
+            if attempt.reason != "overall":
+                say(f"{attempt.kernel} could not be measured ({attempt.id}): {attempt.explanation}", as_json=True)
     seen = _overview()
     path = write_page(seen, out).resolve()
     for gain in seen.gains if measure else []:

@@ -5,11 +5,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from rich.console import Console
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
 from qx.cli.review_views import badge, facts, section, show_experiment, table, text, verdict_line
 from qx.contract.experiment import APPLIED, Experiment
+from qx.record.store import was_applied
 from qx.review import wording
 from qx.review.gains import HOW_TO_MEASURE, Gain
 from qx.review.history import History, action_of, verdict_of
@@ -91,13 +93,13 @@ def show_in_context(console: Console, history: History, experiment: Experiment) 
 
 
 def show_action(console: Console, experiment: Experiment) -> None:
+    lines = [experiment.explanation, *(f"It still waits: {wait}" for wait in experiment.waits)]
+    if was_applied(experiment):
+        lines += [f"Changed {path}" for path in experiment.patch.paths]
+    elif action_of(experiment) == "accept":
+        lines.append("Nothing was applied.")
     console.print(verdict_line(experiment))
-    for line in (experiment.explanation, *(f"It still waits: {wait}" for wait in experiment.waits)):
-        console.print(text(f"  {line}"))
-    if action_of(experiment) == "accept" and experiment.verdict not in APPLIED:
-        console.print(text("  Nothing was applied.", "bold"))
-    elif action_of(experiment) != "reject":
-        console.print(text(f"  Changed: {', '.join(experiment.patch.paths)}", "dim"))
+    console.print(Padding(text("\n".join(lines)), (0, 0, 0, 2), expand=False))
 
 
 def show_rerun(console: Console, recorded: Experiment, again: Experiment) -> None:

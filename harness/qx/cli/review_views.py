@@ -52,7 +52,9 @@ def show_experiment(console: Console, experiment: Experiment, *, diff: bool = Tr
     reasons = [experiment.explanation, *(f"It waits: {wait}" for wait in experiment.waits)]
     section(console, f"Why {experiment.verdict}", *map(text, reasons))
     if diff and experiment.patch.files:
-        section(console, "Change", _highlighted(experiment.patch.diff()))
+        section(console, "Change")
+        # Not wrapped or indented, so that it can be copied.
+        console.print(_highlighted(experiment.patch.diff()), soft_wrap=True)
     if experiment.patch.files or experiment.gate_results:
         section(console, "Correctness", table(wording.gate_grid(experiment)))
     if experiment.diagnostic:

@@ -74,7 +74,8 @@ class Reviewer:
             explanation = f"Reverts {original.id}{f': {why}' if why.strip() else '.'}"
             proposal = _follow_up(original, "revert", explanation, patch, title=f"Revert {original.title}")
             revert = _unmeasured(proposal, original, "RECORDED", "reverted", explanation)
-            if patch != original.patch.reversed():
+            builds_on_it = any(win.kernel == original.kernel for win in history.wins_since(original))
+            if builds_on_it or patch != original.patch.reversed():
                 revert = self._gated(revert, original)
             return recorder.record(revert, apply_patch=True)
 
@@ -127,8 +128,7 @@ class Reviewer:
         try:
             patch = carried(self.workspace, original, undo=undo)
         except Conflict as conflict:
-            later = {each.id for each in history.since(original)}
-            in_the_way = [win.id for win in history.wins if win.id in later and {*win.patch.paths} & {*conflict.paths}]
+            in_the_way = [win.id for win in history.wins_since(original) if {*win.patch.paths} & {*conflict.paths}]
             step = f"Revert {', '.join(reversed(in_the_way))} first" if in_the_way else "Undo that edit first"
             raise NeedsPerson(
                 f"cannot {action} {original.id}: {conflict}. Nothing was changed. "
@@ -154,6 +154,9 @@ class Reviewer:
 
     def _setting_for_rerun(self, history: History, original: Experiment) -> tuple[Workspace, Patch]:
         """Today's files where the change can be told apart in them, and otherwise those that it was judged against."""
+        if original.reason == "forbidden":
+            # It may name files outside the workspace, which qx never reads.
+            return self.workspace, original.patch
         try:
             if original not in history.wins and (patch := carried(self.workspace, original)).files:
                 return self.workspace, patch

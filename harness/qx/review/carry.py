@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Carrying a recorded patch onto files that have changed since it was made."""
 
-import posixpath
+from pathlib import PurePosixPath
 
 import yaml
 
@@ -25,15 +25,24 @@ def carried(workspace: Workspace, experiment: Experiment, *, undo: bool = False)
     """The experiment's change, or its reverse, as a patch against `workspace`. Empty if it is there already."""
     patch = experiment.patch.reversed() if undo else experiment.patch
     result = workspace.patch_to({change.path: _content(workspace, change, undo) for change in patch.files})
-    if result != patch and experiment.kernel:
-        try:
-            kernel = workspace.patched(result).kernel(experiment.kernel)
-            if experiment.environment:
-                kernel.routing(experiment.environment.device)
-        except BadInput as error:
-            problem = f"it would leave the kernel's files at odds ({str(error).rstrip('.')})"
-            raise Conflict(workspace.list_folder(f"kernels/{experiment.kernel}/routes", ".yaml"), problem) from error
+    if undo or result != patch:
+        _require_consistent(workspace.patched(result), experiment)
     return result
+
+
+def _require_consistent(workspace: Workspace, experiment: Experiment) -> None:
+    """Files that the patch leaves alone, such as another device's route, may name a variant or knob that it removes."""
+    folder = f"kernels/{experiment.kernel}"
+    if not experiment.kernel or not experiment.environment or workspace.read(f"{folder}/kernel.yaml") is None:
+        return
+    routes = workspace.list_folder(f"{folder}/routes", ".yaml")
+    try:
+        kernel = workspace.kernel(experiment.kernel)
+        for route in routes:
+            kernel.routing(experiment.environment.device.model_copy(update={"name": PurePosixPath(route).stem}))
+    except BadInput as error:
+        problem = f"it would leave the kernel's files at odds ({str(error).rstrip('.')})"
+        raise Conflict([*routes, f"{folder}/kernel.yaml"], problem) from error
 
 
 def rewound(workspace: Workspace, history: History, experiment: Experiment) -> Workspace:
@@ -48,7 +57,7 @@ def _content(workspace: Workspace, change: FileChange, undo: bool) -> str | None
     today = workspace.read(change.path)
     if today in (change.before, change.after):
         return change.after
-    if posixpath.dirname(change.path).endswith("/routes"):
+    if PurePosixPath(change.path).parent.name == "routes":
         # A route is one decision, and its rules' order matters: it is judged whole against today's, never blended.
         if not undo:
             return change.after

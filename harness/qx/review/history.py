@@ -50,6 +50,9 @@ class History:
     def since(self, experiment: Experiment) -> Sequence[Experiment]:
         return self.experiments[self.position[experiment.id] + 1 :]
 
+    def wins_since(self, experiment: Experiment) -> list[Experiment]:
+        return [win for win in self.wins if self.position[win.id] > self.position[experiment.id]]
+
     def waits(self, experiment: Experiment) -> bool:
         return experiment.id in self._waiting_ids
 
@@ -83,8 +86,8 @@ class History:
 
 def _settles(later: Experiment, earlier: Experiment) -> bool:
     if action_of(later) in ("accept", "reject"):
-        # A noisy or crashed measurement says nothing against a win, so that win goes on waiting.
-        return later.verdict not in ("INCONCLUSIVE", "DEFERRED") or later.reason == "neutral"
+        # A measurement that was noisy, crashed or never took place says nothing against a win, so it goes on waiting.
+        return later.verdict not in ("INCONCLUSIVE", "DEFERRED", "RECORDED") or later.reason == "neutral"
     return _wins_again(later, earlier)
 
 

@@ -37,8 +37,9 @@ class Overview:
         if not self.history.experiments:
             return "No experiment is recorded yet. Start with `qx run --beam`."
         faster = {win.kernel for win in self.history.wins if win.speedup}
-        kernels = wording.counted(len({gain.kernel for gain in self.gains}), "kernel")
-        wins = f"{len(faster)} of {kernels} got faster." if faster else "No speedup is applied."
+        kernels = {gain.kernel for gain in self.gains}
+        which = f"{len(faster)} of {len(kernels)} kernels" if len(kernels) > 1 else "".join(kernels)
+        wins = f"{which} got faster." if faster else "No speedup is applied."
         waiting = len(self.history.waiting)
         waits = f"{wording.counted(waiting, 'win')} wait{'s' * (waiting == 1)}" if waiting else "Nothing waits"
         return f"{wins} {waits} for you."

@@ -4,12 +4,11 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import git
-
 from qx.contract.errors import BadInput
 from qx.contract.experiment import Experiment
+from qx.record.git import Git
 from qx.record.markdown import as_text, table_row
-from qx.record.store import RESULTS, record_path
+from qx.record.store import record_path
 from qx.review import wording
 from qx.review.gains import HOW_TO_MEASURE
 from qx.review.overview import Overview
@@ -47,11 +46,10 @@ def summarize(overview: Overview, chosen: Sequence[Experiment] = (), base: str |
 
 
 def _records_in(overview: Overview, base: str) -> set[str]:
-    try:
-        listed = git.Git(overview.workspace.root).ls_tree("-rz", "--name-only", "--end-of-options", base, RESULTS)
-    except git.GitCommandError as error:
-        raise BadInput(f"--base {base}: git knows no such commit. Name a branch, such as origin/main.") from error
-    return set(listed.split("\0"))
+    git = Git.at(overview.workspace.root)
+    if not git or not (commit := git.commit_id(base)):
+        raise BadInput(f"--base {base}: git knows no such commit. Name a branch, such as origin/main.")
+    return set(git.tree(commit))
 
 
 def _title(wins: list[Experiment]) -> str:
@@ -93,8 +91,8 @@ def _details(wins: list[Experiment]) -> Iterator[str]:
 
 def _plan(wins: list[Experiment]) -> Iterator[str]:
     yield (
-        "Each change was checked against an fp64 oracle and against torch, then timed against the version before it, "
-        "in fresh processes that took turns. To repeat that:\n"
+        "Each change was checked against an fp64 oracle and against torch, then timed. A speedup was "
+        "measured against the version before it, in fresh processes that took turns. To repeat that:\n"
     )
     yield from (f"- `qx review rerun {win.id}`" for win in wins)
 

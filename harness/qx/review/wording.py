@@ -26,6 +26,7 @@ MEANINGS: dict[Verdict, str] = {
     "DEFERRED": "could not be tried here",
     "RECORDED": "a measurement or a note, without a decision",
 }
+_REASONS = {"overlap": "within the noise", "below_bar": "gain too small", "by_person": "by a person"}
 _GATE_NAMES = {"oracle": "fp64 oracle", "parity": "torch parity"}
 
 
@@ -73,8 +74,10 @@ def rounds(comparison: Comparison) -> str:
 
 def outcome(experiment: Experiment) -> str:
     """The claim where there is one, and otherwise the reason: a ratio that is no claim stays out of headlines."""
+    if experiment.reason == "overall" and experiment.comparison:
+        return f"overall {experiment.comparison.ratio:.2f}×"
     if experiment.speedup is None:
-        return experiment.reason.replace("_", " ")
+        return _REASONS.get(experiment.reason, experiment.reason.replace("_", " "))
     spread = f" ({rounds(experiment.comparison)})" if experiment.comparison else ""
     return f"{experiment.speedup:.2f}× faster{spread}"
 
@@ -83,11 +86,13 @@ def measured(experiment: Experiment) -> str:
     """What the paired comparison saw, whether or not it supports a claim."""
     if not (comparison := experiment.comparison):
         return ""
+    if experiment.reason == "overall":
+        return f"Here the first version is the incumbent, and today's the candidate: {rounds(comparison)}."
     ahead = sum(ratio > 1 for ratio in comparison.round_ratios)
     return (
         f"Incumbent time over candidate time: {comparison.ratio:.2f}× ({rounds(comparison)}). "
         f"The candidate was ahead in {ahead} of {len(comparison.round_ratios)} rounds. "
-        f"A win needs all of them, ranges that lie apart, and more than {1 + comparison.bar:.2f}×."
+        f"A claim of speed needs all of them, ranges that lie apart, and more than {1 + comparison.bar:.2f}×."
     )
 
 
