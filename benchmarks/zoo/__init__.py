@@ -1,0 +1,8 @@
+# SPDX-License-Identifier: MIT
+"""Kernels that qx's gates must stop, and kernels that they must let through."""
+
+from zoo.honest import HONEST
+from zoo.run import run_zoo
+from zoo.wrong import WRONG
+
+__all__ = ["HONEST", "WRONG", "run_zoo"]

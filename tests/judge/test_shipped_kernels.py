@@ -1,0 +1,47 @@
+# SPDX-License-Identifier: MIT
+"""Every shipped variant, in every dtype, before the real gates."""
+
+import pytest
+
+from qx.contract.progress import Progress
+from qx.contract.routes import Setting
+from qx.contract.workspace import Workspace
+from qx.device.lab import open_lab
+from qx.device.units import make_unit
+from qx.judge.judge import Judge
+from qx.propose.patches import routed_to
+from support import PROJECT, share_builds
+from zoo.run import write_kernel
+
+# The rows are aligned, and longer than what `row_in_registers` keeps.
+SHAPES = {
+    "rms_norm": {"rows": 11, "dim": 4200},
+    "softmax": {"rows": 11, "dim": 4200},
+    "gemm": {"m": 70, "n": 72, "k": 40, "trans_a": 0, "trans_b": 1, "activation": 2},
+}
+DTYPES = ["f32", "f16", "bf16"]
+VARIANTS = [(name, path.stem) for name in SHAPES for path in sorted(PROJECT.glob(f"kernels/{name}/variants/*.cpp"))]
+
+
+@pytest.fixture(scope="module")
+def judge(tmp_path_factory):
+    root = tmp_path_factory.mktemp("shipped")
+    share_builds(root)
+    for name, shape in SHAPES.items():
+        write_kernel(root, name, name, [shape], DTYPES)
+    workspace = Workspace.find(root)
+    with open_lab(workspace, "cpu", Progress()) as lab:
+        units = [
+            make_unit(workspace.kernel(name), Setting(variant=variant), dtype)
+            for name, variant in VARIANTS
+            for dtype in DTYPES
+        ]
+        lab.builder.build(units, progress=lab.progress)
+        yield Judge(lab)
+
+
+@pytest.mark.parametrize(("name", "variant"), VARIANTS)
+def test_a_shipped_variant_passes_both_gates(judge, name, variant):
+    patch = routed_to(judge.workspace.kernel(name), judge.device, Setting(variant=variant))
+    report = judge.gate(name, patch, seed=1)
+    assert report.gates == {"oracle": "pass", "parity": "pass"}, report.explanation
