@@ -44,6 +44,14 @@ class Settings(Written):
     gates: list[RepositoryGate] = []
     repository: RepositorySettings = RepositorySettings()
 
+    @property
+    def profile(self) -> Profile:
+        return next(iter(self.profiles.values()))
+
+    @property
+    def build_folder(self) -> str:
+        return f"build/{next(iter(self.profiles))}"
+
     def is_frozen(self, path: str) -> bool:
         return any(fnmatch.fnmatchcase(path, pattern) for pattern in self.frozen)
 

@@ -19,6 +19,7 @@ from qx.contract.limits import MIB
 from qx.contract.progress import Progress
 from qx.device.cache import Binary, BuildCache
 from qx.device.compiler import SANITIZER_FLAGS, Compiled, Compiler, first_diagnostic
+from qx.device.fingerprints import fingerprints
 from qx.device.imports import forbidden_import, forbidden_source
 from qx.device.sandbox import POLL_S
 from qx.device.units import Options, Unit, staged_files
@@ -26,7 +27,14 @@ from qx.device.units import Options, Unit, staged_files
 # Reading the SYCL headers costs as much as about a hundred small kernels, so smaller batches waste the cores.
 BATCH_UNITS = range(24, 161)
 COMPILE_BYTES = 1500 * MIB
-_LIBRARY_FLAGS = ("-shared", "-fPIC", "-fvisibility=hidden", "-Wl,-z,defs", "-ferror-limit=0")
+_LIBRARY_FLAGS = (
+    "-shared",
+    "-fPIC",
+    "-fvisibility=hidden",
+    "-ffunction-sections",
+    "-Wl,-z,defs,--emit-relocs",
+    "-ferror-limit=0",
+)
 
 
 @dataclass(frozen=True)
@@ -40,7 +48,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class BuildFailure:
-    reason: Literal["build_failed", "timeout", "forbidden"]
+    reason: Literal["build_failed", "timeout", "forbidden", "needs_device"]
     diagnostic: str
 
 
@@ -65,7 +73,9 @@ class Builder:
         return Entry(unit.symbol, library) if library else self._failures.get(unit)
 
     def fingerprint(self, unit: Unit, entry: Entry) -> str:
-        return unit.symbol
+        """Equal for settings that compiled to the same code."""
+        assert entry.library
+        return f"{fingerprints(entry.library.path).get(unit.namespace, unit.namespace)} {digest(unit.glue)}"
 
     def build(self, *groups: Iterable[Unit], progress: Progress) -> dict[Unit, Built]:
         """Units of different groups never share a compile, so that a candidate cannot alter its rival."""
@@ -141,11 +151,14 @@ def _halves(units: list[Unit]) -> list[list[Unit]]:
 
 def _culprits(units: Sequence[Unit], compiled: Compiled, whole_source: bool) -> list[Unit]:
     """The units that surely broke the batch; none where only halving it can tell."""
-    if len({unit.source if whole_source else unit.namespace for unit in units}) == 1:
+    if (
+        compiled.failure == "needs_device"
+        or len({unit.source if whole_source else unit.namespace for unit in units}) == 1
+    ):
         return list(units)
     names = list(dict.fromkeys(re.findall(r"qx_[0-9a-f]{12}", compiled.output)))
     named = [unit for name in names for unit in units if unit.namespace == name]
-    if not named or compiled.timed_out:
+    if not named or compiled.failure == "timeout":
         return []
     # An error in the directives is that of every setting. After a stray brace, errors in other sources mean nothing.
     suspects = units if f"{named[0].copy_path}.h" in compiled.output else named
@@ -158,4 +171,4 @@ def _failure(unit: Unit, compiled: Compiled) -> BuildFailure:
     has_own_start = errors and len(set(re.findall(r"qx_[0-9a-f]{12}", compiled.output))) > 1
     output = "\n".join(lines[errors[0] :]) if has_own_start else compiled.output
     readable = re.sub(r"\.qx_[0-9a-f]{12}(\.h)?|qx_[0-9a-f]{12}::", "", output).replace("./kernels/", "kernels/")
-    return BuildFailure("timeout" if compiled.timed_out else "build_failed", first_diagnostic(readable))
+    return BuildFailure(compiled.failure, first_diagnostic(readable))

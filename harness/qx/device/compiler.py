@@ -2,10 +2,12 @@
 """One call of the compiler, and the flags that are qx's to decide."""
 
 import re
+import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal, Self
 
 from qx.contract.errors import BadInput, NeedsPerson
 from qx.contract.progress import Progress
@@ -20,13 +22,14 @@ FLOATING_POINT_FLAGS = ("-fp-model=precise", "-foffload-fp32-prec-div", "-fofflo
 SANITIZER_FLAGS = ("-gline-tables-only", "-Xarch_device", "-fsanitize=address")
 FLOATING_POINT_FLAG = re.compile(r"-Ofast|fast-math|relaxed-math|unsafe-math|finite-math|fp-model|fp32-prec|-fimf|ftz")
 DIAGNOSTIC_CHARACTERS = 3000
+_TARGET = re.compile(r"spir64|intel_gpu_\w+|nvidia_gpu_sm_\w+")
 
 
 @dataclass(frozen=True)
 class Compiled:
     binary: bytes | None
     output: str
-    timed_out: bool = False
+    failure: Literal["build_failed", "timeout", "needs_device"] = "build_failed"
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,19 @@ class Compiler:
     target: str = JIT_TARGET
     profile_flags: tuple[str, ...] = ("-O2",)
     timeout_s: float = 600
+
+    def for_target(self, target: str) -> Self:
+        if not _TARGET.fullmatch(target):
+            raise BadInput(f"{target!r} is no target. Use {JIT_TARGET}, {NVIDIA_TARGET} or a name like intel_gpu_pvc.")
+        sandbox = self.sandbox
+        if target.startswith("intel_gpu"):
+            ocloc = shutil.which("ocloc")
+            if not ocloc:
+                raise NeedsPerson(
+                    f"building for {target} needs a current `ocloc` on PATH. Install Intel's, or use spir64."
+                )
+            sandbox = sandbox.showing(Path(ocloc))
+        return replace(self, target=target, sandbox=sandbox)
 
     @property
     def toolkit_flags(self) -> list[str]:
@@ -65,7 +81,7 @@ class Compiler:
             if "No space left on device" in finished.output:
                 raise NeedsPerson(f"the disk that holds {self.scratch} is full. Free some space and run qx again.")
             output = finished.output.replace(f"{folder}/", "").replace(f"{self.toolchain.prefix}/", "")
-            return Compiled(None, output, timed_out=finished.status is None)
+            return Compiled(None, output, "timeout" if finished.status is None else "build_failed")
 
 
 def check_flags(flags: Sequence[str], path: str) -> None:

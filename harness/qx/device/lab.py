@@ -10,6 +10,7 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -26,6 +27,7 @@ from qx.device.builder import Builder, Entry
 from qx.device.cache import BuildCache
 from qx.device.compiler import JIT_TARGET, NVIDIA_TARGET, Compiler, check_flags
 from qx.device.discovery import choose_device, list_devices
+from qx.device.pack import PackedCompiler, packed_worker, read_manifest, runtime_toolchain
 from qx.device.probes import measure_roofline, self_test_failure
 from qx.device.sandbox import make_sandbox
 from qx.device.toolchain import find_toolchain
@@ -145,18 +147,18 @@ def scratch_folder(workspace: Workspace) -> Iterator[Path]:
         os.close(descriptor)
 
 
-def make_compiler(workspace: Workspace, scratch: Path, target: str = JIT_TARGET) -> Compiler:
-    settings = workspace.settings
-    profile = next(iter(settings.profiles.values()))
-    check_flags(profile.flags, "qx.yaml")
-    toolchain = find_toolchain(settings.compiler)
-    return Compiler(
-        toolchain, make_sandbox(toolchain), scratch, target, tuple(profile.flags), settings.timeouts.build_s
-    )
+def make_compiler(workspace: Workspace, scratch: Path) -> Compiler:
+    """For JIT SPIR-V; or, in a workspace opened from a pack, the stand-in for the compiler that made the pack."""
+    settings, manifest = workspace.settings, read_manifest(workspace)
+    flags = tuple(settings.profile.flags)
+    check_flags(flags, "qx.yaml")
+    toolchain = runtime_toolchain(manifest) if manifest else find_toolchain(settings.compiler)
+    kind, target = (PackedCompiler, manifest.target) if manifest else (Compiler, JIT_TARGET)
+    return kind(toolchain, make_sandbox(toolchain), scratch, target, flags, settings.timeouts.build_s)
 
 
 def make_builder(workspace: Workspace, compiler: Compiler) -> Builder:
-    return Builder(compiler, BuildCache(workspace.root / "build" / next(iter(workspace.settings.profiles))))
+    return Builder(compiler, BuildCache(workspace.root / workspace.settings.build_folder))
 
 
 class Machine:
@@ -168,9 +170,17 @@ class Machine:
         self.devices = list_devices(self._launcher(self.compiler), progress)
 
     def lab(self, device: Device) -> Lab:
-        stated = next(iter(self.workspace.settings.profiles.values())).target
-        target = stated or (NVIDIA_TARGET if device.device_class == "nvidia-gpu" else JIT_TARGET)
-        compiler = replace(self.compiler, target=target)
+        compiler, is_nvidia = self.compiler, device.device_class == "nvidia-gpu"
+        if not isinstance(compiler, PackedCompiler):
+            compiler = compiler.for_target(
+                self.workspace.settings.profile.target or (NVIDIA_TARGET if is_nvidia else JIT_TARGET)
+            )
+        if compiler.target.startswith("nvidia") != is_nvidia or (
+            compiler.target != JIT_TARGET and device.device_class == "cpu"
+        ):
+            raise NeedsPerson(
+                f"builds for {compiler.target} do not run on {device.name}. Choose another device or target."
+            )
         return Lab(
             self.workspace, device, make_builder(self.workspace, compiler), self._launcher(compiler), self.progress
         )
@@ -178,10 +188,14 @@ class Machine:
     def _launcher(self, compiler: Compiler) -> Launcher:
         folder = compiler.scratch / "workers"
         folder.mkdir(exist_ok=True)
-        # The worker is qx's own code, so a workspace's flags and time limit are not for it.
-        own = replace(compiler, profile_flags=("-O2", *compiler.toolkit_flags), timeout_s=600)
-        timeout_s = self.workspace.settings.timeouts.launch_s
-        return Launcher(build_worker(own, self.progress), compiler.sandbox, folder, timeout_s=timeout_s)
+        launcher = partial(
+            Launcher, sandbox=compiler.sandbox, scratch=folder, timeout_s=self.workspace.settings.timeouts.launch_s
+        )
+        if not isinstance(compiler, PackedCompiler):
+            return launcher(build_worker(compiler, self.progress))
+        # The worker's rpath names the machine that built it.
+        search = os.pathsep.join(filter(None, [str(compiler.toolchain.libraries), os.environ.get("LD_LIBRARY_PATH")]))
+        return launcher(packed_worker(make_builder(self.workspace, compiler).cache), env=(("LD_LIBRARY_PATH", search),))
 
 
 @contextlib.contextmanager

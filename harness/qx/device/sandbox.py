@@ -78,6 +78,12 @@ class Sandbox:
     refusal: str = ""
     """Why there is no bubblewrap."""
 
+    def showing(self, program: Path) -> "Sandbox":
+        """With the installation that holds `program` in view too, unless that would show the user's home."""
+        program = program.resolve()
+        folder = next(path for path in (*program.parents[1::-1], program) if not Path.home().is_relative_to(path))
+        return replace(self, installed=(*self.installed, folder))
+
     def start(
         self,
         argv: Sequence[str | Path],

@@ -2,7 +2,6 @@
 """Finding Intel's DPC++ compiler, and installing the pinned one into the user's cache."""
 
 import asyncio
-import functools
 import os
 import shutil
 import subprocess
@@ -27,12 +26,10 @@ class Toolchain:
     compiler: Path
     prefix: Path
     version: str
-
-    @property
-    def identity(self) -> str:
-        """Changes whenever the compiler, a script that wraps it or its default options do."""
-        files = [path for path in (self.compiler, self.compiler.with_suffix(".cfg")) if path.exists()]
-        return f"{self.version} {[(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in files]}"
+    identity: str
+    """Changes whenever the compiler, a script that wraps it or its default options do."""
+    libraries: Path
+    """Where the SYCL runtime is."""
 
 
 def cache_folder() -> Path:
@@ -60,7 +57,6 @@ def find_toolchain(configured: str | None = None) -> Toolchain:
     return _describe(Path(found).resolve() if found else pinned_prefix() / "bin" / "icpx")
 
 
-@functools.cache
 def _describe(compiler: Path) -> Toolchain:
     try:
         banner = subprocess.run([compiler, "--version"], capture_output=True, text=True, timeout=60, check=True).stdout
@@ -69,7 +65,10 @@ def _describe(compiler: Path) -> Toolchain:
     # The driver names its own folder, which is not the program's where a script wraps it.
     folders = [Path(line.split(": ", 1)[1]) for line in banner.splitlines() if line.startswith("InstalledDir: ")]
     binaries = next((path for start in folders for path in (start, *start.parents) if path.name == "bin"), None)
-    return Toolchain(compiler, (binaries or compiler.parent).parent, banner.partition("\n")[0])
+    prefix, version = (binaries or compiler.parent).parent, banner.partition("\n")[0]
+    files = [path for path in (compiler, compiler.with_suffix(".cfg")) if path.exists()]
+    identity = f"{version} {[(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in files]}"
+    return Toolchain(compiler, prefix, version, identity, prefix / "lib")
 
 
 def install_pinned() -> None:

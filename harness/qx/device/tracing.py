@@ -17,7 +17,6 @@ _MARKERS = ("urEnqueueTimestampRecordingExp", "urEnqueueEventsWaitWithBarrier")
 class Profiler:
     name: str
     command: tuple[str, ...]
-    prefix: Path
     folder: Path
 
 
@@ -33,9 +32,7 @@ def find_profiler(device: Device, traces: Path) -> Profiler | None:
             program = Path(found).resolve()
             traces.mkdir(parents=True, exist_ok=True)
             folder = Path(tempfile.mkdtemp(prefix=time.strftime("%Y-%m-%d-"), dir=traces))
-            # Their libraries lie beside the program's folder, but the sandbox never shows the user's home.
-            prefix = next(path for path in (*program.parents[1::-1], program) if not Path.home().is_relative_to(path))
-            return Profiler(name, (str(program), *arguments), prefix, folder)
+            return Profiler(name, (str(program), *arguments), folder)
     return None
 
 

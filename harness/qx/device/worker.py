@@ -8,7 +8,7 @@ import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -76,8 +76,10 @@ class Buffer:
 
 
 def build_worker(compiler: Compiler, progress: Progress) -> Binary:
+    # The worker is qx's own code, so a workspace's flags and time limit are not for it.
+    compiler = replace(compiler, profile_flags=("-O2", *compiler.toolkit_flags), timeout_s=600)
     sources = {path.name: path.read_text() for path in sorted((Path(__file__).parent / "native").glob("*pp"))}
-    arguments = [*compiler.flags(), "worker.cpp", "-ldl", f"-Wl,-rpath,{compiler.toolchain.prefix / 'lib'}"]
+    arguments = [*compiler.flags(), "worker.cpp", "-ldl", f"-Wl,-rpath,{compiler.toolchain.libraries}"]
     key = digest(json.dumps([compiler.toolchain.identity, arguments, sources]))
     cache = BuildCache(cache_folder() / "workers")
     if found := cache.find(key):

@@ -24,6 +24,7 @@ from qx.judge.sides import Change, Implementation, Side
 from qx.judge.timing import Contender, Match
 
 _BUILD_FAILURES = {
+    "needs_device": "Its build is not in the pack that this workspace runs from.",
     "build_failed": "It does not compile.",
     "timeout": "The compiler ran past its limit and was killed.",
 }

@@ -5,6 +5,7 @@ import contextlib
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from qx.contract.experiment import CaseTiming, ProfileReport
 from qx.device.lab import Lab
@@ -100,7 +101,7 @@ def _trace(lab: Lab, match: Match) -> tuple[str | None, str]:
     profiler = find_profiler(lab.device, lab.workspace.root / "build" / "traces")
     if not profiler:
         return None, ""
-    sandbox = replace(lab.sandbox, installed=(*lab.sandbox.installed, profiler.prefix))
+    sandbox = lab.sandbox.showing(Path(profiler.command[0]))
     try:
         _run_once(lab, replace(lab.launcher, sandbox=sandbox, scratch=profiler.folder, wrapper=profiler.command), match)
     except WorkerLost as lost:
