@@ -44,10 +44,8 @@ class Lab:
         for folder in caches.values():
             Path(folder).mkdir(exist_ok=True)
         # The drivers' JIT caches last for one command, so that none outlives the toolchain that filled it.
+        # The runtime's own (SYCL_CACHE_PERSISTENT) stays off: it crashes on kernels that convert bf16, on a CPU too.
         env = (*launcher.env, ("ONEAPI_DEVICE_SELECTOR", device.selector), *caches.items())
-        if device.device_class == "cpu":
-            # The CPU driver has no such cache, and the runtime's own is known to crash only on a GPU.
-            env += (("SYCL_CACHE_PERSISTENT", "1"), ("SYCL_CACHE_DIR", str(launcher.scratch / "sycl_cache")))
         self.launcher = replace(launcher, env=env, libraries=(builder.cache.binaries,))
         self._roofline: Roofline | None = None
         self._runtime = ""
