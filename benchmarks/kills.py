@@ -3,8 +3,8 @@
 
     python benchmarks/kills.py [--count 50] [--seed 0]
 
-A third of the kills fall anywhere in a run's first seconds: start-up, compiling, gates, timing. The others wait for
-a recording to begin and fall inside it, where a kill has most to break. Half hit qx alone, half its process group.
+Each kill waits for a cue and then for a random time. The cue is a recording's start, where a kill has most to break;
+a worker's or compiler's start; or the run's own. Half of the kills hit qx alone, half its process group.
 """
 
 import argparse
@@ -35,10 +35,8 @@ from qx.record.store import Store, record_path
 
 PLANTED = Path(__file__).parent.parent / "tests" / "workspaces" / "planted"
 SOURCE = "kernels/scale/variants/plain.cpp"
-EARLY_S = 6.0
-"""An unaimed kill comes within this time of the start."""
-RECORDING_S = 0.25
-"""An aimed kill comes within this time of a recording's start; about as long as one takes."""
+CUES = {"recording": (6, 0.25), "child": (2, 3.0), "start": (2, 3.0)}
+"""Each cue's weight, and the most seconds from it to the kill. A recording takes about its 0.25."""
 GRACE_S = 3.0
 
 
@@ -157,16 +155,14 @@ class Campaign:
     def kill_a_run(self, random_source):
         """Where the kill fell, or None if the run ended first."""
         process, children = self.start(), set()
-        aimed = random_source.random() < 2 / 3
-        # The journal that the last kill left shows first: waiting it out aims at a new recording, not at a recovery.
-        skip = self.journal.path.exists() and random_source.random() < 0.7
-        due = None if aimed else time.monotonic() + random_source.uniform(0, EARLY_S)
-        while process.poll() is None and (due is None or time.monotonic() < due):
-            recording = self.journal.path.exists()
-            skip = skip and recording
-            if due is None and recording and not skip:
-                due = time.monotonic() + random_source.uniform(0, RECORDING_S)
-            time.sleep(0.005)
+        [cue] = random_source.choices(list(CUES), [weight for weight, _ in CUES.values()])
+        # The journal that the last kill left shows first. Waiting it out aims at a new recording, not at a recovery.
+        if cue == "recording" and random_source.random() < 0.7:
+            _wait(process, lambda: not self.journal.path.exists())
+        cues = {"recording": self.journal.path.exists, "child": lambda: _has_worker(process), "start": lambda: True}
+        _wait(process, cues[cue])
+        due = time.monotonic() + random_source.uniform(0, CUES[cue][1])
+        _wait(process, lambda: time.monotonic() >= due)
         if process.poll() is not None:
             self.check_ending(process.returncode)
             return None
@@ -210,18 +206,31 @@ class Campaign:
         return Store(self.root).experiments()
 
 
+def _wait(process, condition):
+    while process.poll() is None and not condition():
+        time.sleep(0.01)
+
+
+def _has_worker(process):
+    """Any child but git: a compiler, a worker, or the sandbox around one."""
+    with suppress(psutil.Error):
+        return any(child.name() != "git" for child in psutil.Process(process.pid).children())
+    return False
+
+
 def _is_alive(process):
     with suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False
 
 
-def kills(count=50, seed=0):
+def kills(count=50, seed=0, cache=None):
+    """`cache` is a build cache to start from; by default a cold one."""
     random_source, started = random.Random(seed), time.monotonic()
     moments, verdicts, problems, workspaces = Counter(), Counter(), [], 0
     with tempfile.TemporaryDirectory(prefix="qx-kills-") as folder:
-        cache = Path(folder) / "cache"
-        cache.mkdir()
+        cache = cache or Path(folder) / "cache"
+        cache.mkdir(parents=True, exist_ok=True)
         while moments.total() < count:
             workspaces += 1
             campaign = Campaign(Path(folder) / f"workspace{workspaces}", cache)
@@ -246,7 +255,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--count", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--cache", type=lambda text: Path(text).resolve(), help="a build cache to reuse")
     options = parser.parse_args()
-    result = kills(options.count, options.seed)
+    result = kills(options.count, options.seed, options.cache)
     print(json.dumps(result, indent=2))
     sys.exit(not result["ok"])

@@ -92,8 +92,8 @@ class Change:
 
 
 def _gated_and_timed(record: Experiment) -> bool:
-    passed = all(record.gates.get(gate) == "pass" for gate in ("oracle", "parity"))
-    return passed and "fail" not in record.gates.values() and bool(record.timings) and record.environment is not None
+    passed = all(record.gates.get(gate) == "pass" for gate in ("oracle", "parity", *record.gates))
+    return passed and bool(record.timings) and record.environment is not None
 
 
 def _is_baseline(record: Experiment) -> bool:

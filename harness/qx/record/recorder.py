@@ -204,20 +204,24 @@ def _workspace_lock(root: Path) -> Iterator[None]:
 
 @contextmanager
 def _interrupt_held_back() -> Iterator[None]:
-    """Ctrl-C takes effect after the transaction. A second one does so at once, and leaves the rest to the journal."""
+    """Ctrl-C or `kill` takes effect after the transaction. A second does so at once, leaving the journal."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    pressed = []
+    received: list[int] = []
 
-    def remember(*_: object) -> None:
-        pressed.append(True)
-        signal.signal(signal.SIGINT, previous)
+    def restore() -> None:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
 
-    previous = signal.signal(signal.SIGINT, remember)
+    def remember(number: int, _: object) -> None:
+        received.append(number)
+        restore()
+
+    previous = {number: signal.signal(number, remember) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, previous)
-    if pressed:
-        signal.raise_signal(signal.SIGINT)
+        restore()
+    for number in received:
+        signal.raise_signal(number)
