@@ -121,7 +121,9 @@ class _View:
     def _now(self) -> RenderableType:
         name, done, total = self._stage
         table = Table.grid(padding=(0, 2))
-        bar = [ProgressBar(total, done, width=20), text(f"{done}/{total}", "dim")] if total else []
+        bar: list[RenderableType] = (
+            [ProgressBar(total, done, width=20), text(f"{done}/{total}", "dim")] if total else []
+        )
         table.add_row(text(one_line(name), "cyan"), *bar)
         return table
 

@@ -32,14 +32,14 @@ def pressing_kernels(situation: Situation) -> list[Kernel]:
     kernels = situation.papers.kernels
     stuck = [miss.kernel for miss in reversed(misses(situation.history))]
     names = dict.fromkeys([*stuck, *(idea.kernel_name for idea in situation.papers.ideas), *kernels])
-    return [kernels[name] for name in names if name in kernels and situation.focus.kernel in (None, name)]
+    return [kernels[name] for name in names if name and name in kernels and situation.focus.kernel in (None, name)]
 
 
 def _briefing(
     kernel: Kernel, situation: Situation, family: dict[str, str], attempts: Sequence[Experiment], goal: Goal = "faster"
 ) -> Briefing:
     assert situation.device
-    papers = situation.papers
+    papers, profile = situation.papers, situation.history.current_profile(kernel.name)
     # Last come those that must not be tried again, since the prompt keeps the latest where not all fit.
     findings = [*papers.findings.wins, *papers.findings.patterns, *situation.rejections]
     return Briefing(
@@ -47,7 +47,7 @@ def _briefing(
         device=situation.device,
         family=family,
         attempts=attempts,
-        profile=situation.history.current_profile(kernel.name),
+        profile=profile if profile and profile.profile else None,
         findings=[finding.text for finding in findings],
         beam=[f"{idea.title}: {idea.family.hypothesis}" for idea in papers.ideas if not idea.is_cleanup],
         goal=goal,

@@ -21,9 +21,12 @@ def outcome_of(rule: str, experiment: Experiment) -> str | None:
 
 def is_attempt(experiment: Experiment) -> bool:
     """Whether the loop tried an idea in it. Profiles, deferrals and a person's reviews try none."""
-    if experiment.step is None or experiment.verdict == "DEFERRED":
-        return False
-    return experiment.verdict != "RECORDED" or experiment.reason in ("no_gain", "duplicate")
+    return experiment.step is not None and experiment.proposer != "qx" and experiment.verdict != "DEFERRED"
+
+
+def measures(what: str, experiment: Experiment) -> bool:
+    """Whether it is a `profile` or an `overall`, even one that failed: asking again would only fail again."""
+    return experiment.reason == what or outcome_of("measure", experiment) == what
 
 
 def is_neutral(experiment: Experiment) -> bool:
@@ -98,13 +101,13 @@ class History:
         return change
 
     def current_profile(self, kernel: str | None) -> Experiment | None:
-        return next((record for record in reversed(self.since_change[kernel]) if record.reason == "profile"), None)
+        return next((record for record in reversed(self.since_change[kernel]) if measures("profile", record)), None)
 
     def wins_since(self, kernel: str, mark: str) -> list[Experiment]:
-        """The applied wins since the kernel's last record whose reason or goal is `mark`."""
+        """The applied wins since the kernel's last record that measures `mark` or has it as its goal."""
         wins = []
         for record in reversed(self.of_kernel[kernel]):
-            if mark in (record.reason, record.goal) and record.verdict != "DEFERRED":
+            if measures(mark, record) or (record.goal == mark and record.verdict != "DEFERRED"):
                 break
             if record.verdict in APPLIED:
                 wins.append(record)

@@ -145,9 +145,11 @@ def _check_variants(idea: Idea, ideas: list[Idea]) -> None:
         if any(task.kind != "write" for task in idea.tasks) and not idea.family.advice:
             raise BadInput("these steps need a kernel. Add a line `- Kernel: NAME`.")
         return
+    contract = idea.kernel.contract
+    if not contract.routed and any(task.variants and contract.default not in task.variants for task in idea.tasks):
+        raise BadInput(f"{idea.kernel.contract_path} has `routed: false`, so only {contract.default} runs. Tune that.")
     # A variant may be one that a patch on the beam has yet to add.
     patches = "".join(task.diff for other in ideas if other.kernel is idea.kernel for task in other.tasks)
     for variant in (variant for task in idea.tasks for variant in task.variants):
-        declared = idea.kernel.contract.variants
-        if variant not in declared and not re.search(rf"^\+\s*{re.escape(variant)}:", patches, re.MULTILINE):
-            raise unknown(f"{idea.kernel.name} variant", variant, declared)
+        if variant not in contract.variants and not re.search(rf"^\+\s*{re.escape(variant)}:", patches, re.MULTILINE):
+            raise unknown(f"{idea.kernel.name} variant", variant, contract.variants)

@@ -102,7 +102,7 @@ class Session:
             self._history,
             self._station.device,
             self._terms.focus,
-            model=self._client.description if self._client else "none",
+            model=self._client.description if self._client else "",
             no_author=self._obstacle(may_run_model_code),
             may_run_model_code=may_run_model_code,
             run_id=self._recorder.run_id,

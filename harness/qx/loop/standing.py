@@ -73,7 +73,8 @@ def open_tasks(idea: Idea, situation: Situation) -> list[Task]:
 def profile_move(kernel: str, why: str, idea: Idea | None = None, step: str | None = None) -> Move:
     title, family = f"{kernel}: profile the incumbent", idea.title if idea else None
     proposal = Proposal(kernel=kernel, title=title, hypothesis=why, family=family, step=step, proposer="qx")
-    return Move("profile", proposal, idea)
+    asked = Decision(rule="measure", outcome="profile", reason="A step asks for it." if step else why)
+    return Move("profile", proposal, idea).because(asked)
 
 
 def _first_open_task(idea: Idea, situation: Situation) -> Standing:

@@ -5,13 +5,13 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from qx.contract.experiment import Experiment, Proposal, Verdict
+from qx.contract.experiment import Decision, Experiment, Proposal, Verdict
 from qx.contract.patch import Patch
 from qx.judge.judge import GateReport, Judge
 from qx.judge.screen import Screen
 from qx.loop.history import fingerprint
 from qx.propose.patches import then
-from qx.propose.tune import tune
+from qx.propose.tune import TuneResult, tune
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,8 @@ class Station:
                 why = proposal.model_dump(include={"family", "step", "hypothesis"}) | {"decisions": proposal.decisions}
                 experiment = self._judge.profile(str(proposal.kernel)).model_copy(update=why)
             case Overall(kernel, to_first):
-                experiment = self._judge.overall(kernel, to_first)
+                asked = Decision(rule="measure", outcome="overall", reason="Several wins' gains do not multiply.")
+                experiment = self._judge.overall(kernel, to_first).model_copy(update={"decisions": [asked]})
             case Note(proposal, verdict, reason, explanation):
                 experiment = self._judge.unmeasured(proposal, verdict, reason, explanation)
         return experiment.model_copy(update={"seconds": time.monotonic() - started})
@@ -85,13 +86,18 @@ class Station:
                     job.search_seconds,
                 )
             proposal = proposal.model_copy(update={"search": found.search, "patch": then(proposal.patch, found.patch)})
-            if not proposal.patch.files and found.lacking and not found.search.trials:
-                return judge.unmeasured(proposal, "DEFERRED", "needs_device", found.summary)
             if not proposal.patch.files:
-                return judge.unmeasured(proposal, "RECORDED", "no_gain", found.summary)
+                return judge.unmeasured(proposal, *_without_finalist(found, job.variants), found.summary)
         if earlier := job.judged.get(fingerprint(proposal.patch)):
             repeated = proposal.model_copy(update={"patch": Patch(), "refers_to": [*proposal.refers_to, earlier]})
             return judge.unmeasured(
                 repeated, "RECORDED", "duplicate", f"{earlier} already decided on this very change."
             )
         return judge.judge(proposal)
+
+
+def _without_finalist(found: TuneResult, variants: Sequence[str]) -> tuple[Verdict, str]:
+    """Only a search in which something ran speaks against its variants."""
+    if any(trial.status == "ok" and trial.setting.variant in variants for trial in found.search.trials):
+        return "RECORDED", "no_gain"
+    return ("INCONCLUSIVE", "search_failed") if found.search.trials else ("DEFERRED", "needs_device")

@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: MIT
 """From prose to a candidate (draft, gate, repair), and from a stuck beam to new families."""
 
+import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from qx.contract.errors import OutOfTime
 from qx.contract.experiment import BeamChange, Decision, ModelUse
@@ -19,6 +21,13 @@ from qx.propose.advisor import advise
 from qx.propose.author import Author, Draft
 from qx.propose.clients import BadReply, Client, OverBudget, Refused
 from qx.propose.context import Briefing
+
+
+class _Fault(NamedTuple):
+    reason: str
+    explanation: str
+    diagnostic: str
+    """For the model. Unlike the explanation, it never names a hidden case."""
 
 
 class Writer:
@@ -63,26 +72,29 @@ class Writer:
         briefing = briefings.for_author(move, situation)
         draft = self._first_draft(move, briefing)
         most = situation.papers.workspace.settings.models.max_repairs
-        for repairs in range(most + 1):
-            objection = _objection(draft, briefing, situation)
-            report = None if objection else self._station.gate(briefing.kernel.name, draft.patch)
-            if (report and report.passed) or repairs == most:
+        fault = self._fault(draft, briefing, situation)
+        for repair in range(1, most + 1):
+            if fault is None:
                 break
-            fault = objection or (report.explanation if report else "")
-            self._progress.note(f"Repair {repairs + 1} of {most}: {fault.partition(chr(10))[0]}")
-            move = move.followed_by(
-                Decision(rule="repair", outcome=report.reason if report else "unusable", reason=fault[:300])
-            )
+            reason = f"Repair {repair} of {most}: {textwrap.shorten(fault.explanation, 300)}"
+            self._progress.note(reason)
+            move = move.followed_by(Decision(rule="repair", outcome=fault.reason, reason=reason))
             try:
-                # A gate's explanation may name a hidden case. Its diagnostic never does.
-                draft = self._author.repair(
-                    briefing, draft, objection or (report.diagnostic or report.reason if report else "")
-                )
+                self._progress.stage("the author repairs its draft")
+                draft = self._author.repair(briefing, draft, fault.diagnostic)
             except (Refused, BadReply) as error:
                 return _unanswered(move, error, draft.model_use)
             except OverBudget:
                 break
-        return self._drafted(move, draft, briefing, objection, passed=bool(report and report.passed))
+            fault = self._fault(draft, briefing, situation)
+        return self._drafted(move, draft, briefing, fault)
+
+    def _fault(self, draft: Draft, briefing: Briefing, situation: Situation) -> _Fault | None:
+        if objection := _objection(draft, briefing, situation):
+            return _Fault("not_applied", objection, objection)
+        report = self._station.gate(briefing.kernel.name, draft.patch)
+        reason = report.reason or ""
+        return None if report.passed else _Fault(reason, report.explanation, report.diagnostic or reason)
 
     def _first_draft(self, move: Move, briefing: Briefing) -> Draft:
         ahead = self._ahead
@@ -99,21 +111,21 @@ class Writer:
         self._progress.stage("the author drafts")
         return self._author.draft(briefing)
 
-    def _drafted(self, move: Move, draft: Draft, briefing: Briefing, objection: str | None, passed: bool) -> Move:
+    def _drafted(self, move: Move, draft: Draft, briefing: Briefing, fault: _Fault | None) -> Move:
         uses, self._dropped = [*self._dropped, *draft.model_use], []
         move = move.followed_by(*draft.answers).proposing(
             title=draft.title,
             hypothesis=draft.hypothesis or move.proposal.hypothesis,
-            patch=Patch() if objection else draft.patch,
+            patch=Patch() if fault and fault.reason == "not_applied" else draft.patch,
             model_use=uses,
             beam_changes=[
                 BeamChange(action="park", title=_naming(briefing.kernel.name, idea)) for idea in draft.new_ideas
             ],
         )
-        if objection:
-            return move.noted("INCONCLUSIVE", "not_applied", f"Nothing was timed. {objection}")
+        if fault and fault.reason == "not_applied":
+            return move.noted("INCONCLUSIVE", fault.reason, f"Nothing was timed. {fault.explanation}")
         move = move.followed_by(one_factor(briefing.kernel, draft.patch))
-        if passed and move.proposal.goal == "faster":
+        if not fault and move.proposal.goal == "faster":
             variants = briefing.kernel.workspace.patched(draft.patch).kernel(briefing.kernel.name).contract.variants
             if any(len(values) > 1 for values in variants[draft.variant].knobs.values()):
                 return replace(move, kind="tune", variants=(draft.variant,))
