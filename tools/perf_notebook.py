@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: MIT
 """`qx notebook index | check | migrate`, under the name that QuixiCore's scripts and instructions call."""
 
+import io
 import os
 import sys
 from importlib.util import find_spec
@@ -20,6 +21,8 @@ def main() -> int:
     from qx.cli.output import print_json, printable
     from qx.contract.errors import QxError
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         commands(prog_name="perf_notebook.py")
     except QxError as error:
