@@ -2,7 +2,6 @@
 """Writing a contract's draft, from a function, what it computes, and the repository's metadata."""
 
 import posixpath
-import re
 import textwrap
 from dataclasses import dataclass, replace
 from typing import Any
@@ -111,7 +110,7 @@ def examine(workspace: Workspace, name: str, operation: Operation | None, path: 
 
 def full_draft(subject: Subject, meaning: Meaning) -> Draft:
     """Raises BadInput where `meaning` makes no valid contract."""
-    fields = meaning.fields | subject.fields | {"call": meaning.call}
+    fields: dict[str, Any] = meaning.fields | subject.fields | {"call": meaning.call}
     comments = [*subject.comments, f"The arguments and reference.py are from {meaning.origin}."]
     dtypes = fields["dtypes"]
     # Its shapes may name a dtype that this function lacks.
@@ -173,8 +172,8 @@ def blank_draft(subject: Subject) -> Draft:
 
 def _variant_name(operation: Operation | None, path: str) -> str:
     listed = next((variant.name for variant in (operation.variants if operation else []) if variant.holds(path)), "")
-    name = re.sub(r"\W", "_", listed or posixpath.basename(path).partition(".")[0], flags=re.ASCII)[:60]
-    return name if name.isidentifier() else f"v{name}"
+    names = (name.replace("-", "_") for name in (listed, posixpath.basename(path).partition(".")[0]))
+    return next((name[:64] for name in names if name.isascii() and name.isidentifier()), "existing")
 
 
 def _entry(key: str, value: Any) -> str:

@@ -12,13 +12,14 @@ from qx.adopt.draft import BLANK, Draft, Subject, blank_draft, examine, full_dra
 from qx.adopt.library import standard_meaning, standard_operations
 from qx.adopt.source import find_function, relative_source
 from qx.contract.errors import BadInput, unknown
-from qx.contract.experiment import ModelUse
+from qx.contract.experiment import Experiment, ModelUse
 from qx.contract.files import write_atomic
 from qx.contract.progress import Progress
 from qx.contract.workspace import Workspace
 from qx.device.lab import open_lab
 from qx.judge.entry_points import uncovered_entry_points
-from qx.judge.judge import Judge
+from qx.judge.hearing import IncumbentFails
+from qx.judge.judge import GateReport, Judge
 from qx.propose.clients import HOW_TO_ADD_A_MODEL, BadReply, OverBudget, Refused, connect
 from qx.record.manifest import read_operations, variant_entry
 from qx.record.recorder import Recorder, open_recorder
@@ -98,8 +99,7 @@ class _Adoption:
         drafted = False
         for draft in self._drafts(subject, keeps_reference):
             drafted = True
-            self._save(draft, keeps_reference)
-            if accepted := self._prove():
+            if accepted := self._prove_widest(draft, keeps_reference):
                 return accepted
         if drafted:
             return self._failed()
@@ -129,7 +129,7 @@ class _Adoption:
         by_format = [f"{operation.format}_gemv"] if operation and "gemv" in self.name else []
         names = [self.request.like] if self.request.like else [self.name, *by_format]
         if meaning := standard_meaning(names, subject.signature):
-            yield from _widest_first(full_draft(subject, meaning))
+            yield full_draft(subject, meaning)
         elif self.request.like:
             function = subject.source.function.name
             raise BadInput(f"the parameters of {function} do not fit {self.request.like}. Leave out --like.")
@@ -154,7 +154,19 @@ class _Adoption:
                 self.problem = str(error)
                 self.progress.note(f"The model's draft is unusable: {error}")
             else:
-                yield from _widest_first(draft)
+                yield draft
+
+    def _prove_widest(self, draft: Draft, keeps_reference: bool) -> Added | None:
+        """A contract narrower than the code needs would let a candidate drop shapes that callers rely on."""
+        self._save(draft, keeps_reference)
+        accepted = self._prove()
+        problem = self.problem
+        if not accepted and (narrower := with_aligned_rows(draft)):
+            self._save(narrower, keeps_reference)
+            if not (accepted := self._prove()):
+                self._save(draft, keeps_reference)
+                self.problem = problem
+        return accepted
 
     def _save(self, draft: Draft, keeps_reference: bool) -> None:
         # The draft first: a reference without one would be taken for the user's own.
@@ -177,24 +189,36 @@ class _Adoption:
         text = self.workspace.read(self.draft_path)
         drafted = self.workspace.patched(self.workspace.patch_to({self.contract_path: text}))
         try:
-            drafted.kernel(self.name)
-            with open_lab(drafted, self.request.device, self.progress) as lab:
-                judge = Judge(lab)
-                report = judge.gate(self.name)
-                if not report.passed:
-                    self.problem = f"On {lab.device.name}, {report.reason}: {report.explanation}\n{report.diagnostic}"
-                    return None
-                baseline = judge.baseline(self.name)
+            baseline = self._gate_and_measure(drafted)
         except BadInput as error:
             self.problem = str(error).replace(self.contract_path, self.draft_path)
-            if self.notes and self.reference_path in self.problem:
-                return None
-            raise BadInput(self.problem) from error
+            # A reference that qx itself just wrote is no bad input of the user's, and the next draft may do better.
+            if not self.notes or self.reference_path not in self.problem:
+                raise BadInput(self.problem) from error
+            return None
+        if baseline is None:
+            return None
         (self.workspace.root / self.draft_path).replace(self.workspace.root / self.contract_path)
         recorded = self.recorder.record(baseline.model_copy(update={"model_use": self.model_use}))
         self.notes.append(f"Accepted {self.contract_path}: it passes both gates on {recorded.device}.")
         self._note_surroundings()
         return Added(self.name, "accepted", self.contract_path, self._next_step(), self.notes, recorded.id)
+
+    def _gate_and_measure(self, drafted: Workspace) -> Experiment | None:
+        drafted.kernel(self.name)
+        with open_lab(drafted, self.request.device, self.progress) as lab:
+            judge = Judge(lab)
+            report = judge.gate(self.name)
+            failure: GateReport | Experiment = report
+            try:
+                if report.passed:
+                    failure = baseline = judge.baseline(self.name)
+                    if baseline.verdict == "RECORDED":
+                        return baseline
+            except IncumbentFails as error:
+                failure = error.report
+        self.problem = f"On {lab.device.name}, {failure.reason}: {failure.explanation}\n{failure.diagnostic}"
+        return None
 
     def _note_surroundings(self) -> None:
         kernel = self.workspace.kernel(self.name)
@@ -219,10 +243,3 @@ class _Adoption:
             f"or the source, then run `qx kernel add {self.name}` again."
         )
         return Added(self.name, "failed", self.draft_path, next_step, [*self.notes, self.problem.strip()])
-
-
-def _widest_first(draft: Draft) -> Iterator[Draft]:
-    """A contract narrower than the code needs would let a candidate drop shapes that callers rely on."""
-    yield draft
-    if narrower := with_aligned_rows(draft):
-        yield narrower

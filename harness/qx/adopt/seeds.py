@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 from pydantic import PositiveFloat
 
 from qx.adopt.signature import dtype_named
+from qx.adopt.source import plain_name
+from qx.contract.errors import BadInput
 from qx.contract.files import read_text
 from qx.contract.kernel import LOOSEST_TOLERANCE
 from qx.contract.limits import YAML_BYTES
@@ -75,6 +77,8 @@ def find_seeds(workspace: Workspace, name: str, operation: Operation | None, dim
     seeds = Seeds()
     _add_benchmarked_shapes(seeds, workspace, name, dims)
     if registry := workspace.settings.repository.registry:
+        if not (workspace.root / registry).is_dir():
+            raise BadInput(f"qx.yaml: repository.registry: {registry} is no folder. Correct or remove it.")
         _add_registry_shapes(seeds, workspace, f"{registry}/benchmark-shapes.yaml", dims)
         _add_tolerances(seeds, workspace, f"{registry}/tolerances.yaml", name, operation or Operation())
     return seeds
@@ -128,6 +132,7 @@ def _add_tolerances(seeds: Seeds, workspace: Workspace, path: str, name: str, op
         tolerance = by_dtype.get("quantized" if operation.format else dtype)
         if tolerance and tolerance.rtol + step < LOOSEST_TOLERANCE[dtype]:
             seeds.tolerances[dtype] = float(f"{tolerance.rtol + step:.3g}")
-    seeds.deterministic = bool({name, operation.family} & set(stated.policies.deterministic_required))
+    required = set(map(plain_name, stated.policies.deterministic_required))
+    seeds.deterministic = plain_name(name) in required or plain_name(operation.family) in required
     if seeds.tolerances:
         seeds.notes.append(f"Tolerances are the rtol of {path} plus one step of the dtype.")

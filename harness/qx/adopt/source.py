@@ -3,6 +3,7 @@
 
 import posixpath
 import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -115,7 +116,7 @@ def _is_named(function: Function, name: str, function_name: str | None) -> bool:
 
 
 def plain_name(name: str) -> str:
-    return re.sub(r"[^a-z0-9]", "", name.lower())
+    return re.sub(r"[^a-z0-9]", "", unicodedata.normalize("NFKD", name).lower())
 
 
 def _first_file(workspace: Workspace, folders: list[str], header: str) -> str | None:

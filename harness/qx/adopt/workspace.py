@@ -9,6 +9,7 @@ from typing import Literal
 
 import yaml
 
+from qx.adopt.example import create_example, starter_files
 from qx.adopt.survey import find_gates, find_repository_settings, git_root
 from qx.contract.errors import BadInput
 from qx.contract.files import write_atomic
@@ -47,8 +48,6 @@ class Initialized:
 
 
 def initialize_example(folder: Path, progress: Progress) -> Initialized:
-    from qx.adopt.example import create_example
-
     create_example(folder, progress)
     workspace = Workspace.find(folder)
     next_step = f"{_qx_in(folder)} run --beam --budget 10m"
@@ -58,14 +57,16 @@ def initialize_example(folder: Path, progress: Progress) -> Initialized:
 def initialize(folder: Path) -> Initialized:
     root = folder.resolve()
     _make_repository(root)
+    starters = starter_files(root.name)
     kind: Literal["new", "adopted", "existing"]
     if (root / "qx.yaml").exists():
         kind, settings = "existing", Workspace.find(root).settings
-    elif set(repository_files(root)) <= {".gitignore", *documents.PATHS}:
+    elif set(repository_files(root)) <= {".gitignore", *starters}:
         kind, settings = "new", Settings()
     else:
         kind, settings = "adopted", Settings(gates=find_gates(root), repository=find_repository_settings(root))
-    wanted = {path: documents.starter(path, root.name) for path in documents.PATHS} | _ignore_builds(root)
+    wanted = {path: text for path, text in starters.items() if kind == "new" or path in documents.PATHS}
+    wanted |= _ignore_builds(root)
     # Last, so that a call that was cut short is finished by the next.
     wanted["qx.yaml"] = _settings_text(settings)
     created = [path for path in wanted if not (root / path).exists() and not (root / path).is_symlink()]

@@ -65,8 +65,11 @@ class Manifest(Foreign, frozen=True):
 
 def read_operations(workspace: Workspace) -> dict[str, Operation]:
     path = workspace.settings.repository.manifest
-    text = workspace.read(path) if path else None
-    return load_model(Manifest, text, path).operations if path and text else {}
+    if not path:
+        return {}
+    if (text := workspace.read(path)) is None:
+        raise BadInput(f"qx.yaml: repository.manifest: {path} is no file. Correct or remove it.")
+    return load_model(Manifest, text, path).operations
 
 
 def with_variants_entered(workspace: Workspace, patch: Patch) -> Patch:
