@@ -15,11 +15,10 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
-from qx.judge.judge import Judge
-
 from qx.contract.experiment import BeamChange, Experiment, Proposal, new_id, now
 from qx.contract.workspace import Workspace
 from qx.device.lab import open_lab
+from qx.judge.judge import Judge
 from qx.loop import briefings
 from qx.loop.planner import plan
 from qx.loop.session import Session, Terms, Watcher

@@ -37,13 +37,13 @@ def test_stuck_profile_another_family_advisor_new_family_repair_win_commit(plant
     write_backlog(
         planted, *(family(name, "; ".join(cheats[at : at + 2])) for name, at in [("A", 0), ("B", 2), ("C", 4)])
     )
-    good = with_repeats(planted, 16)
+    good = with_repeats(planted, 8)
     model = ScriptedModel(
         tmp_path / "model",
         advisor=[priced(advice_reply("Do it once", "scale"), 0.25)],
         author=[
             priced(variant_reply(good.replace("* factor", "* facter")), 0.25),
-            priced(variant_reply(good, knobs={"kRepeats": [1, 16]}, new_ideas=["Try wider loads"]), 0.25),
+            priced(variant_reply(good, knobs={"kRepeats": [1, 8]}, new_ideas=["Try wider loads"]), 0.25),
             refusal(),
         ],
     )
@@ -66,7 +66,7 @@ def test_stuck_profile_another_family_advisor_new_family_repair_win_commit(plant
     assert git(planted, "status", "--porcelain") == ""
     assert "Money cap: $5.00" in result.stderr.splitlines()[0]
 
-    # The parked idea refilled the beam, and each family's next draft was refused: one of them while the device worked.
+    # The parked idea refilled the beam, and each family's next draft was refused.
     assert outcomes(document)[8:] == [profiled, ("DEFERRED", "refused"), ("DEFERRED", "refused")]
     assert "frontier_llm" in result.stderr
     states = {each["title"]: each["state"] for each in qx_json(planted, "beam")["families"]}

@@ -58,6 +58,9 @@ class _View:
         self._line(text(note))
 
     def on_beam(self, standings: Sequence[Standing]) -> None:
+        if not self._standings and not self._out.is_interactive:
+            for standing in standings:
+                self._line(text(one_line(f"Beam: {standing.idea.title} ({standing.state}). {standing.reason}")))
         self._standings = standings
 
     def on_move(self, move: Move) -> None:
@@ -88,7 +91,7 @@ class _View:
 
     def _line(self, line: Text) -> None:
         elapsed = text(f"{_clock(time.monotonic() - self._options.started)} ", "dim")
-        self._out.print(Text.assemble(elapsed, line), soft_wrap=True)
+        self._out.print(Text.assemble(elapsed, line), soft_wrap=not self._out.is_interactive)
 
     def __rich__(self) -> RenderableType:
         elapsed, budget_s = time.monotonic() - self._options.started, self._options.budget_s

@@ -102,5 +102,7 @@ def _check_money(max_usd: float | None) -> None:
 
 def _stop_on_signals() -> None:
     """SIGTERM acts as Ctrl-C, which the recorder holds back while it writes. A shell's `&` leaves SIGINT ignored."""
+    # Until `conduct` can answer with a summary. An interrupted import of torch would end in a traceback.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))

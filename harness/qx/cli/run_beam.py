@@ -46,8 +46,8 @@ def _facts(family: dict[str, Any]) -> dict[str, str]:
         "Next action": family["next_action"] * (not family["steps"]),
         "Steps": "; ".join(steps),
         "So far": ", ".join(f"{count} {verdict}" for verdict, count in family["verdicts"].items()),
-        "Target": ruled.get("target", ""),
-        "Kill": ruled.get("kill_criteria", ""),
+        "Target": ruled.get("target", "").removeprefix("Target "),
+        "Kill": ruled.get("kill_criteria", "").removeprefix("Kill criterion "),
         "Next" if family["state"] == "ready" else "Why": family["reason"] + " (needs a model)" * family["needs_model"],
     }
     return {label: one_line(fact) for label, fact in labelled.items() if fact}

@@ -3,6 +3,7 @@
 
 import os
 import shlex
+import signal
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -26,6 +27,7 @@ from qx.review import wording
 def conduct(work: Callable[[Workspace, Options, Watcher], Outcome], options: Options, as_json: bool) -> None:
     workspace, out = Workspace.find(Path.cwd()), console(as_json)
     try:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT, signal.SIGTERM])
         with watching(out, options) as watcher:
             outcome = work(workspace, options, watcher)
     except KeyboardInterrupt:

@@ -34,7 +34,7 @@ def profile_decision(move: Move, situation: Situation) -> Decision:
     kernel, age = move.proposal.kernel, 0
     for record in reversed(situation.history.of_kernel[kernel]):
         if report := record.profile:
-            said = f"{record.id}, {age} experiments old, finds {report.bottleneck}"
+            said = f"The profile {record.id} (experiments since: {age}) names the bottleneck {report.bottleneck!r}"
             if record is not situation.history.current_profile(kernel):
                 return Decision(rule="profile", outcome="stale", reason=f"{said}, but {kernel} has changed since.")
             assumed, found = _costs(move.proposal.hypothesis), _costs(report.bottleneck)

@@ -112,6 +112,9 @@ def _run(
         outcome.stop = Outcome().stop
     except OutOfTime:
         outcome.stop = Stop("budget", "The budget ended before the device was ready. Give a longer one.")
+    except OSError as error:
+        outcome.error = NeedsPerson(f"{error}. Mend that, then run qx again: finished experiments are kept.")
+        outcome.stop = Stop("needs_person", str(outcome.error))
     except QxError as error:
         if isinstance(error, BadInput) and not outcome.experiments:
             raise
