@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from author import summarize
 from model_support import Books
-from qx.contract.device import Device, Roofline
+from modelled_device import DEVICE
+from qx.contract.device import Roofline
 from qx.contract.errors import BadInput
 from qx.contract.experiment import CaseTiming, Comparison, Environment, Experiment, ModelUse, ProfileReport, Timing
 from qx.contract.kernel import Case
@@ -29,20 +30,6 @@ CONTRACT = "kernels/scale/kernel.yaml"
 HEADER = "kernels/scale/variants/helper.hpp"
 FAMILY = {"Title": "scale: do it once", "Next action": "Remove the outer loop."}
 CASE = Case(dtype="f32", shape={"rows": 128, "dim": 1024}, weight=1)
-DEVICE = Device(
-    **dict.fromkeys(["fp16", "fp64", "bf16", "atomic64", "integrated"], True),
-    **dict.fromkeys(["local_memory_bytes", "global_memory_bytes", "max_allocation_bytes", "cache_bytes"], 1 << 20),
-    name="Test CPU",
-    device_class="cpu",
-    selector="opencl:0",
-    backend="opencl",
-    driver="1",
-    tier="simd_fp16",
-    xmx=False,
-    max_work_group=8192,
-    sub_group_sizes=(8, 16),
-    compute_units=2,
-)
 
 
 def briefing_of(root, **fields):
@@ -212,7 +199,7 @@ def test_the_prompt_holds_what_the_author_needs(planted):
     text = prompt_for(briefing).text
     files = [CONTRACT, "kernels/scale/reference.py", PLANTED_SOURCE, HEADER]
     assert all((planted / path).read_text().strip() in text for path in files)
-    for words in ("Test CPU", "[8, 16]", "On a CPU", "more than 8%", "f32 0.001", "misaligned", "dim=257 (guard)"):
+    for words in ("Modelled CPU", "[16, 32]", "On a CPU", "more than 8%", "f32 0.001", "misaligned", "dim=257 (guard)"):
         assert words in text
     for words in ("Remove the outer loop.", "Staging lost.", "It streams.", "80% of the roofline", "tail is unwritten"):
         assert words in text
@@ -241,7 +228,7 @@ def test_a_workspace_may_replace_a_template(planted):
         prompt_for(briefing_of(planted))
     (planted / "prompts").mkdir()
     (planted / "prompts" / "sycl_cpu.md").write_bytes(b"\xef\xbb\xbfOur own {{ device.name }}.\r\n")
-    assert prompt_for(briefing_of(planted)).system.endswith("\nOur own Test CPU.")
+    assert prompt_for(briefing_of(planted)).system.endswith("\nOur own Modelled CPU.")
     (planted / "prompts" / "kernel.md").write_text("{{ stranger }}")
     with pytest.raises(BadInput, match=r"prompts/kernel\.md.*stranger"):
         prompt_for(briefing_of(planted))

@@ -1,4 +1,22 @@
 # SPDX-License-Identifier: MIT
+"""`qx mcp`."""
+
+from pathlib import Path
+
 import typer
 
+from qx.cli.output import DeviceOption, JsonFlag
+
 app = typer.Typer()
+
+
+@app.command("mcp")
+def serve(device: DeviceOption = None, as_json: JsonFlag = False) -> None:
+    """Serve the beam, findings, profile, gate and try to a coding agent.
+
+    Speaks the Model Context Protocol on stdin and stdout, which is JSON with or without --json.
+    """
+    from qx.cli.mcp_server import make_server
+    from qx.contract.workspace import Workspace
+
+    make_server(Workspace.find(Path.cwd()).root, device).run("stdio")

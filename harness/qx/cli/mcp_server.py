@@ -1,0 +1,191 @@
+# SPDX-License-Identifier: MIT
+"""The tools of `qx mcp`: a coding agent reads what qx knows, and its candidates meet the same judge."""
+
+import asyncio
+import itertools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+from pydantic import Field
+
+from qx import __version__
+from qx.cli.output import plain_progress
+from qx.contract.errors import BadInput, NeedsPerson, QxError
+from qx.contract.experiment import Decision, Experiment, Proposal
+from qx.contract.limits import SOURCE_BYTES
+from qx.contract.patch import Patch
+from qx.contract.progress import Progress
+from qx.contract.workspace import Kernel, Workspace
+from qx.device.lab import open_lab
+from qx.judge.judge import Judge
+from qx.loop.beam import describe_beam
+from qx.propose import patches
+from qx.propose.author import SENTENCES_LIMIT, TITLE_LIMIT
+from qx.propose.prose import for_the_record
+from qx.record.findings import read_findings
+from qx.record.recorder import open_recorder
+from qx.record.store import record_path
+
+Json = dict[str, Any]
+KernelName = Annotated[str, Field(description="The name of a folder under kernels/.")]
+Source = Annotated[str, Field(description="The whole C++ text of a new variant.", max_length=SOURCE_BYTES // 4)]
+Diff = Annotated[str, Field(description="In place of `source`: the text of a unified diff against the workspace.")]
+
+INSTRUCTIONS = """\
+qx judges SYCL kernels. Read `beam` and `findings` first, and do not retry what the findings reject. A kernel's contract
+is kernels/<name>/kernel.yaml, beside its reference.py and its variants. Change one factor per candidate, check it with
+`gate`, then judge it with `try`. Hidden cases have odd shapes and misaligned pointers. A variant may not create queues,
+threads or files, or call a library. Only a result's `speedup` is a claim. No tool applies a candidate: a person accepts
+it with `qx review`. The device tools take from seconds to minutes."""
+
+READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
+RECORDS = ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False)
+HEARTBEAT_S = 2
+_SHOWN = {"id", "kernel", "family", "verdict", "reason", "device", "gates", "speedup", "waits", "diagnostic"}
+
+
+class Tools:
+    """Each call reads the workspace afresh and holds no lock afterwards, so the agent and qx's commands take turns."""
+
+    def __init__(self, root: Path, device: str | None) -> None:
+        self._root, self._device = root, device
+        self._one_at_a_time = asyncio.Lock()
+
+    def beam(self) -> Json:
+        """The families of ideas, best first, each with its hypothesis, evidence, next action and state."""
+        with _errors_for_the_agent():
+            return describe_beam(Workspace.find(self._root), self._device)
+
+    def findings(self) -> Json:
+        """What has won, what was rejected and why, and the patterns that people noted."""
+        with _errors_for_the_agent():
+            return asdict(read_findings(self._root))
+
+    async def profile(self, kernel: KernelName, context: Context) -> Json:
+        """Measures a kernel against the device's roofline, names its bottleneck, and records that."""
+        return await self._on_device(context, lambda progress: self._profile(kernel, progress))
+
+    async def gate(self, kernel: KernelName, context: Context, source: Source = "", patch: Diff = "") -> Json:
+        """Builds a candidate, or else the incumbent, and checks it against the oracle and torch. Records nothing."""
+        return await self._on_device(context, lambda progress: self._gate(kernel, source, patch, progress))
+
+    async def try_(
+        self,
+        kernel: KernelName,
+        context: Context,
+        source: Source = "",
+        patch: Diff = "",
+        title: Annotated[str, Field(description="What changes, in a few words.")] = "",
+        hypothesis: Annotated[str, Field(description="The cost that it removes. Figures are taken out.")] = "",
+    ) -> Json:
+        """Gates and times a candidate against the incumbent, and records the verdict. Applies nothing."""
+        proposal = Proposal(
+            kernel=kernel,
+            title=for_the_record(title, TITLE_LIMIT) or "An agent's candidate",
+            hypothesis=for_the_record(hypothesis, SENTENCES_LIMIT),
+            proposer="author",
+            decisions=[Decision(rule="origin", outcome="mcp", reason="A coding agent sent it through qx mcp.")],
+        )
+        return await self._on_device(context, lambda progress: self._try(proposal, source, patch, progress))
+
+    def _profile(self, name: str, progress: Progress) -> Json:
+        kernel = Workspace.find(self._root).kernel(name)
+        with (
+            open_recorder(kernel.workspace, progress, apply=False) as recorder,
+            open_lab(kernel.workspace, self._device, progress) as lab,
+        ):
+            return _summary(recorder.record(Judge(lab).profile(name)))
+
+    def _gate(self, name: str, source: str, diff: str, progress: Progress) -> Json:
+        kernel = Workspace.find(self._root).kernel(name)
+        with self._judge(kernel, source, diff, "from_agent", progress) as (judge, patch):
+            report = judge.gate(name, patch)
+        outcome = {key: getattr(report, key) for key in ("passed", "reason", "gates", "diagnostic")}
+        return {"kernel": name, "device": judge.device.name} | outcome
+
+    def _try(self, proposal: Proposal, source: str, diff: str, progress: Progress) -> Json:
+        kernel = Workspace.find(self._root).kernel(proposal.kernel or "")
+        if not source and not diff:
+            raise BadInput("there is no candidate. Give `source` or `patch`.")
+        with (
+            open_recorder(kernel.workspace, progress, apply=False) as recorder,
+            self._judge(kernel, source, diff, proposal.title.lower(), progress) as (judge, patch),
+        ):
+            return _summary(recorder.record(judge.judge(proposal.model_copy(update={"patch": patch}))))
+
+    @contextmanager
+    def _judge(
+        self, kernel: Kernel, source: str, diff: str, variant: str, progress: Progress
+    ) -> Iterator[tuple[Judge, Patch]]:
+        if source and diff:
+            raise BadInput("`source` and `patch` are both given. Give one.")
+        workspace = kernel.workspace
+        patch = patches.from_diff(workspace, diff, "patch") if diff else Patch()
+        with open_lab(workspace, self._device, progress) as lab:
+            if (source or diff) and not lab.sandboxed and not workspace.settings.allow_unsandboxed:
+                raise NeedsPerson(
+                    "this machine gives no sandbox, and an agent's code runs only inside one. A person can see why "
+                    "with `qx doctor`, and may set `allow_unsandboxed: true` in qx.yaml."
+                )
+            yield Judge(lab), patches.from_source(kernel, lab.device, variant, source) if source else patch
+
+    async def _on_device(self, context: Context, work: Callable[[Progress], Json]) -> Json:
+        """In a thread, with a heartbeat for clients that time out. A cancelled call stops its compiler and workers."""
+        stages = ["starting"]
+        progress = Progress(lambda stage, done, total: stages.append(stage), plain_progress().on_note)
+        await self._one_at_a_time.acquire()
+        working = asyncio.get_running_loop().run_in_executor(None, work, progress)
+        working.add_done_callback(self._release)
+        try:
+            for beat in itertools.count(1):
+                if (await asyncio.wait([working], timeout=HEARTBEAT_S))[0]:
+                    break
+                await context.report_progress(beat, message=stages[-1])
+        finally:
+            progress.deadline = 0
+        with _errors_for_the_agent():
+            return working.result()
+
+    def _release(self, working: asyncio.Future[Json]) -> None:
+        working.exception()  # Marks it as seen, for a call that nobody waits for any more.
+        self._one_at_a_time.release()
+
+
+def make_server(root: Path, device: str | None) -> MCPServer:
+    server: MCPServer = MCPServer("qx", instructions=INSTRUCTIONS, version=__version__, log_level="WARNING")
+    tools = Tools(root, device)
+    server.add_tool(tools.beam, annotations=READS)
+    server.add_tool(tools.findings, annotations=READS)
+    server.add_tool(tools.profile, annotations=RECORDS)
+    server.add_tool(tools.gate, annotations=READS)
+    server.add_tool(tools.try_, name="try", annotations=RECORDS)
+    return server
+
+
+@contextmanager
+def _errors_for_the_agent() -> Iterator[None]:
+    """The SDK withholds the words of any other exception."""
+    try:
+        yield
+    except (QxError, OSError) as error:
+        raise ToolError(str(error)) from error
+
+
+def _summary(experiment: Experiment) -> Json:
+    """Without raw samples, and without what would name a hidden case."""
+    summary = experiment.model_dump(mode="json", include=_SHOWN | {"comparison", "profile"})
+    samples = {"samples_us"}
+    return summary | {
+        "explanation": experiment.diagnostic.partition("\n")[0] or experiment.explanation,
+        "timings": [
+            timing.model_dump(mode="json", exclude={"baseline": samples, "candidate": samples})
+            for timing in experiment.timings
+        ],
+        "record": record_path(experiment),
+    }
