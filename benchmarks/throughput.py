@@ -65,14 +65,23 @@ def run_qx(root: Path, device: str | None, seconds: float):
     from qx.judge.screen import Screen
     from qx.propose.tune import tune
 
+    class TimedScreen(Screen):
+        compiling_s = 0.0
+
+        def prepare(self, settings, dtypes):
+            started = time.monotonic()
+            super().prepare(settings, dtypes)
+            self.compiling_s += time.monotonic() - started
+
     workspace, progress = Workspace.find(root), Progress()
     kernel = workspace.kernel(KERNEL)
     with open_lab(workspace, device, progress) as lab:
         started = time.monotonic()
-        with Screen(Judge(lab), kernel) as screen:
+        with TimedScreen(Judge(lab), kernel) as screen:
             search = tune(kernel, lab.device, [VARIANT], screen, [], progress, seconds, seed=0).search
         figures = rate(sum(trial.status == "ok" for trial in search.trials), time.monotonic() - started)
-    return figures | {"own_share": round(search.choosing_seconds / search.seconds, 3)}, lab.device
+    shares = {"own_share": search.choosing_seconds, "compiling_share": screen.compiling_s}
+    return figures | {name: round(spent / search.seconds, 3) for name, spent in shares.items()}, lab.device
 
 
 def run_kernel_tuner(root: Path, selector: str, seconds: float) -> dict:
@@ -111,6 +120,7 @@ def be_the_peer(compiler: str, libraries: str, seconds: float) -> None:
         atol=1e-3,
         strategy="random_sample",
         strategy_options={"fraction": 1, "time_limit": seconds},
+        block_size_names=["TUNED_kRowsPerGroup"],
         quiet=True,
     )
     measured = sum(isinstance(result.get("time"), float) for result in results)

@@ -47,7 +47,7 @@ def tune(
     progress = plain_progress()
     with (
         open_recorder(workspace, progress, apply=apply or commit, commit=commit) as recorder,
-        open_lab(workspace, device, progress) as lab,
+        open_lab(workspace, device, progress, need_target=True) as lab,
     ):
         history = recorder.store.experiments()
         experiment = recorder.record(_search_and_judge(Judge(lab), kernel, variants, history, seconds, seed))

@@ -209,7 +209,8 @@ def with_rules_first(kernel: Kernel, device: Device, rules: Sequence[RouteRule])
 def _hides(kernel: Kernel, device: Device, earlier: RouteRule, later: RouteRule) -> bool:
     contract, setting = kernel.contract, kernel.complete(earlier.setting)
     variant, known = contract.variants[earlier.variant], {**device.formula_values(), **setting.knobs}
-    always_permitted = variant.permits(known) and all(names_in(rule) <= known.keys() for rule in variant.constraints)
+    needs_no_shape = all(names_in(rule) <= known.keys() for rule in variant.constraints)
+    always_permitted = needs_no_shape and variant.permits(known) and not device.lacks(variant.requires)
     return (
         (always_permitted or setting == kernel.complete(later.setting))
         and set(later.dtypes or contract.dtypes) <= set(earlier.dtypes or contract.dtypes)

@@ -61,7 +61,9 @@ def derive(contract: Contract, gains: Gains, permits: Permits, bar: float, toler
     Other priority cases stay with the incumbent, and so does a guard case that would lose.
     """
     good = {case: _good_enough(case, gains[case], bar, tolerance) for case in gains}
-    unserved, regions = list(gains), []
+    # No rule can tell apart two entries of one shape, so the heavier counts.
+    unserved = list({case.label: case for case in sorted(gains, key=lambda case: case.weight)}.values())[::-1]
+    regions: list[Region] = []
     while options := [
         region
         for setting in dict.fromkeys(setting for case in unserved if case.weight for setting in good[case])

@@ -3,6 +3,7 @@
 
 import posixpath
 from collections.abc import Sequence
+from functools import partial
 
 from qx.contract.device import Device
 from qx.contract.errors import BadInput
@@ -39,7 +40,7 @@ def _narrowed(kernel: Kernel, changed: Kernel, device: Device, mixed: Experiment
     for case in (*contract.priority_cases(device.device_class), *contract.guard_cases(device.device_class)):
         if all(case.label != measured.label for measured in gains):
             gains[case] = {}
-    regions = derive(contract, gains, lambda *pair: changed.permits(*pair, device), kernel.rules.knob_bar, 0)
+    regions = derive(contract, gains, partial(changed.permits, device=device), kernel.rules.knob_bar, 0)
     rebuilt = {changed.contract_path, changed.route_path(device), *map(changed.source_path, changed.contract.variants)}
     headers = [change for change in mixed.patch.files if change.path not in rebuilt]
     if not regions or any(change.before is not None for change in headers):

@@ -126,8 +126,10 @@ class DeviceBench:
         meter = self._meter
         if not meter.trials:
             return _FIRST_BATCH if not waiting else 0
-        # At least as long is spent measuring as compiling, before a compile and after it.
-        pause_s = meter.compile_s / (3 if self._can_overlap and not self._coming else 1)
+        # The first model is worth compiling for soon. After that, measuring gets twice the time that compiling does.
+        pause_s = meter.compile_s * (1 if len(self.compiled) <= _FIRST_BATCH else 2)
+        if self._can_overlap:
+            pause_s = meter.compile_s / (1 if self._coming else 3)
         is_early = time.monotonic() - self._compiled_at < pause_s
         if (is_early and waiting) or self._seconds_left < meter.compile_s * (2 if waiting else 1.2):
             return 0

@@ -10,7 +10,7 @@ import yaml
 
 def assign(text: str, keys: Sequence[str], value: Any) -> str:
     """Makes the value under `keys` equal to `value`. Mappings and lists that only grow are extended in place."""
-    parent = yaml.compose(text, Loader=yaml.SafeLoader)
+    parent: Any = yaml.compose(text, Loader=yaml.SafeLoader)
     for name in keys[:-1]:
         parent = _entries(parent, name)[0][1]
     if not (entries := _entries(parent, keys[-1])):
@@ -31,7 +31,7 @@ def assign(text: str, keys: Sequence[str], value: Any) -> str:
     return f"{text[: key.end_mark.index]}: {_flow(value)}{text[end:]}"
 
 
-def _entries(mapping: yaml.Node, name: str) -> list[tuple[yaml.Node, yaml.Node]]:
+def _entries(mapping: yaml.Node, name: str) -> list[tuple[yaml.Node, Any]]:
     """Those named `name`, the exact spelling before any in another letter case."""
     found = [(key, value) for key, value in mapping.value if key.value.lower() == name.lower()]
     return sorted(found, key=lambda entry: entry[0].value != name)
