@@ -113,9 +113,11 @@ def test_a_programs_complaint_is_shown_without_keys(scripted, monkeypatch):
         ask(scripted(misbehave(status=1, stderr="no access for made-up-for-this-test"))[0], Books())
 
 
-def test_a_program_that_never_ends_is_tried_once_more(scripted):
+def test_a_program_that_never_ends_is_charged_and_tried_once_more(scripted):
+    settings, books = {"command_timeout_s": 0.1, "retries": 5, "author": {"prices": {"input": 0, "output": 1}}}, Books()
     with pytest.raises(NeedsPerson, match=r"2 attempts.*command_timeout_s"):
-        ask(scripted(misbehave(sleep_s=600), command_timeout_s=0.1, retries=5)[0], Books())
+        ask(scripted(misbehave(sleep_s=600), **settings)[0], books)
+    assert [use.usd > 0 for use in books.uses] == [True, True]
     assert ModelSettings().command_timeout_s >= 20 * 60
 
 

@@ -173,6 +173,11 @@ def test_a_broken_stream_is_charged_and_asked_again(api, name):
     assert (use.input_tokens, use.usd) == (2000, pytest.approx(25 - books.usd_left()))
 
 
+def test_a_malformed_url_is_a_message(api):
+    with pytest.raises(NeedsPerson, match="URL"):
+        client_of(api, base_url="http://127.0.0.1:port")
+
+
 def test_a_port_where_nothing_listens(api):
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))

@@ -19,7 +19,7 @@ from qx.contract.models import CLAUDE_PRESET, DEFAULT_MODEL, LIST_PRICES, ModelS
 from qx.contract.progress import Progress
 from qx.propose.clients.claude_result import ClaudeResult
 from qx.propose.clients.exchange import POLL_S, BadReply, Received, Request, Unavailable, estimated_tokens
-from qx.propose.clients.pricing import WorstCase
+from qx.propose.clients.pricing import WorstCase, most_tokens_since
 from qx.propose.clients.secrets import without_secrets
 
 OUTPUT_BYTES = 16 * MIB
@@ -61,9 +61,13 @@ class CommandTransport:
             # It checks its budget only after each reply. Half is therefore the budget, and half the longest reply.
             variables["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = str(self._preset_worst_case(request).reply_tokens(usd / 2))
             arguments = self._preset_arguments(request, usd / 2)
-        received.use = self._estimate(request, "")
-        status, received.text, complaint = self._run(arguments, variables, request.prompt.text, progress)
-        received.use = self._estimate(request, received.text)
+        started = time.monotonic()
+        try:
+            status, received.text, complaint = self._run(arguments, variables, request.prompt.text, progress)
+        except BaseException:
+            received.use = self._estimate(request, min(most_tokens_since(started), role.max_tokens), usd)
+            raise
+        received.use = self._estimate(request, estimated_tokens(received.text))
         if result := ClaudeResult.within(received.text):
             received.text, received.use = result.text, result.use(received.use)
             self._dearest_usd = max(self._dearest_usd, received.use.usd or 0)
@@ -89,15 +93,16 @@ class CommandTransport:
         }
         return [*PRESET_FLAGS, *(word for flag, value in options.items() if value for word in (flag, str(value)))]
 
-    def _estimate(self, request: Request, reply: str) -> ModelUse:
+    def _estimate(self, request: Request, reply_tokens: int, most_usd: float = float("inf")) -> ModelUse:
         role = self._settings.role(request.role)
-        prompt_tokens, reply_tokens = estimated_tokens(request.prompt.text), estimated_tokens(reply)
+        prices = self._preset_worst_case(request).prices if self._settings.uses_preset else role.prices
+        prompt_tokens = estimated_tokens(request.prompt.text)
         return ModelUse(
             role=request.role,
             model=role.model or self._name,
             input_tokens=prompt_tokens,
             output_tokens=reply_tokens,
-            usd=role.prices.usd(prompt_tokens, reply_tokens) if role.prices else None,
+            usd=min(prices.usd(prompt_tokens, reply_tokens), most_usd) if prices else None,
             estimated=True,
         )
 

@@ -79,8 +79,8 @@ class BadReply(NoReply):
 
 class Refused(NoReply):
     def __init__(self, category: str | None, explanation: str | None) -> None:
-        self.category = category or "uncategorized"
-        self.explanation = explanation or "It gave no explanation."
+        self.category = str(category or "uncategorized")
+        self.explanation = str(explanation or "It gave no explanation.")
         super().__init__(f"the model refused ({self.category}): {self.explanation}")
 
 

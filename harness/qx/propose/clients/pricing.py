@@ -2,6 +2,7 @@
 """The most that a call can cost, and the longest reply that some money buys."""
 
 import json
+import time
 from dataclasses import dataclass
 
 from qx.contract.models import Prices
@@ -11,6 +12,12 @@ from qx.propose.clients.exchange import Request
 SHORTEST_USEFUL_REPLY_TOKENS = 4096
 # What the API adds around the messages and for structured output.
 FRAMING_TOKENS = 1000
+FASTEST_TOKENS_PER_S = 200
+
+
+def most_tokens_since(started: float) -> int:
+    """A call that breaks off never reports its thinking, so it is charged as if the model had written throughout."""
+    return int((time.monotonic() - started) * FASTEST_TOKENS_PER_S)
 
 
 @dataclass(frozen=True)

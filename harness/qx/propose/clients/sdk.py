@@ -26,15 +26,13 @@ from qx.propose.clients.exchange import (
     Unavailable,
     estimated_tokens,
 )
-from qx.propose.clients.pricing import WorstCase
+from qx.propose.clients.pricing import WorstCase, most_tokens_since
 from qx.propose.clients.sdk_errors import outcome_of
 
 SdkClient = anthropic.AsyncAnthropic | anthropic.AsyncAnthropicBedrock | anthropic.AsyncAnthropicVertex
 
 # A build, a search and a verdict lie between two calls, which is longer than the five minutes of the default.
 CACHE = {"type": "ephemeral", "ttl": "1h"}
-# A broken stream never reports its thinking, so it is charged as if the model had written this fast throughout.
-FASTEST_TOKENS_PER_S = 200
 _EXTRAS = {"bedrock": "botocore", "vertex": "google.auth"}
 _USAGE = ("input_tokens", "output_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
@@ -45,7 +43,7 @@ def has_credentials(settings: ModelSettings) -> bool:
         return True
     try:
         client = anthropic.AsyncAnthropic()
-    except anthropic.AnthropicError as error:
+    except Exception as error:
         # The SDK also raises where ANTHROPIC_CONFIG_DIR names a folder without a profile, and only its words tell.
         if str(error).startswith("Config file not found") and not os.environ.get("ANTHROPIC_PROFILE"):
             return False
@@ -120,7 +118,7 @@ class SdkTransport:
         except ImportError:
             install = f"pip install 'anthropic[{settings.provider}]'"
             raise NeedsPerson(f"qx.yaml: models.provider: a package is missing. Run `{install}`.") from None
-        except (anthropic.AnthropicError, ValueError) as error:
+        except Exception as error:
             raise outcome_of(error) from None
 
     def _key(self) -> str | None:
@@ -177,8 +175,7 @@ class _Message:
     def use(self, role: Role, prices: Prices) -> ModelUse:
         prompt, reply, written, read = self.usage.values()
         if self.stop_reason is None:
-            by_time = int((time.monotonic() - self.started) * FASTEST_TOKENS_PER_S)
-            reply = min(max(reply, estimated_tokens(self.text), by_time), self.max_tokens)
+            reply = min(max(reply, estimated_tokens(self.text), most_tokens_since(self.started)), self.max_tokens)
         return ModelUse(
             role=role,
             model=self.model,

@@ -34,7 +34,7 @@ def outcome_of(error: Exception, streaming: bool = False) -> Exception:
         return Unavailable(f"the connection to {error.request.url.host} failed or timed out")
     if streaming:
         return Unavailable(f"the stream was malformed ({type(error).__name__})")
-    return NeedsPerson(f"the model cannot be asked: {_brief(str(error))}. {_CREDENTIALS}, {_RESUME}.")
+    return NeedsPerson(f"the model cannot be asked: {_brief(str(error))}. {_CREDENTIALS} and URL, {_RESUME}.")
 
 
 def _outcome_of_status(error: anthropic.APIStatusError) -> Exception:
