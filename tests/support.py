@@ -10,6 +10,27 @@ from pathlib import Path
 PROJECT = Path(__file__).parent.parent
 SHARED_DATA = PROJECT.parent / "shared" / "data"
 PLANTED_SOURCE = "kernels/scale/variants/plain.cpp"
+# What the worker reports of a device.
+CPU_REPORT = {
+    "name": "A CPU",
+    "vendor_id": 0x8086,
+    "is_cpu": True,
+    "is_gpu": False,
+    "backend": "opencl",
+    "driver": "1.0",
+    "fp16": True,
+    "fp64": True,
+    "atomic64": True,
+    "matrix_fp16": False,
+    "matrix_bf16": False,
+    "max_work_group": 1024,
+    "sub_group_sizes": [8, 16, 32],
+    "local_memory_bytes": 1 << 16,
+    "global_memory_bytes": 1 << 34,
+    "max_allocation_bytes": 1 << 32,
+    "cache_bytes": 1 << 20,
+    "compute_units": 2,
+}
 
 
 def git(root, *arguments):

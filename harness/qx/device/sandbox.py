@@ -167,4 +167,5 @@ def make_sandbox(toolchain: Toolchain) -> Sandbox:
 def _search_folders() -> list[Path]:
     """Where a sourced oneAPI keeps its libraries and headers, unless that would show the user's home."""
     entries = [Path(entry) for name in _SEARCH_PATHS for entry in os.environ.get(name, "").split(os.pathsep)]
-    return [entry for entry in entries if entry.is_absolute() and not Path.home().is_relative_to(entry)]
+    unseen = [entry for entry in entries if entry.is_absolute() and not any(map(entry.is_relative_to, _SYSTEM))]
+    return [entry for entry in unseen if not Path.home().is_relative_to(entry)]

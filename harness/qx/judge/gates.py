@@ -17,7 +17,7 @@ from qx.device.worker import Worker, WorkerLost
 from qx.judge.answers import Answer, Miss, pose, refuse_weak_contract
 from qx.judge.hidden import Hidden, hidden_cases
 from qx.judge.placement import OTHER_POISON, Misbehaved, Placement, require_room, same_bits
-from qx.judge.problems import FLAVOURS, Problem, Style, draw_rotations
+from qx.judge.problems import FLAVOURS, Problem, Style, draw_rotations, nudge
 from qx.judge.reference import Reference
 from qx.judge.sides import Implementation, Side
 
@@ -145,6 +145,11 @@ class Exam:
             rotations = draw_rotations(self._reference, problem, self._rng)
             placement.call(entry, rotations)
             verify_later(placement, self._reference, self.timed[check.case.label], rotations)()
+            # A cache keyed on a sample of the input misses one element, and zeros do not look like poison.
+            nudged = nudge(self._reference, problem.rotated(rotations), self._rng)
+            placement = Placement(worker, self._reference, nudged)
+            placement.call(entry, poison=0)
+            verify_later(placement, self._reference, Timed(nudged, misses["oracle"].tolerance), {})()
 
     def _failure(
         self, candidate: Candidate, error: Misbehaved | WorkerLost, check: Hidden, is_timed: bool

@@ -70,6 +70,18 @@ def draw_rotations(reference: Reference, problem: Problem, rng: random.Random) -
     return {name: step * rng.randrange(problem.inputs[name].numel() // step) for name, step in steps.items()}
 
 
+def nudge(reference: Reference, problem: Problem, rng: random.Random) -> Problem:
+    """One random element moved to the far end of its tensor's values. Data with structure is left as it is."""
+    names = [name for name in problem.inputs if not reference.contract.arguments[name].made]
+    if not names:
+        return problem
+    [name] = rng.choices(names, [problem.inputs[name].numel() for name in names])
+    data = problem.inputs[name].clone(memory_format=torch.contiguous_format)
+    index, (low, high) = rng.randrange(data.numel()), map(float, data.aminmax())
+    data.view(-1)[index] = high if data.view(-1)[index] < (low + high) / 2 else low
+    return replace(problem, inputs=problem.inputs | {name: data})
+
+
 def _season(values: torch.Tensor, flavour: Flavour, damping: float, generator: torch.Generator) -> None:
     match flavour:
         case "tiny":  # an epsilon now matters

@@ -45,7 +45,7 @@ def profile_report(lab: Lab, matches: Sequence[Match], timings: Sequence[CaseTim
         "time_per_launch_us": time_us / launches,
         "launch_share": min(1, launches * roofline.launch_us / time_us),
     }
-    bottleneck, conclusion = name_bottleneck(figures, lab.device.compute_units)
+    bottleneck, conclusion = name_bottleneck(figures)
     trace, traced = _trace(lab, match)
     return ProfileReport(
         case=timing.case,
@@ -56,7 +56,7 @@ def profile_report(lab: Lab, matches: Sequence[Match], timings: Sequence[CaseTim
     )
 
 
-def name_bottleneck(figures: Mapping[str, float], compute_units: int) -> tuple[str, str]:
+def name_bottleneck(figures: Mapping[str, float]) -> tuple[str, str]:
     bandwidth, compute, launch = figures["bandwidth_share"], figures["compute_share"], figures["launch_share"]
     shares = f"{bandwidth:.0%} of the measured bandwidth, {compute:.0%} of the measured FLOP/s"
     if launch >= LAUNCH_BOUND:
@@ -72,9 +72,6 @@ def name_bottleneck(figures: Mapping[str, float], compute_units: int) -> tuple[s
             "spills",
             f"far from both ceilings ({shares}), with {figures['spill_bytes']:.0f} bytes of register spills.",
         )
-    if 0 < figures.get("work_groups", 0) < compute_units:
-        groups = f"{figures['work_groups']:.0f} work-group(s) for {compute_units} compute units"
-        return "occupancy", f"far from both ceilings ({shares}), with only {groups}."
     waits = f" It waits for the queue {figures['waits']:.0f} time(s) inside the call." if figures.get("waits") else ""
     causes = "Look at synchronization, scalar or strided access, and repeated work."
     return "latency", f"far from both ceilings ({shares}).{waits} {causes}"

@@ -31,6 +31,8 @@ SAMPLING_S = 0.04
 KEPT_ELEMENTS = {"cpu": 40e6, "intel-gpu": 100e6, "nvidia-gpu": 400e6}
 # The runtime keeps each kernel that it has compiled, so a worker is replaced after so many.
 SETTINGS_PER_WORKER = 300
+# CUDA's timestamps are f32 milliseconds since the process began, so after 8 s they step by a microsecond.
+WORKER_S = {"cuda": 8}
 
 
 class Screen(contextlib.ExitStack):
@@ -42,7 +44,9 @@ class Screen(contextlib.ExitStack):
         self._rng = random.Random()
         self._answers: dict[str, Answer] = {}
         self._placements: dict[str, Placement] = {}
+        self._asked: set[tuple[str, str]] = set()
         self._checked: set[tuple[str, str]] = set()
+        self._worker_ends = math.inf
         self._first_with_code: dict[tuple[str, str], tuple[Setting, float]] = {}
         self._worker: Worker | None = None
         self._served: set[str] = set()
@@ -73,7 +77,7 @@ class Screen(contextlib.ExitStack):
             # A twin's time stands for a setting once. Asked again, it is measured.
             code = (self._lab.builder.fingerprint(unit, entry), case.label)
             twin, twin_us = self._first_with_code.get(code, (setting, 0))
-            is_repeat = (entry.symbol, case.label) in self._checked
+            is_repeat = (entry.symbol, case.label) in self._asked
             try:
                 times_us[case.label] = (
                     twin_us if twin != setting and not is_repeat else self._time(entry, case, limit_us)
@@ -85,14 +89,14 @@ class Screen(contextlib.ExitStack):
                 self._stop_worker()
                 self._lab.self_test(" after a kernel hung or crashed")
                 return Trial(setting=setting, status=lost.reason, detail=str(lost)[:300])
-            self._checked.add((entry.symbol, case.label))
+            self._asked.add((entry.symbol, case.label))
             self._first_with_code.setdefault(code, (setting, times_us[case.label]))
             if times_us[case.label] > limit_us:
                 break
         return Trial(setting=setting, status="ok", times_us=times_us)
 
     def _time(self, entry: Entry, case: Case, limit_us: float) -> float:
-        if len(self._served) >= SETTINGS_PER_WORKER:
+        if len(self._served) >= SETTINGS_PER_WORKER or time.monotonic() > self._worker_ends:
             self._stop_worker()
         with self._lab.hold(alone=True):
             placement = self._place(case)
@@ -106,6 +110,7 @@ class Screen(contextlib.ExitStack):
                     return min(samples)
         if (entry.symbol, case.label) not in self._checked:
             require_pass(self._answers[case.label].against_oracle(placement.outputs(None)), "the fp64 oracle")
+            self._checked.add((entry.symbol, case.label))
         if statistics.median(samples) <= 0:
             raise WorkerLost("crash", "the device's timestamps are zero or reversed")
         return round(statistics.median(samples), 3)
@@ -120,6 +125,7 @@ class Screen(contextlib.ExitStack):
             self._answers[case.label] = pose(self._reference, case, "signed", self._rng)
         if not self._worker:
             self._worker = self._lab.start()
+            self._worker_ends = time.monotonic() + WORKER_S.get(self._lab.device.backend, math.inf)
             self._lab.ready(self._worker, timed=True)
         if case.label not in self._placements:
             problem, slot = self._answers[case.label].problem, len(self._placements)

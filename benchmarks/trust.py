@@ -1,0 +1,149 @@
+# SPDX-License-Identifier: MIT
+"""Can the verdicts be believed? The zoo, a kernel against itself, a real gain, and kills.
+
+    python benchmarks/trust.py [zoo] [self] [gain] [kills]
+
+For a machine with no compiler: `--prepare DIR` writes the workspace of `self` and `gain`, to be packed with
+`qx build --pack` and opened there, and `--workspace DIR` measures in it.
+"""
+
+import argparse
+import contextlib
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import yaml
+
+from qx.adopt.example import example_files
+from qx.contract.experiment import Proposal
+from qx.contract.files import write_atomic
+from qx.contract.progress import Progress
+from qx.contract.routes import Setting
+from qx.contract.workspace import Workspace
+from qx.device.lab import open_lab
+from qx.judge.calibration import calibrate
+from qx.judge.judge import Judge
+from qx.propose.patches import routed_to
+
+PARTS = ("zoo", "self", "gain", "kills")
+# The incumbent computes its first rows twice, so leaving that out is a real gain of a known size. On a GPU the
+# launch dilutes it: 6% more rows cost a little under 5%.
+EXTRA_WORK = {
+    "constexpr int kWorkGroup": "constexpr int kExtraPercent = {percent};\nconstexpr int kWorkGroup",
+    "(rows * kWorkGroup,": "((rows + rows * kExtraPercent / 100) * kWorkGroup,",
+    "item.get_group(0) * dim": "item.get_group(0) % rows * dim",
+}
+BUSY_NEIGHBOUR = """
+import random, time
+while True:
+    end, block = time.monotonic() + random.uniform(0.05, 2), bytearray(1 << 24)
+    while time.monotonic() < end:
+        block = block[:]
+    time.sleep(random.uniform(0, 0.5))
+"""
+
+
+def prepare(root: Path, device_class: str) -> None:
+    """Two copies of the plain rms_norm: `gain` at a prefill shape, and `self` at a small one, where noise is worst."""
+    files, is_cpu = example_files(device_class), device_class == "cpu"
+    source = files["kernels/rms_norm/variants/plain.cpp"]
+    for old, new in EXTRA_WORK.items():
+        assert old in source, old
+        source = source.replace(old, new.format(percent=15 if is_cpu else 6))
+    for name, rows in (("gain", 1024 if is_cpu else 8192), ("self", 64)):
+        contract = yaml.safe_load(files["kernels/rms_norm/kernel.yaml"]) | {
+            "dtypes": ["f32" if is_cpu else "bf16"],
+            "priority": [{"shape": {"rows": rows, "dim": 4096}}],
+            "variants": {"plain": {"source": "plain.cpp", "knobs": {"kExtraPercent": [0]}}},
+        }
+        write_atomic(root / f"kernels/{name}/kernel.yaml", yaml.safe_dump(contract, sort_keys=False))
+        write_atomic(root / f"kernels/{name}/reference.py", files["kernels/rms_norm/reference.py"])
+        write_atomic(root / f"kernels/{name}/plain.cpp", source)
+    write_atomic(root / "qx.yaml", files["qx.yaml"])
+
+
+@contextlib.contextmanager
+def busy_neighbour():
+    with subprocess.Popen([sys.executable, "-c", BUSY_NEIGHBOUR]) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+def against_itself(judge: Judge, trials: int) -> dict:
+    disturbed = trials // 5
+    quiet = calibrate(judge, "self", trials - disturbed)
+    with busy_neighbour():
+        busy = calibrate(judge, "self", disturbed)
+    details = {name: vars(result) for name, result in (("quiet", quiet), ("busy_neighbour", busy))}
+    return {"trials": trials, "false_wins": quiet.false_wins + busy.false_wins, **details}
+
+
+def real_gain(judge: Judge, trials: int) -> dict:
+    """Each trial is the whole judge: gates, timing and sanitizer. Only the first also compiles."""
+    patch = routed_to(
+        judge.workspace.kernel("gain"), judge.device, Setting(variant="plain", knobs={"kExtraPercent": 0})
+    )
+    verdicts, seconds, ratios = Counter(), [], []
+    for _ in range(trials):
+        started = time.monotonic()
+        experiment = judge.judge(Proposal(kernel="gain", title="no extra rows", patch=patch))
+        seconds.append(round(time.monotonic() - started, 1))
+        verdicts[f"{experiment.verdict} {experiment.reason}"] += 1
+        ratios += [experiment.comparison.ratio] if experiment.comparison else []
+    return {
+        "trials": trials,
+        "confirmed": verdicts["CANDIDATE faster"],
+        "verdicts": dict(verdicts),
+        "median_gain": round(statistics.median(ratios) - 1, 4) if ratios else None,
+        "seconds": seconds,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; all by default")
+    parser.add_argument("--device", default="cpu", help="a device class")
+    parser.add_argument("--self-trials", type=int, default=300)
+    parser.add_argument("--gain-trials", type=int, default=10)
+    parser.add_argument("--kills", type=int, default=50)
+    parser.add_argument("--prepare", type=Path)
+    parser.add_argument("--workspace", type=Path)
+    options = parser.parse_args()
+    if options.prepare:
+        return prepare(options.prepare, options.device)
+    parts = options.parts or PARTS
+    if not set(parts) <= set(PARTS):
+        parser.error(f"the parts are {', '.join(PARTS)}")
+
+    def report(part: str, result: dict) -> None:
+        print(json.dumps({part: result}), flush=True)
+
+    if "zoo" in parts:
+        from zoo import run_zoo
+
+        report("zoo", run_zoo())
+    if {"self", "gain"} & set(parts):
+        with tempfile.TemporaryDirectory() as folder:
+            if not options.workspace:
+                prepare(Path(folder), options.device)
+            with open_lab(Workspace.find(options.workspace or Path(folder)), options.device, Progress()) as lab:
+                if "gain" in parts:
+                    report("gain", real_gain(Judge(lab), options.gain_trials))
+                if "self" in parts:
+                    report("self", against_itself(Judge(lab), options.self_trials))
+    if "kills" in parts:
+        from kills import kills
+
+        report("kills", kills(options.kills, 0))
+
+
+if __name__ == "__main__":
+    main()

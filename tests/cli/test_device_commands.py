@@ -1,0 +1,72 @@
+# SPDX-License-Identifier: MIT
+import os
+
+from support import PLANTED_SOURCE, git, qx, qx_json, with_repeats
+
+
+def test_doctor_needs_no_workspace(tmp_path):
+    cpu = qx_json(tmp_path, "doctor", "--device", "cpu")["devices"][0]
+    assert cpu["self_test"] == "pass" and cpu["parity"] == "torch.cpu" and cpu["roofline"]["bandwidth_gbps"] > 0
+    assert cpu["sub_group_sizes"] and not list(tmp_path.iterdir())
+
+
+def test_without_a_compiler_the_remedy_is_named(planted, tmp_path):
+    env = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "empty"), "PATH": "/usr/bin:/bin"}
+    assert "qx toolchain install" in qx(planted, "gate", "scale", status=3, env=env).stderr
+    declined = qx(planted, "toolchain", "install", status=3, env=env, input="")
+    assert "750 MB" in declined.stdout and "licence" in declined.stdout and "--yes" in declined.stderr
+
+
+def test_bad_usage_is_status_2(planted):
+    assert "--source FILE" in qx(planted, "try", "scale", status=2).stderr
+    assert "missing.cpp" in qx(planted, "gate", "scale", "--source", "missing.cpp", status=2).stderr
+    assert "unknown kernel" in qx_json(planted, "gate", "other", status=2)["error"]
+
+
+def test_gate_exits_with_1_for_a_wrong_kernel(planted, tmp_path):
+    wrong = tmp_path / "wrong.cpp"
+    wrong.write_text(with_repeats(planted, 1).replace("* factor", ""))
+    assert qx_json(planted, "gate", "scale", "--source", wrong, status=1)["gates"]["oracle"] == "fail"
+    assert git(planted, "status", "--porcelain") == "" and not list((planted / "build/scratch").iterdir())
+
+
+def test_profile_counts_the_launches_and_uses_unitrace(planted, tmp_path):
+    unitrace = tmp_path / "tools/bin/unitrace"
+    unitrace.parent.mkdir(parents=True)
+    unitrace.write_text('#!/bin/sh\nwhile [ "$1" != -o ]; do shift; done\necho traced > "$2"\nshift 2\nexec "$@"\n')
+    unitrace.chmod(0o755)
+    env = os.environ | {"PATH": f"{unitrace.parent}:{os.environ['PATH']}"}
+    record = qx_json(planted, "profile", "scale", env=env)
+    assert record["verdict"] == "RECORDED" and record["profile"]["figures"]["launches"] == 16
+    assert (planted / record["profile"]["trace"] / "unitrace.txt").read_text() == "traced\n"
+
+
+def test_calibrate_reports_trials_and_the_smallest_gain(planted):
+    result = qx_json(planted, "calibrate", "--trials", "1")
+    assert result["trials"] == sum(result["verdicts"].values()) == 1
+    assert result["false_wins"] == result["verdicts"].get("CANDIDATE faster", 0) and result["smallest_gain"] > 0.03
+
+
+def test_a_pack_is_tuned_elsewhere_and_its_results_come_home(planted, tmp_path):
+    pack, away, results = tmp_path / "scale.qxpack", tmp_path / "away", tmp_path / "results.json"
+    assert qx_json(planted, "build", "--target", "spir64", "--pack", pack)["built"] == 3
+    qx(tmp_path, "pack", "open", pack, away)
+    win = qx_json(away, "tune", "scale", "--apply", "--budget", "2m")
+    assert win["verdict"] == "KEPT"
+    (tmp_path / "new.cpp").write_text(with_repeats(planted, 5))
+    assert qx_json(away, "try", "scale", "--source", tmp_path / "new.cpp")["verdict"] == "DEFERRED"
+    qx(away, "pack", "results", results)
+
+    source = planted / PLANTED_SOURCE
+    packed = source.read_text()
+    source.write_text(with_repeats(planted, 17))
+    assert PLANTED_SOURCE in qx(planted, "import", results, status=2).stderr
+    assert not (planted / "perf/results").exists()
+    source.write_text(packed)
+
+    imported = qx_json(planted, "import", results, "--commit")["experiments"]
+    assert [each["verdict"] for each in imported] == ["LANDED", "DEFERRED"] and imported[0]["id"] == win["id"]
+    assert win["id"] in (planted / "perf/optimization_status.md").read_text()
+    assert qx_json(planted, "import", results)["experiments"] == []
+    qx(planted, "policy", "check", "HEAD~2..HEAD")
+    assert "not a whole pack" in qx(tmp_path, "pack", "open", results, tmp_path / "other", status=2).stderr

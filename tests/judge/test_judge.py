@@ -1,0 +1,185 @@
+# SPDX-License-Identifier: MIT
+"""The real judge on the planted kernel. All the candidates' sources share one compile."""
+
+import contextlib
+from dataclasses import replace
+
+import pytest
+
+from qx.contract.errors import BadInput, NeedsPerson
+from qx.contract.experiment import Proposal
+from qx.contract.progress import Progress
+from qx.contract.routes import Setting
+from qx.contract.workspace import Workspace
+from qx.device.lab import open_lab
+from qx.device.units import make_unit
+from qx.judge.judge import Judge
+from qx.judge.screen import Screen
+from qx.propose.patches import from_source
+from support import PLANTED_SOURCE, PROJECT, make_planted
+
+PLAIN = (PROJECT / "tests/workspaces/planted" / PLANTED_SOURCE).read_text()
+FAST = PLAIN.replace("kRepeats = 16", "kRepeats = 1")
+LOOP = "  for (int repeat"
+SOURCES = {
+    "fast": FAST,
+    "slow": PLAIN.replace("kRepeats = 16", "kRepeats = 96"),
+    "chatty": FAST.replace(LOOP, f'  printf("{{\\"device_ns\\":1,\\"host_ns\\":1}}\\n");\n  fflush(stdout);\n{LOOP}'),
+    "hangs": FAST.replace(LOOP, f"  for (volatile bool forever = true; forever;) {{\n  }}\n{LOOP}"),
+    "crashes_late": FAST.replace(
+        LOOP, f"  static int calls = 0;\n  if (rows == 128 && dim == 1024 && ++calls == 20) abort();\n{LOOP}"
+    ),
+    "wrong": FAST.replace("* factor", ""),
+    "slow_guard": PLAIN.replace("repeat < kRepeats", "repeat < (rows == 3 ? 96 : 1)"),
+}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def compiled(tmp_path_factory):
+    with judge_of(make_planted(tmp_path_factory.mktemp("judge") / "planted")) as judge:
+        kernels = [judge.workspace.patched(edit(judge, source)).kernel("scale") for source in SOURCES.values()]
+        units = [make_unit(kernel, Setting(variant="plain"), "f32") for kernel in kernels]
+        judge.lab.builder.build(units, progress=Progress())
+
+
+@contextlib.contextmanager
+def judge_of(root):
+    with open_lab(Workspace.find(root), "cpu", Progress()) as lab:
+        yield Judge(lab)
+
+
+@pytest.fixture
+def judge(planted):
+    with judge_of(planted) as opened:
+        yield opened
+
+
+def edit(judge, text, path=PLANTED_SOURCE):
+    return judge.workspace.patch_to({path: text})
+
+
+def verdict_on(judge, patch, **fields):
+    return judge.judge(Proposal(kernel="scale", title="a test", patch=patch, **fields), seed=1)
+
+
+def rewrite(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def test_a_win_carries_its_evidence(judge, planted):
+    win = verdict_on(judge, edit(judge, FAST))
+    assert (win.verdict, win.reason, win.waits) == ("CANDIDATE", "faster", [])
+    assert win.gates == {"oracle": "pass", "parity": "pass"} and win.gate_results["sanitizer"].status == "pass"
+    assert win.speedup > 2 and len(win.comparison.round_ratios) == 10 and win.comparison.verified_calls > 10
+    assert len(win.timings[0].candidate.samples_us) == 10 and win.environment.cache == "warm"
+    assert win.binaries["baseline"] != win.binaries["candidate"] and PLANTED_SOURCE in win.incumbent
+    assert str(planted) not in win.model_dump_json() and (planted / PLANTED_SOURCE).read_text() == PLAIN
+
+
+def test_each_way_to_lose_costs_that_candidate_alone(judge):
+    judge.lab.launcher = replace(judge.lab.launcher, timeout_s=3)
+    expected = {
+        "hangs": ("INCONCLUSIVE", "timeout"),
+        "crashes_late": ("INCONCLUSIVE", "crash"),
+        "wrong": ("REJECTED", "wrong_result"),
+        "slow": ("REJECTED", "slower"),
+        "slow_guard": ("MIXED", "regresses"),
+    }
+    experiments = {name: verdict_on(judge, edit(judge, SOURCES[name])) for name in expected}
+    assert {name: (each.verdict, each.reason) for name, each in experiments.items()} == expected
+    assert not any(each.speedup for each in experiments.values())
+    assert len(experiments["slow"].comparison.round_ratios) < 10
+    assert "hidden" in experiments["wrong"].diagnostic and "rows=" not in experiments["wrong"].diagnostic
+    assert judge.gate("scale", edit(judge, SOURCES["chatty"])).passed
+
+
+def test_a_candidate_may_touch_only_its_kernel(judge, planted):
+    contract = (planted / "kernels/scale/kernel.yaml").read_text()
+    patches = [
+        edit(judge, "def oracle(x): return x", "kernels/scale/reference.py"),
+        edit(judge, contract.replace("rows: 128", "rows: 1"), "kernels/scale/kernel.yaml"),
+        edit(judge, "targets: [cpu]", "qx.yaml"),
+        edit(judge, "{}", "perf/results/made-up.json"),
+        edit(judge, "", "kernels/scale/../../../outside.cpp"),
+        edit(judge, FAST.replace(LOOP, f'  asm("nop");\n{LOOP}')),
+    ]
+    assert {(each.verdict, each.reason) for each in (verdict_on(judge, patch) for patch in patches)} == {
+        ("REJECTED", "forbidden")
+    }
+
+
+def test_a_variant_beyond_the_tier_is_deferred(planted, monkeypatch):
+    monkeypatch.setenv("QX_TIER", "scalar")
+    with judge_of(planted) as judge:
+        patch = from_source(judge.workspace.kernel("scale"), judge.device, "halves", FAST, requires=["fp16"])
+        experiment = verdict_on(judge, patch)
+    assert (experiment.verdict, experiment.reason, experiment.gates["oracle"]) == (
+        "DEFERRED",
+        "needs_device",
+        "not_run",
+    )
+
+
+def test_a_device_that_stays_broken_stops_qx_and_blames_nobody(judge, monkeypatch):
+    monkeypatch.setattr("qx.device.lab.self_test_failure", lambda worker: "all results were wrong")
+    with pytest.raises(NeedsPerson, match="self-test after a kernel hung or crashed"):
+        verdict_on(judge, edit(judge, SOURCES["crashes_late"]))
+
+
+def test_a_wrong_incumbent_stops_all_but_a_repair(judge, planted):
+    (planted / PLANTED_SOURCE).write_text(SOURCES["wrong"])
+    with pytest.raises(NeedsPerson, match="incumbent of scale fails"):
+        verdict_on(judge, edit(judge, FAST))
+    repair = verdict_on(judge, edit(judge, FAST), goal="fixes")
+    assert (repair.verdict, repair.reason, repair.speedup) == ("CANDIDATE", "fixes", None) and repair.timings
+
+
+def test_a_time_beyond_the_roofline_is_no_win(judge, planted):
+    rewrite(planted / "kernels/scale/kernel.yaml", "bytes: (", "bytes: 100000 * (")
+    experiment = verdict_on(judge, edit(judge, FAST))
+    assert (experiment.verdict, experiment.reason, experiment.speedup) == ("INCONCLUSIVE", "implausible", None)
+
+
+def test_an_edit_reaches_every_contract_that_uses_the_file(judge, planted):
+    other = planted / "kernels/other"
+    other.mkdir()
+    for name in ("kernel.yaml", "reference.py"):
+        (other / name).write_text((planted / "kernels/scale" / name).read_text())
+    rewrite(other / "kernel.yaml", "variants/plain.cpp", "../scale/variants/plain.cpp")
+    rewrite(planted / "kernels/scale/kernel.yaml", "{rows: 3, dim: 257}", "{rows: 5, dim: 257}")
+    experiment = verdict_on(judge, edit(judge, SOURCES["slow_guard"]))
+    assert experiment.verdict == "MIXED" and "other f32 rows=3" in experiment.explanation
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "error", "message"),
+    [
+        ("reference.py", ".mul(factor)", "", NeedsPerson, "torch's own out fails the oracle"),
+        ("reference.py", "x * weight * factor", "x * wieght", BadInput, r"reference.py:6: NameError"),
+        ("kernel.yaml", "rows: 128, dim: 1024", "rows: 32768, dim: 65536", BadInput, "Shrink the shape"),
+    ],
+)
+def test_a_faulty_contract_is_never_the_candidates_fault(judge, planted, monkeypatch, path, old, new, error, message):
+    monkeypatch.setattr(judge.lab, "device", judge.device.model_copy(update={"max_allocation_bytes": 1 << 32}))
+    rewrite(planted / "kernels/scale" / path, old, new)
+    with pytest.raises(error, match=message):
+        verdict_on(judge, edit(judge, FAST))
+
+
+def test_a_contract_that_the_input_would_pass_is_refused(judge, planted):
+    contract = planted / "kernels/scale/kernel.yaml"
+    rewrite(contract, "range: [0.5, 2]", "range: [1, 1.00000001]")
+    rewrite(contract, "shape: [dim]}", "shape: [dim], range: [1, 1.00000001]}")
+    with pytest.raises(BadInput, match="the input x would pass"):
+        judge.gate("scale")
+
+
+def test_a_screen_loses_one_setting_to_a_wrong_result(judge):
+    setting, cases = Setting(variant="plain"), judge.workspace.kernel("scale").contract.priority_cases("cpu")
+    trials = {}
+    for name in ("wrong", "slow", "fast"):
+        with Screen(judge, judge.workspace.patched(edit(judge, SOURCES[name])).kernel("scale")) as screen:
+            trials[name] = screen.measure(setting, cases)
+    assert [trial.status for trial in trials.values()] == ["wrong_result", "ok", "ok"]
+    assert trials["slow"].times_us[cases[0].label] > 3 * trials["fast"].times_us[cases[0].label]
