@@ -15,6 +15,7 @@ Floats = NDArray[np.float64]
 
 LISTED_AT_MOST = 8192
 _FIRST_SAMPLE = 1200
+_MOVES_AT_MOST = 256
 _PAIRED_KNOBS_AT_MOST = 6
 # How much each kind of feature is expected to matter, before any measurement says otherwise.
 _SIZE, _SWITCH, _POWER_OF_TWO, _ALIGNMENT, _PRODUCT, _VARIANT = 1.5, 0.3, 0.25, 0.2, 0.1, 1.0
@@ -66,9 +67,9 @@ class Grid:
     def wander(self, rng: random.Random, steps: int) -> None:
         """Finds more by changing a few knobs of what is found, which works where blind draws hardly ever hit."""
         for _ in range(steps if self.found and not self.is_listed else 0):
-            self.has(self.changed(rng.choice(self.found), rng.randint(1, 4), rng))
+            self.has(self._changed(rng.choice(self.found), rng.randint(1, 4), rng))
 
-    def changed(self, values: Point, knobs: int, rng: random.Random) -> Point:
+    def _changed(self, values: Point, knobs: int, rng: random.Random) -> Point:
         changed = list(values)
         for knob in rng.sample(range(len(values)), min(knobs, len(values))):
             changed[knob] = rng.choice(self.values[knob])
@@ -132,14 +133,19 @@ class Space:
         ]
 
     def neighbours(self, point: Point, two_knobs_away: int = 0) -> list[Point]:
-        """The points one knob away, and a sample of those two away."""
+        """The points one knob away, and up to so many of those two away."""
         grid, values = self.grids[point[0]], point[1:]
-        near = [
-            (*values[:knob], value, *values[knob + 1 :])
-            for knob, choices in enumerate(grid.values)
-            for value in (choices if len(choices) <= 64 else self._rng.sample(choices, 64))
+        moves = [
+            (knob, value) for knob, choices in enumerate(grid.values) for value in choices if value != values[knob]
         ]
-        near += [grid.changed(values, 2, self._rng) for _ in range(min(two_knobs_away, grid.combinations))]
+        moves = self._rng.sample(moves, min(len(moves), _MOVES_AT_MOST))
+        pairs = (
+            [pair for pair in itertools.combinations(moves[:64], 2) if pair[0][0] != pair[1][0]]
+            if two_knobs_away
+            else []
+        )
+        changes = [*zip(moves), *self._rng.sample(pairs, min(len(pairs), two_knobs_away))]
+        near = [tuple(change.get(knob, old) for knob, old in enumerate(values)) for change in map(dict, changes)]
         return [(point[0], *other) for other in near if grid.has(other)]
 
     def features(self, points: Sequence[Point]) -> tuple[Floats, Floats]:

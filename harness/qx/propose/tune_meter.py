@@ -17,7 +17,7 @@ from qx.propose.space import Point
 from qx.propose.tune_space import Settings
 
 # Until they are measured. A compile is mostly the reading of SYCL's headers, whatever the number of settings.
-_COMPILE_S, _MEASURE_S = 10.0, 0.3
+_COMPILE_S, _CACHED_S, _MEASURE_S = 10.0, 0.5, 0.3
 UNITS_PER_CORE = 64
 _SMALLEST_BATCH = 24
 _FIRST_BATCH = 48
@@ -65,8 +65,8 @@ class Meter:
         self.screen.prepare(list(dict.fromkeys(settings)), dtypes)
         spent = time.monotonic() - started
         self.screen_s += spent
-        # A batch from the cache says nothing about the next compile.
-        self.compile_s = spent if spent > _COMPILE_S / 4 else self.compile_s
+        # One batch from the cache may be luck. Where all are, as with a pack, the model soon chooses freely.
+        self.compile_s = max(spent, self.compile_s / 3, _CACHED_S)
 
     def time_us(self, setting: Setting, case: Case, hopeless_us: float = math.inf) -> float | None:
         self.progress.check()
