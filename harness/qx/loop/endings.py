@@ -14,7 +14,7 @@ from qx.loop.follow_ups import unpaired_neutral
 from qx.loop.history import VERSION, is_failure, is_neutral, since_last_win
 from qx.loop.ideas import Idea, kernel_named_in
 from qx.loop.situation import Situation
-from qx.loop.standing import Standing, findings_decision, open_tasks
+from qx.loop.standing import Standing, open_tasks
 from qx.record.markdown import title_key
 
 SMALLEST_BEAM = 3
@@ -46,8 +46,8 @@ def conclude(standings: Sequence[Standing], situation: Situation, joining: int =
             found.decisions.append(Decision(rule="family", outcome=outcome, reason=f"{standing.idea.title}: {reason}"))
     left = len(families) + joining - len(found.ended)
     # Another device's progress says nothing about the beam of the targets.
-    if situation.on_target and situation.focus.family is None:
-        for change in _promotions(situation)[: max(0, SMALLEST_BEAM - left)]:
+    if situation.on_target and situation.focus.family is None and left < SMALLEST_BEAM:
+        for change in _promotions(situation)[: SMALLEST_BEAM - left]:
             found.changes.append(change)
             reason = f"The beam has fallen below {SMALLEST_BEAM} families, so {change.title!r} leaves the parked ideas."
             found.decisions.append(Decision(rule="refill", outcome="promote", reason=reason))
@@ -124,15 +124,13 @@ def _changes(idea: Idea, outcome: Outcome, reason: str, situation: Situation) ->
 
 def _promotions(situation: Situation) -> list[BeamChange]:
     """The parked ideas as families, those that name a kernel with a contract first."""
-    taken = {
-        title_key(title) for title in (*situation.history.endings, *(idea.title for idea in situation.papers.ideas))
-    }
+    taken = {title_key(idea.title) for idea in situation.papers.ideas}
     changes = []
     for text in [text for text in situation.papers.parked if text not in situation.history.promoted][
         : 4 * LARGEST_BEAM
     ]:
         title = textwrap.shorten(re.split(r"\. | \(|; ", text)[0], 80, placeholder=" …").rstrip(".")
-        if title_key(title) in taken or findings_decision(title, situation).outcome == "rejected":
+        if title_key(title) in taken or situation.history.ending(title) or situation.rejection_of(title):
             continue
         taken.add(title_key(title))
         kernel = kernel_named_in(text, situation.papers.kernels)

@@ -4,6 +4,7 @@
 import copy
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from typing import Literal
 
 from qx.contract.device import Device
 from qx.contract.experiment import APPLIED, WINS, BeamChange, Experiment
@@ -69,6 +70,8 @@ class History:
         """Wins, by kernel."""
         self.promoted: set[str] = set()
         self.advice_is_untried = False
+        self._current_profiles: dict[str | None, Experiment] = {}
+        self._wins_since: dict[tuple[str | None, str], list[Experiment]] = defaultdict(list)
         for experiment in experiments:
             self.add(experiment)
 
@@ -97,21 +100,15 @@ class History:
         return twin
 
     def ending(self, title: str) -> BeamChange | None:
-        change, _ = self.endings[title].get(self.device_name, (None, None))
+        change, _ = self.endings.get(title, {}).get(self.device_name, (None, None))
         return change
 
     def current_profile(self, kernel: str | None) -> Experiment | None:
-        return next((record for record in reversed(self.since_change[kernel]) if measures("profile", record)), None)
+        return self._current_profiles.get(kernel)
 
-    def wins_since(self, kernel: str, mark: str) -> list[Experiment]:
-        """The applied wins since the kernel's last record that measures `mark` or has it as its goal."""
-        wins = []
-        for record in reversed(self.of_kernel[kernel]):
-            if measures(mark, record) or (record.goal == mark and record.verdict != "DEFERRED"):
-                break
-            if record.verdict in APPLIED:
-                wins.append(record)
-        return wins[::-1]
+    def wins_since(self, kernel: str, mark: Literal["overall", "simpler"]) -> list[Experiment]:
+        """The applied wins since the kernel was last measured overall, or since the last try at simplifying it."""
+        return self._wins_since[kernel, mark]
 
     def judged_patches(self, kernel: str | None) -> dict[str, str]:
         """Fingerprints of the patches that need no second verdict, each with the id of its first."""
@@ -119,11 +116,7 @@ class History:
         return {fingerprint(record.patch): record.id for record in judged} | self.unwanted
 
     def _index(self, experiment: Experiment) -> None:
-        self.of_kernel[experiment.kernel].append(experiment)
-        if was_applied(experiment):
-            self.since_change[experiment.kernel] = []
-        self.since_change[experiment.kernel].append(experiment)
-        self.applied[experiment.kernel] += experiment.verdict in APPLIED
+        self._index_by_kernel(experiment)
         self.dry_spell.append(experiment)
         if experiment.verdict in WINS or experiment.proposer == "advisor":
             self.dry_spell = []
@@ -137,6 +130,24 @@ class History:
         if is_attempt(experiment):
             self.attempts.append(experiment)
             self.of_family[experiment.family].append(experiment)
+
+    def _index_by_kernel(self, experiment: Experiment) -> None:
+        kernel = experiment.kernel
+        self.of_kernel[kernel].append(experiment)
+        if was_applied(experiment):
+            self.since_change[kernel] = []
+            self._current_profiles.pop(kernel, None)
+        self.since_change[kernel].append(experiment)
+        if experiment.verdict in APPLIED:
+            self.applied[kernel] += 1
+            for mark in ("overall", "simpler"):
+                self._wins_since[kernel, mark].append(experiment)
+        if measures("profile", experiment):
+            self._current_profiles[kernel] = experiment
+        if measures("overall", experiment):
+            self._wins_since[kernel, "overall"] = []
+        if experiment.goal == "simpler" and experiment.verdict != "DEFERRED":
+            self._wins_since[kernel, "simpler"] = []
 
     def _follow_reviews(self, experiment: Experiment) -> None:
         action = outcome_of("review", experiment)

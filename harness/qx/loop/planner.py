@@ -46,7 +46,7 @@ def choose(moves: Sequence[Move], situation: Situation) -> Move:
         move, why = advised[0], "It is the advisor's newest idea, and untried"
     elif not rested:
         move, why = beam[0], f"It has had {IN_A_ROW} experiments in a row, but no other family can act"
-    elif (move := _least_served(rested, situation)) is not rested[0] and _short_of_time(beam, situation):
+    elif _short_of_time(beam, situation) and (move := _least_served(rested, situation)) is not rested[0]:
         why = f"The budget does not cover the whole beam, and {move.proposal.kernel} has had the least of it"
     elif (move := rested[0]) is beam[0]:
         why = "It is the top family that can act"

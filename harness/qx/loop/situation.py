@@ -4,6 +4,8 @@
 import difflib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, lru_cache
+from pathlib import Path
 from typing import Literal
 
 from qx.contract.device import Device
@@ -13,7 +15,9 @@ from qx.contract.workspace import Kernel, Workspace
 from qx.loop.history import History
 from qx.loop.ideas import PROSE_STEP, Idea, read_ideas
 from qx.record.backlog import read_backlog
+from qx.record.findings import PATH as FINDINGS
 from qx.record.findings import Finding, Findings, read_findings
+from qx.record.markdown import title_key
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,26 @@ class Papers:
         kernels = {name: workspace.kernel(name) for name in workspace.kernel_names()}
         backlog = read_backlog(workspace.root)
         ideas = read_ideas(workspace, backlog, kernels)
-        return cls(workspace, kernels, ideas, list(backlog.parked), read_findings(workspace.root))
+        return cls(
+            workspace,
+            kernels,
+            ideas,
+            list(backlog.parked),
+            _findings(workspace.root, _stamp(workspace.root / FINDINGS)),
+        )
+
+
+@lru_cache(maxsize=1)
+def _findings(root: Path, stamp: object) -> Findings:
+    """They grow all night, so they are parsed again only when their `stamp` has changed."""
+    return read_findings(root)
+
+
+def _stamp(path: Path) -> object:
+    return path.exists() and ((stat := path.stat()).st_ino, stat.st_mtime_ns, stat.st_size)
+
+
+_cached_title_key = cache(title_key)
 
 
 @dataclass(frozen=True)
@@ -98,7 +121,14 @@ class Situation:
         attempts = self.history.of_family[idea.title]
         return [each for each in attempts if each.step == key or not str(each.step).startswith(PROSE_STEP)]
 
-    @property
+    def rejection_of(self, title: str) -> Finding | None:
+        return self._rejections_by_title.get(title_key(title))
+
+    @cached_property
+    def _rejections_by_title(self) -> dict[str, Finding]:
+        return {_cached_title_key(finding.title): finding for finding in self.rejections}
+
+    @cached_property
     def rejections(self) -> list[Finding]:
         """Those that hold on this device."""
         name = self.history.device_name.casefold()

@@ -12,7 +12,6 @@ from qx.loop.history import VERSION, is_attempt, outcome_of
 from qx.loop.ideas import Idea, Task
 from qx.loop.situation import Move, Situation
 from qx.propose.patches import from_diff
-from qx.record.markdown import title_key
 
 WINS_BEFORE_CLEANUP = 3
 BAD_REPLIES_PER_RUN = 2
@@ -57,10 +56,9 @@ def standing_of(idea: Idea, situation: Situation) -> Standing:
 
 
 def findings_decision(title: str, situation: Situation) -> Decision:
-    rejections, key = situation.rejections, title_key(title)
-    for finding in rejections:
-        if title_key(finding.title) == key:
-            return Decision(rule="findings", outcome="rejected", reason=f"The findings reject {finding.title!r}.")
+    rejections = situation.rejections
+    if finding := situation.rejection_of(title):
+        return Decision(rule="findings", outcome="rejected", reason=f"The findings reject {finding.title!r}.")
     reason = f"None of the {len(rejections)} rejections in the findings names this idea."
     return Decision(rule="findings", outcome="clear", reason=reason if rejections else "The findings reject nothing.")
 
