@@ -75,7 +75,7 @@ def test_reads_what_diff_writes(planted, other):
 @pytest.mark.parametrize("save_diff", [str, windows])
 @pytest.mark.parametrize("save_file", [str, windows])
 def test_the_file_keeps_its_line_endings_and_may_have_shifted(save_diff, save_file):
-    diff = change("a\n\nb\nc\n", "a\n\nB\nc\n").diff().replace("\n \n", "\n\n")
+    diff = change("a\n\nb\nc\n", "a\n\nB\nc\n").diff().replace("\n \n", "\n\n").replace(" c\n", " c \n")
     patch = from_diff(holding(save_file("new\nlines\na\n\nb\nc\n")), save_diff(diff), "p")
     assert patch.after == {"f.cpp": save_file("new\nlines\na\n\nB\nc\n")}
 

@@ -26,7 +26,8 @@ class Hunk:
     """The marks of the lines that end their file without a newline."""
 
     def side(self, marks: str) -> list[str]:
-        return [text for mark, text in self.body if mark in marks]
+        """For matching, so without the trailing blanks that editors add and strip."""
+        return [text.rstrip(" \t") for mark, text in self.body if mark in marks]
 
 
 @dataclass
@@ -119,7 +120,7 @@ def _read_hunk(lines: list[str], at: int, name: str, file: FileDiff) -> int:
 def apply(hunks: list[Hunk], before: str, path: str, name: str) -> str:
     """Lines that stay keep their bytes; new lines get the file's own line ending."""
     old = split_lines(before.removeprefix(BOM))
-    bare = [_bare(line) for line in old]
+    bare = [_bare(line).rstrip(" \t") for line in old]
     newline = "\r\n" if old and old[0].endswith("\r\n") else "\n"
     result: list[str] = []
     done = drift = 0
