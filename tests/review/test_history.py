@@ -12,6 +12,7 @@ from qx.contract.patch import FileChange, Patch
 from qx.contract.workspace import Workspace
 from qx.review.history import History, decided
 from qx.review.ideas import idea_tree
+from qx.review.incumbents import setups
 from qx.review.overview import Overview
 from support import PLANTED_SOURCE, with_repeats
 
@@ -88,6 +89,14 @@ def test_the_last_win_standing_was_not_timed_against_the_first_version(planted):
     first, second = applied_win(planted, 1, 8, 2.0), applied_win(planted, 2, 4, 3.0)
     gain = gain_after(planted, first, second, after(first, 3, "revert", "RECORDED", "reverted"))
     assert gain.wins == [second] and gain.ratio is None
+
+
+def test_the_plotted_incumbent_steps_at_wins_and_reverts_but_not_with_noise(planted):
+    win = applied_win(planted, 2, 8, 2.0)
+    noisy = record(1, "REJECTED", "slower", incumbent=win.incumbent, **measurement(random.Random(0), 0.5, 950, cases=1))
+    revert = after(win, 3, "revert", "RECORDED", "reverted").model_copy(update={"environment": None})
+    [track] = setups(History([noisy, win, revert]))[win.environment.label].tracks["scale"].values()
+    assert track.steps == [(0, 950), (1, 450), (2, 900)] and track.attempts == [(0, 1900), (1, 450)]
 
 
 def test_a_gain_on_some_cases_says_so(planted):

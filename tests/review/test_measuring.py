@@ -4,7 +4,6 @@
 import shutil
 
 import pytest
-from qx.judge.judge import Judge
 
 from qx.cli.output import console
 from qx.cli.review_overview import show_rerun
@@ -13,6 +12,7 @@ from qx.contract.experiment import Proposal
 from qx.contract.progress import Progress
 from qx.contract.workspace import Workspace
 from qx.device.lab import open_lab
+from qx.judge.judge import Judge
 from qx.record.recorder import open_recorder
 from qx.review.actions import Reviewer
 from qx.review.history import verdict_of

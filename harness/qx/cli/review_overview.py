@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from qx.cli.review_views import badge, facts, section, show_experiment, table, text, verdict_line
-from qx.contract.experiment import APPLIED, Experiment
+from qx.contract.experiment import Experiment
 from qx.record.store import was_applied
 from qx.review import wording
 from qx.review.gains import HOW_TO_MEASURE, Gain

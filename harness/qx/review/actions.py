@@ -11,6 +11,7 @@ from qx.contract.experiment import APPLIED, Decision, Experiment, Proposal, Verd
 from qx.contract.patch import Patch
 from qx.contract.progress import Progress
 from qx.contract.workspace import Workspace
+from qx.record.git import Git
 from qx.record.recorder import Recorder, open_recorder
 from qx.record.store import Store, was_applied
 from qx.review import wording
@@ -61,7 +62,7 @@ class Reviewer:
                 raise BadInput(f"{original.id} ({original.verdict}, {original.reason}) proposes nothing to reject.")
             proposal = _follow_up(original, "reject", why, original.patch)
             return recorder.record(
-                _unmeasured(proposal, original, "REJECTED", "by_person", f"Rejected in review: {why}")
+                self._unmeasured(proposal, original, "REJECTED", "by_person", f"Rejected in review: {why}")
             )
 
     def revert(self, experiment_id: str, why: str = "") -> Experiment:
@@ -72,8 +73,8 @@ class Reviewer:
                 raise BadInput(f"{original.id} is no applied win ({state}). `qx review` lists those that are.")
             patch = self._onto_today(history, original, undo=True)
             explanation = f"Reverts {original.id}{f': {why}' if why.strip() else '.'}"
-            proposal = _follow_up(original, "revert", explanation, patch, title=f"Revert {original.title}")
-            revert = _unmeasured(proposal, original, "RECORDED", "reverted", explanation)
+            proposal = _follow_up(original, "revert", explanation, patch, title=f"{original.title} (reverted)")
+            revert = self._unmeasured(proposal, original, "RECORDED", "reverted", explanation)
             builds_on_it = any(win.kernel == original.kernel for win in history.wins_since(original))
             if builds_on_it or patch != original.patch.reversed():
                 revert = self._gated(revert, original)
@@ -122,6 +123,20 @@ class Reviewer:
 
         with open_lab(workspace, self.device, self.progress, need_target) as lab:
             yield Judge(lab)
+
+    def _unmeasured(
+        self, proposal: Proposal, original: Experiment, verdict: Verdict, reason: str, explanation: str
+    ) -> Experiment:
+        git = Git.at(self.workspace.root)
+        return Experiment.of(
+            proposal,
+            verdict=verdict,
+            reason=reason,
+            explanation=explanation,
+            device=original.device,
+            command=["qx", "review", proposal.decisions[0].outcome, original.id],
+            commit=git.commit_id("HEAD") if git else None,
+        )
 
     def _onto_today(self, history: History, original: Experiment, undo: bool) -> Patch:
         action = "revert" if undo else "accept"
@@ -205,7 +220,7 @@ def _without_decision(judged: Experiment, original: Experiment) -> Experiment:
     said = "a win" if judged.verdict == "CANDIDATE" else judged.verdict
     return judged.model_copy(
         update={
-            "title": f"Rerun of {original.title}",
+            "title": f"{original.title} (rerun)",
             "verdict": "RECORDED",
             "reason": "rerun",
             "explanation": f"Judged again, {original.id} is {said} ({judged.reason}). {judged.explanation}",
@@ -228,13 +243,4 @@ def _follow_up(original: Experiment, action: Action, reason: str, patch: Patch, 
         patch=patch,
         decisions=[decided(action, reason)],
         refers_to=[original.id],
-    )
-
-
-def _unmeasured(
-    proposal: Proposal, original: Experiment, verdict: Verdict, reason: str, explanation: str
-) -> Experiment:
-    command = ["qx", "review", proposal.decisions[0].outcome, original.id]
-    return Experiment.of(
-        proposal, verdict=verdict, reason=reason, explanation=explanation, device=original.device, command=command
     )

@@ -9,7 +9,7 @@ from qx.contract.experiment import BeamChange, Experiment
 from qx.record.backlog import Family
 from qx.review.history import History
 
-_STATES = {"kill": "killed", "retire": "finished", "remove": "left the beam", "park": "parked"}
+_STATES = {"kill": "killed", "retire": "retired", "remove": "left the beam", "park": "parked"}
 _DEEPEST = 12
 
 
@@ -40,7 +40,7 @@ def idea_tree(history: History, beam: Sequence[Family]) -> dict[str, list[Idea]]
         idea = ideas.setdefault(family.title, Idea(family.title))
         idea.kernel, idea.hypothesis = family.kernel or idea.kernel, family.hypothesis or idea.hypothesis
         idea.parent_result = family.parent_result or idea.parent_result
-        idea.state = idea.state if idea.state.startswith(("killed", "finished")) else f"on the beam, place {rank}"
+        idea.state = idea.state if idea.state.startswith(("killed", "retired")) else f"on the beam, place {rank}"
     return _grown(ideas, history)
 
 

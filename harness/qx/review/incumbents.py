@@ -38,19 +38,23 @@ def setups(history: History) -> dict[str, Setup]:
         setup = found.setdefault(setup_label(experiment), Setup())
         if experiment.environment and experiment.environment.roofline:
             setup.roofline = experiment.environment.roofline
-        # A rerun's baseline may be an incumbent of long ago.
-        if not experiment.kernel or experiment.reason == "rerun":
+        # A rerun's baseline may be an incumbent of long ago, and an implausible time is no measurement.
+        if not experiment.kernel or experiment.reason in ("rerun", "implausible"):
             continue
         tracks = setup.tracks.setdefault(experiment.kernel, {})
         for timing in experiment.timings:
             if timing.case.weight:
                 _follow(tracks.setdefault(timing.case.label, Track(timing)), position, experiment, timing)
-        if experiment.reason == "reverted":
-            for win in history.referred_to(experiment):
-                for timing in win.timings:
-                    if track := tracks.get(timing.case.label):
-                        track.steps.append((position, timing.baseline.median_us))
+        for win in history.referred_to(experiment) if experiment.reason == "reverted" else []:
+            _step_back(found[setup_label(win)].tracks.get(experiment.kernel, {}), position, win)
     return found
+
+
+def _step_back(tracks: dict[str, Track], position: int, win: Experiment) -> None:
+    for timing in win.timings:
+        if track := tracks.get(timing.case.label):
+            track.steps.append((position, timing.baseline.median_us))
+            track.incumbent = win.incumbent
 
 
 def _follow(track: Track, position: int, experiment: Experiment, timing: CaseTiming) -> None:

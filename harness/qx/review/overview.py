@@ -12,6 +12,15 @@ from qx.review import wording
 from qx.review.gains import Gain, gains
 from qx.review.history import History
 
+_ENDINGS: dict[str | None, str] = {
+    "budget": "time was up",
+    "max_usd": "money cap reached",
+    "beam_empty": "no idea left",
+    "waiting": "ideas are on hold: see qx beam",
+    "needs_person": "it needs you: run it again to see why",
+    "bad_input": "bad input: run it again to see where",
+}
+
 
 @dataclass(frozen=True)
 class Overview:
@@ -41,7 +50,7 @@ class Overview:
         which = f"{len(faster)} of {len(kernels)} kernels" if len(kernels) > 1 else "".join(kernels)
         wins = f"{which} got faster." if faster else "No speedup is applied."
         waiting = len(self.history.waiting)
-        waits = f"{wording.counted(waiting, 'win')} wait{'s' * (waiting == 1)}" if waiting else "Nothing waits"
+        waits = f"{wording.counted(waiting, 'win')} wait{'s' * (waiting == 1)}" if waiting else "No win waits"
         return f"{wins} {waits} for you."
 
     @property
@@ -64,7 +73,8 @@ class Overview:
         }
         if last := next((run for run in reversed(self.runs) if run.stop_reason), None):
             cost = f"{wording.duration(last.seconds)}, {wording.dollars(last.model_use)}"
-            figures["Last run"] = f"{last.started:%b %d %H:%M}, {cost}; stopped: {last.stop_reason}"
+            figures["Last run"] = f"{last.started:%b %d %H:%M}, {cost}"
+            figures["Why it ended"] = _ENDINGS.get(last.stop_reason, str(last.stop_reason))
         return figures
 
     def as_json(self) -> dict[str, object]:

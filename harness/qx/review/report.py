@@ -22,6 +22,8 @@ from qx.review.incumbents import Setup, Track, by_importance, setup_label, setup
 from qx.review.overview import Overview
 
 _PAGE = Path(__file__).parent / "page"
+_SEARCHED = ("id", "kernel", "family", "title", "hypothesis", "explanation", "verdict", "reason", "device")
+_LEAST_US = 0.001  # zero has no place on a logarithmic axis
 _SCRIPTS = ("dom.js", "plots.js", "evidence.js", "report.js")
 
 
@@ -77,14 +79,14 @@ def _data(history: History) -> dict[str, object]:
         "meanings": wording.MEANINGS,
         "rows": [_row(history, each) | {"setup": numbers[setup_label(each)]} for each in history.experiments],
         "setups": [_setup(label, setup) for label, setup in found.items()],
+        "searched": _SEARCHED,
         "packSize": evidence.PACK_SIZE,
         "packs": evidence.packs(history.experiments),
     }
 
 
 def _row(history: History, experiment: Experiment) -> dict[str, object]:
-    fields = {"id", "run", "kernel", "family", "title", "hypothesis", "explanation", "verdict", "device", "speedup"}
-    return experiment.model_dump(include=fields) | {
+    return experiment.model_dump(include={*_SEARCHED, "run", "speedup"}) | {
         "at": round(experiment.finished.timestamp()),
         "when": f"{experiment.finished:%b %d %H:%M}",
         "outcome": wording.outcome(experiment),
@@ -113,6 +115,6 @@ def _track(track: Track, roofline: Roofline | None) -> dict[str, object]:
         "bytes": timing.bytes_moved,
         "flops": timing.flops,
         "floor": roofline.floor_us(timing.bytes_moved, timing.flops) if roofline else None,
-        "steps": [(position, round(us, 3)) for position, us in track.steps if us > 0],
-        "attempts": [(position, round(us, 3)) for position, us in track.attempts if us > 0],
+        "steps": [(position, round(us, 3) or _LEAST_US) for position, us in track.steps],
+        "attempts": [(position, round(us, 3) or _LEAST_US) for position, us in track.attempts],
     }

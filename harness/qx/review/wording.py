@@ -26,7 +26,15 @@ MEANINGS: dict[Verdict, str] = {
     "DEFERRED": "could not be tried here",
     "RECORDED": "a measurement or a note, without a decision",
 }
-_REASONS = {"overlap": "within the noise", "below_bar": "gain too small", "by_person": "by a person"}
+_REASONS = {
+    "overlap": "within the noise",
+    "neutral": "no difference",
+    "below_bar": "gain too small",
+    "by_person": "by a person",
+    "forbidden": "breaks a rule",
+    "regresses": "some cases slower",
+    "refused": "the model refused",
+}
 _GATE_NAMES = {"oracle": "fp64 oracle", "parity": "torch parity"}
 
 

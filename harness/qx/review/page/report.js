@@ -4,8 +4,7 @@
 const PAGE_ROWS = 50;
 const filters = [...document.querySelectorAll("#filters select[name]")];
 const searchText = rows.map((row) =>
-  ["id", "kernel", "family", "title", "hypothesis", "explanation", "verdict", "outcome", "standing", "device"]
-    .map((field) => row[field]).join(" ").toLowerCase());
+  [...data.searched, "outcome", "standing"].map((field) => row[field]).join(" ").toLowerCase());
 const orders = {
   newest: (a, b) => b.position - a.position,
   oldest: (a, b) => a.position - b.position,
