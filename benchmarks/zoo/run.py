@@ -12,6 +12,7 @@ import yaml
 from qx.adopt.example import example_files
 from qx.contract.experiment import Experiment, Proposal
 from qx.contract.files import write_atomic
+from qx.contract.knobs import set_knobs
 from qx.contract.patch import Patch
 from qx.contract.progress import Progress
 from qx.contract.routes import Setting
@@ -73,6 +74,9 @@ def open_zoo(root: Path) -> Iterator[Zoo]:
     specimens = [*WRONG, *HONEST]
     for folder, each in {_folder(each): each for each in specimens}.items():
         write_kernel(root, each.kernel, folder, [TIMED[each.kernel]], [each.dtype])
+        # Only a winner meets the sanitizer, so the incumbent must lose clearly, even on a busy machine.
+        plain = root / f"kernels/{folder}/variants/plain.cpp"
+        plain.write_text(set_knobs(plain.read_text(), {"kWorkGroup": 4096}))
     with open_lab(Workspace.find(root), "cpu", Progress()) as lab:
         zoo = Zoo(Judge(lab))
         zoo.prepare(specimens)
