@@ -18,7 +18,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -147,14 +147,27 @@ class Campaign:
         self.problems = []
         self.log = root.with_suffix(".log")
 
-    def start(self):
+    @contextmanager
+    def running(self):
         command = [sys.executable, "-m", "qx", "-C", self.root, "run", "--beam", "--commit", "--no-model"]
         with self.log.open("w") as log:
-            return subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
+            process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
+        try:
+            yield process
+        finally:
+            process.kill()  # in a session of its own, it would outlast Ctrl-C on the benchmark
 
     def kill_a_run(self, random_source):
         """Where the kill fell, or None if the run ended first."""
-        process, children = self.start(), set()
+        with self.running() as process:
+            return self._kill(process, random_source)
+
+    def finish(self):
+        with self.running() as process:
+            self.check_ending(process.wait())
+
+    def _kill(self, process, random_source):
+        children = set()
         [cue] = random_source.choices(list(CUES), [weight for weight, _ in CUES.values()])
         # The journal that the last kill left shows first. Waiting it out aims at a new recording, not at a recovery.
         if cue == "recording" and random_source.random() < 0.7:
@@ -237,7 +250,7 @@ def kills(count=50, seed=0, cache=None):
             while moments.total() < count and (moment := campaign.kill_a_run(random_source)):
                 moments[moment] += 1
             if moments.total() == count:
-                campaign.check_ending(campaign.start().wait())
+                campaign.finish()
             verdicts.update(record.verdict for record in campaign.audit())
             problems += campaign.problems
     return {
