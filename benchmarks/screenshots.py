@@ -21,7 +21,7 @@ font: 14px/1.4 'DejaVu Sans Mono', monospace; color: {foreground}; background: {
 
 
 def save_small(screenshot, path):
-    Image.open(io.BytesIO(screenshot)).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE).save(path, optimize=True)
+    Image.open(io.BytesIO(screenshot)).convert("RGB").quantize(256).save(path, optimize=True)
     print(f"{path}: {path.stat().st_size // 1000} KB")
 
 

@@ -74,8 +74,9 @@ function drawProgress(track, untimed, width, height) {
   const times = [...track.steps, ...track.attempts].map(([, us]) => us);
   const [low, high] = extent(times);
   const x = (position) => LEFT + 12 + ((width - LEFT - RIGHT - 24) * workClock[position]) / (workClock.at(-1) || 1);
-  const y = logScale([low / 1.15, high * 1.15], height - 26, untimed.length ? 34 : 12);
+  const y = logScale([low / (1.15 * (high / low) ** 0.1), high * 1.15], height - 26, untimed.length ? 34 : 12);
   const [first, last] = [track.steps[0], track.steps.at(-1)];
+  const [fastest] = extent(track.steps.slice(-3).map(([, us]) => us));
   const line = track.steps.flatMap(([position, us], index) => [
     [x(position), y((track.steps[index - 1] ?? first)[1])], [x(position), y(us)]]);
   const winsLast = ([a], [b]) => WINS.includes(rows[a].verdict) - WINS.includes(rows[b].verdict);
@@ -86,7 +87,7 @@ function drawProgress(track, untimed, width, height) {
     untimed.map((row) => attemptMark(row, x(row.position), 16)),
     svg("path", { class: "best", d: path([[LEFT, y(first[1])], ...line, [width - RIGHT, y(last[1])]]) }),
     track.attempts.toSorted(winsLast).map(([position, us]) => attemptMark(rows[position], x(position), y(us), us)),
-    svg("text", { class: "label", x: width - RIGHT, y: y(last[1]) + 17, "text-anchor": "end" }, `now ${timeText(last[1])}`),
+    svg("text", { class: "label", x: width - RIGHT, y: y(fastest) + 20, "text-anchor": "end" }, `now ${timeText(last[1])}`),
   ];
 }
 
