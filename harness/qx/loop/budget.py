@@ -10,11 +10,11 @@ from qx.loop.history import History
 from qx.loop.situation import Move, Situation
 
 # Until there is a record. They are low on purpose: the deadline ends what overruns, but a high guess starts nothing.
-GUESSED_JUDGE_S = 15
+GUESSED_JUDGE_S = 10
 GUESSED_PROFILE_S = 10
 GUESSED_MODEL_S = 15
 # One compile and a few settings.
-SHORTEST_TUNE_S = 15
+SHORTEST_TUNE_S = 10
 LONGEST_TUNE_S = 300
 TUNES_PER_BUDGET = 18
 # The closing measurement has no second chance, and no two comparisons take equally long.
