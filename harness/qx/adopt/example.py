@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """`qx init --example`: a new git repository with the shipped kernels, untuned, and a backlog for them."""
 
+import re
 import shutil
 from pathlib import Path
 from string import Template
@@ -64,7 +65,7 @@ def _shipped(*patterns: str) -> dict[str, str]:
 def _starting_from_plain(contract: str) -> str:
     lines = contract.split("\n")
     lines[line_of(contract, ["default"]) - 1] = "default: plain"
-    return "\n".join(lines)
+    return re.sub(r"(?m)^class_defaults:.*\n(?: .*\n)*", "", "\n".join(lines))
 
 
 def _require_empty(root: Path) -> None:

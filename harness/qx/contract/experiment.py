@@ -69,6 +69,14 @@ class CaseTiming(Recorded):
     """Baseline time over candidate time."""
     regresses: bool = False
     warmups: int
+    others: dict[str, Timing] = {}
+    """From `qx bench`: what a user would otherwise call, by name, timed in turns with `baseline`."""
+    missing: dict[str, str] = {}
+    """Why a name is not among `others`."""
+
+    @property
+    def fastest_other(self) -> str | None:
+        return min(self.others, key=lambda name: self.others[name].median_us, default=None)
 
 
 class Comparison(Recorded):

@@ -102,6 +102,11 @@ class Variant(Written):
         return all(evaluate(rule, values) for rule in self.constraints if names_in(rule) <= values.keys())
 
 
+class ClassDefault(Written):
+    variant: Identifier
+    knobs: dict[Identifier, int] = {}
+
+
 class Build(Written):
     include: list[str] = []
     """Folders, relative to the workspace."""
@@ -131,6 +136,8 @@ class Contract(Written):
     routed: bool = True
     """False where the user's own build reads no routes: a win is then an edit of the source."""
     default: Identifier
+    class_defaults: dict[DeviceClass, ClassDefault] = {}
+    """What a class of devices runs where no route applies and the variant's constraints hold, before `default`."""
     variants: dict[Identifier, Variant]
 
     @property
@@ -181,6 +188,7 @@ class Contract(Written):
                 raise Misplaced(["tolerances", dtype], f"loosens qx's rule. Use {LOOSEST_TOLERANCE[dtype]} or less")
         self._check_arguments()
         self._check_formulas()
+        self._check_class_defaults()
         for group, listed in (("priority", self.priority), ("guards", self.guards)):
             for index, shapes in enumerate(listed):
                 self._check_shapes([group, index], shapes)
@@ -198,6 +206,16 @@ class Contract(Written):
                 raise Misplaced(["arguments", name], "a scalar is drawn at random. Give it `range: [low, high]`")
             if argument.role != "scalar" and not argument.shape:
                 raise Misplaced(["arguments", name], "a tensor needs a shape. Add one, such as `shape: [rows, dim]`")
+
+    def _check_class_defaults(self) -> None:
+        for device_class, default in self.class_defaults.items():
+            location: Location = ["class_defaults", device_class]
+            if not self.routed:
+                raise Misplaced(location, f"with `routed: false` only {self.default} runs. Remove this")
+            if default.variant not in self.variants:
+                raise Misplaced(location, f"no variant is named {default.variant!r}. Use: {', '.join(self.variants)}")
+            for knob in sorted(default.knobs.keys() - self.variants[default.variant].knobs):
+                raise Misplaced(location, f"{default.variant} has no knob {knob!r}. Declare it, or remove it here")
 
     def _check_formulas(self) -> None:
         known = [*self.dims, "itemsize"]

@@ -13,7 +13,7 @@ from qx.contract.kernel import Case, Contract
 from qx.contract.knobs import find_knobs
 from qx.contract.limits import SOURCE_BYTES, YAML_BYTES
 from qx.contract.patch import FileChange, Patch
-from qx.contract.routes import Route, Setting
+from qx.contract.routes import Route, RouteRule, Setting
 from qx.contract.rules import Rules
 from qx.contract.settings import Settings
 from qx.contract.yamlfile import Location, line_of, load_model
@@ -130,6 +130,8 @@ class Kernel:
             if route.device_class == device.device_class:
                 return Routing(self, device, route, f"{path}, borrowed from {route.device}")
         route = Route(device=device.name, device_class=device.device_class)
+        if default := self.contract.class_defaults.get(device.device_class):
+            return Routing(self, device, route, f"the contract's default for {device.device_class}, {default.variant}")
         return Routing(self, device, route, f"the contract's default, {self.contract.default}")
 
     def check_files(self) -> None:
@@ -170,8 +172,19 @@ class Routing:
     route: Route
     origin: str
 
+    @property
+    def is_own(self) -> bool:
+        """Whether the route was measured on this model of device."""
+        return self.origin == self.kernel.route_path(self.device)
+
+    @property
+    def rules(self) -> list[RouteRule]:
+        """The route's, and then the contract's default for this class of device."""
+        default = self.kernel.contract.class_defaults.get(self.device.device_class)
+        return [*self.route.rules, *([RouteRule(variant=default.variant, knobs=default.knobs)] if default else [])]
+
     def setting_for(self, case: Case) -> Setting:
-        for rule in self.route.rules:
+        for rule in self.rules:
             if rule.matches(case) and self.kernel.permits(
                 setting := self.kernel.complete(rule.setting), case, self.device
             ):

@@ -59,6 +59,10 @@ class Lab:
         """Whether the caches are emptied before each timed call. On the CPU, refilling the inputs leaves them warm."""
         return self.device.device_class != "cpu"
 
+    @property
+    def eviction_bytes(self) -> int:
+        return min(max(4 * self.device.cache_bytes, 128 * MIB), self.device.max_allocation_bytes)
+
     def hold(self, *, alone: bool) -> contextlib.AbstractContextManager[None]:
         return locks.hold(locks.lock_name(self.device), self.progress, alone=alone)
 
@@ -73,9 +77,7 @@ class Lab:
         if seen[:1] != [(self.device.name, self.device.driver, self.device.uuid)]:
             raise NeedsPerson(f"a worker sees {seen or 'no device'} in place of {self.device.name}. Run `qx doctor`.")
         if timed and self.is_cold:
-            worker.evict_before_calls(
-                min(max(4 * self.device.cache_bytes, 128 * MIB), self.device.max_allocation_bytes)
-            )
+            worker.evict_before_calls(self.eviction_bytes)
         return worker
 
     def self_test(self, occasion: str = "") -> None:

@@ -68,7 +68,7 @@ def make_unit(kernel: Kernel, setting: Setting, dtype: Dtype) -> Unit:
         kernel.source_path(setting.variant),
         kernel.source(setting.variant).removeprefix(BOM),
         tuple(sorted(kernel.complete(setting).knobs.items())),
-        _glue(kernel.contract, variant.call or kernel.contract.call, dtype),
+        glue_for(kernel.contract, variant.call or kernel.contract.call, dtype),
         Options(headers, tuple(build.include), tuple(build.flags), tuple(variant.link)),
     )
 
@@ -91,7 +91,7 @@ def local_headers(kernel: Kernel, variant: str) -> dict[str, str]:
     return headers
 
 
-def _glue(contract: Contract, call: str, dtype: Dtype) -> str:
+def glue_for(contract: Contract, call: str, dtype: Dtype) -> str:
     lines = [f"using T = {CPP_TYPES[dtype]};"]
     if dtype in contract.build.dtype_names:
         lines.append(f"const auto dtype = {contract.build.dtype_names[dtype]};")

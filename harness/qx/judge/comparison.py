@@ -71,7 +71,7 @@ def compare(
         attempts=attempt,
         verified_calls=sum(match.verified for match in matches),
     )
-    return Measured(_implausible(lab, timings) or ruling, timings, comparison)
+    return Measured(implausible(lab, timings) or ruling, timings, comparison)
 
 
 def time_alone(lab: Lab, matches: Sequence[Match], ruling: Ruling, rng: random.Random) -> Measured:
@@ -81,10 +81,10 @@ def time_alone(lab: Lab, matches: Sequence[Match], ruling: Ruling, rng: random.R
         lab.progress.stage("timing", done, ALONE_ROUNDS)
         play_round(lab, matches, rng)
     timings = [match.record() for match in matches]
-    return Measured(_implausible(lab, timings) or ruling, timings)
+    return Measured(implausible(lab, timings) or ruling, timings)
 
 
-def _implausible(lab: Lab, timings: Sequence[CaseTiming]) -> Ruling | None:
+def implausible(lab: Lab, timings: Sequence[CaseTiming]) -> Ruling | None:
     for timing in timings:
         # A neighbour may have lowered the probes, so they get a second chance.
         if beyond_roofline(timing, lab.roofline(), lab.device) and (

@@ -58,9 +58,9 @@ class Reference:
         self.oracle_device = torch_device if torch_device.type == "cuda" else torch.device("cpu")
         self.outputs = self.contract.named("out", "in-out")
         self._path = kernel.reference_path
-        self._module = types.ModuleType(f"qx_reference_{kernel.name}")
+        self.module = types.ModuleType(f"qx_reference_{kernel.name}")
         source = (kernel.workspace.read(self._path) or "").removeprefix(BOM)
-        self._guarded(lambda: exec(compile(source, self._path, "exec"), vars(self._module)))
+        self._guarded(lambda: exec(compile(source, self._path, "exec"), vars(self.module)))
 
     def oracle(self, case: Case, inputs: Tensors, scalars: Mapping[str, float], precision: torch.dtype) -> Tensors:
         wide = {
@@ -89,7 +89,9 @@ class Reference:
         }
 
     def _outputs(self, function: str, case: Case, offered: Mapping[str, object]) -> Tensors:
-        result = self._call(function, case, offered)
+        return self.named_outputs(function, case, self._call(function, case, offered))
+
+    def named_outputs(self, function: str, case: Case, result: object) -> Tensors:
         results = result if isinstance(result, tuple | list) else (result,)
         if len(results) != len(self.outputs):
             raise BadInput(f"{self._path}: `{function}` must return {', '.join(self.outputs)}, in that order.")
@@ -108,13 +110,17 @@ class Reference:
         return value.contiguous()
 
     def _call(self, name: str, case: Case, offered: Mapping[str, object]) -> Any:
-        function = getattr(self._module, name, None)
+        function, arguments = self.bound(name, case, offered)
+        return self._guarded(lambda: function(**arguments))
+
+    def bound(self, name: str, case: Case, offered: Mapping[str, object]) -> tuple[Callable[..., Any], dict[str, Any]]:
+        """A function of reference.py, and those of the dimensions and of `offered` that it takes."""
+        function = getattr(self.module, name, None)
         if not callable(function):
             raise BadInput(f"{self._path}: has no function `{name}`. Add it.")
         wanted = inspect.signature(function).parameters
         takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted.values())
-        arguments = {key: value for key, value in {**case.shape, **offered}.items() if takes_all or key in wanted}
-        return self._guarded(lambda: function(**arguments))
+        return function, {key: value for key, value in {**case.shape, **offered}.items() if takes_all or key in wanted}
 
     def _guarded(self, action: Callable[[], object]) -> Any:
         try:

@@ -49,7 +49,7 @@ class Side:
         kernel, device = self.kernel, self.routing.device
         found = [self.serving(case) for case in self.timed_cases]
         for dtype in kernel.contract.dtypes:
-            for rule in self.routing.route.rules:
+            for rule in self.routing.rules:
                 variant, setting = kernel.contract.variants[rule.variant], kernel.complete(rule.setting)
                 usable = not device.lacks(variant.requires) and variant.permits(
                     {**device.formula_values(), **setting.knobs}

@@ -41,20 +41,23 @@ class Contender:
         return [[sample.device_ns / 1e3 for sample in samples] for samples in self.samples]
 
     def timing(self) -> Timing:
-        rounds = self.rounds_us
-        pooled = [sample for samples in rounds for sample in samples]
-        quartiles, batches = statistics.quantiles(pooled, n=4), batch_medians(rounds)
-        return Timing(
-            setting=self.setting,
-            median_us=round(pooled_median(rounds), 3),
-            spread=round((quartiles[2] - quartiles[0]) / quartiles[1], 4),
-            range_us=(round(min(batches), 3), round(max(batches), 3)),
-            min_us=min(pooled),
-            max_us=max(pooled),
-            host_median_us=statistics.median_low(sample.host_ns for samples in self.samples for sample in samples)
-            / 1e3,
-            samples_us=[[float(f"{sample:.5g}") for sample in samples] for samples in rounds],
-        )
+        return timing_of(self.setting, self.samples)
+
+
+def timing_of(setting: str, taken: Sequence[Sequence[Sample]]) -> Timing:
+    rounds = [[sample.device_ns / 1e3 for sample in samples] for samples in taken]
+    pooled = [sample for samples in rounds for sample in samples]
+    quartiles, batches = statistics.quantiles(pooled, n=4), batch_medians(rounds)
+    return Timing(
+        setting=setting,
+        median_us=round(pooled_median(rounds), 3),
+        spread=round((quartiles[2] - quartiles[0]) / quartiles[1], 4),
+        range_us=(round(min(batches), 3), round(max(batches), 3)),
+        min_us=min(pooled),
+        max_us=max(pooled),
+        host_median_us=statistics.median_low(sample.host_ns for samples in taken for sample in samples) / 1e3,
+        samples_us=[[float(f"{sample:.5g}") for sample in samples] for samples in rounds],
+    )
 
 
 @dataclass
@@ -140,11 +143,13 @@ def _play(
 
     match.warmups = 1 + warmups
     for side, taken in samples.items():
-        # A timestamp now and then wraps or comes out of order. Many such mean that the clock is no use.
-        sound = [sample for sample in taken[-turns:] if 0 < sample.device_ns <= 1.5 * sample.host_ns + 1e5]
-        if len(sound) < 0.8 * turns:
-            raise UnusableClock(
-                f"at {match.case.label} the device's timestamps are zero, reversed or beyond the host's"
-            )
-        match.contenders[side].samples.append(sound)
+        match.contenders[side].samples.append(sound_samples(taken[-turns:], match.case))
     return checks
+
+
+def sound_samples(taken: Sequence[Sample], case: Case) -> list[Sample]:
+    """A timestamp now and then wraps or comes out of order. Many such mean that the clock is no use."""
+    sound = [sample for sample in taken if 0 < sample.device_ns <= 1.5 * sample.host_ns + 1e5]
+    if len(sound) < 0.8 * len(taken):
+        raise UnusableClock(f"at {case.label} the device's timestamps are zero, reversed or beyond the host's")
+    return sound

@@ -26,7 +26,7 @@ class Settings:
     def __init__(self, kernel: Kernel, device: Device, variants: Sequence[str], cases: Sequence[Case]) -> None:
         self.kernel, self.device, self._variants, self._cases = kernel, device, list(variants), cases
         self._knobs = [kernel.contract.variants[name].knobs for name in variants]
-        routed = [rule.setting for rule in kernel.routing(device).route.rules]
+        routed = [rule.setting for rule in kernel.routing(device).rules]
         self.incumbents = [kernel.complete(setting) for setting in (*routed, Setting(variant=kernel.contract.default))]
         as_written = [kernel.complete(Setting(variant=name)) for name in variants]
         self.starts = self.points([*self.incumbents, *as_written])

@@ -97,7 +97,8 @@ def _gated_and_timed(record: Experiment) -> bool:
 
 
 def _is_baseline(record: Experiment) -> bool:
-    return record.verdict == "RECORDED" and not record.patch.files and _gated_and_timed(record)
+    is_partial = any((decision.rule, decision.outcome) == ("bench", "partial") for decision in record.decisions)
+    return record.verdict == "RECORDED" and not record.patch.files and not is_partial and _gated_and_timed(record)
 
 
 def _what_runs(contract: Contract) -> tuple[str, str | None]:

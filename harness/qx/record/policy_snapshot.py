@@ -66,6 +66,7 @@ class Snapshot(Workspace):
         kernel = self.kernel(name)
         paths = self.list_folder(f"{kernel.folder}/routes", ".yaml")
         routed = [rule.variant for path in paths for rule in load_model(Route, self.read(path) or "", path).rules]
+        routed += [default.variant for default in kernel.contract.class_defaults.values()]
         return {*paths, *_sources(kernel, [kernel.contract.default, *(kernel.contract.variants.keys() & routed)])}
 
 

@@ -1,0 +1,101 @@
+# SPDX-License-Identifier: MIT
+"""`qx bench`: the routed kernels beside what a user would otherwise call."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from qx.cli.output import DeviceOption, JsonFlag, console, plain_progress, print_json, say
+from qx.contract.errors import BadInput, OutOfTime, QxError, unknown
+
+if TYPE_CHECKING:
+    from qx.contract.experiment import Experiment
+    from qx.contract.workspace import Kernel, Workspace
+
+app = typer.Typer()
+
+KernelNames = Annotated[list[str] | None, typer.Argument(metavar="[KERNEL...]", help="All, by default.")]
+
+
+def chosen_kernels(workspace: "Workspace", names: list[str] | None) -> list["Kernel"]:
+    kernels = [workspace.kernel(name) for name in dict.fromkeys(names or workspace.kernel_names())]
+    if not kernels:
+        raise BadInput(f"{workspace.root}: this workspace has no kernel. Add one with `qx kernel add`.")
+    return kernels
+
+
+def _listed(options: list[str] | None) -> list[str]:
+    return [word.strip().lower() for option in options or [] for word in option.split(",") if word.strip()]
+
+
+@app.command()
+def bench(
+    names: KernelNames = None,
+    dtype: Annotated[list[str] | None, typer.Option(help="Only these dtypes. Repeat it, or use commas.")] = None,
+    baseline: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only these baselines, and torch_compile.")
+    ] = None,
+    commit: Annotated[bool, typer.Option("--commit", help="Commit each kernel's record.")] = False,
+    device: DeviceOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Time the routed kernels beside torch, torch.compile, oneDNN and the roofline, and record the figures."""
+    from qx.contract.workspace import Workspace
+    from qx.device.lab import open_lab
+    from qx.record.recorder import open_recorder
+    from qx.review import benchmark
+
+    workspace, progress, dtypes = Workspace.find(Path.cwd()), plain_progress(), _listed(dtype)
+    kernels = chosen_kernels(workspace, names)
+    known = {str(each) for kernel in kernels for each in kernel.contract.dtypes}
+    for stranger in sorted(set(dtypes) - known):
+        raise unknown("dtype", stranger, known)
+    kernels = [kernel for kernel in kernels if not dtypes or set(dtypes) & set(kernel.contract.dtypes)]
+    failures: dict[str, QxError] = {}
+    with (
+        open_recorder(workspace, progress, apply=False, commit=commit) as recorder,
+        open_lab(workspace, device, progress) as lab,
+    ):
+        from qx.judge.bench import Bench
+
+        session = Bench(lab, kernels, dtypes, _listed(baseline))
+        for kernel in kernels:
+            if not (routing := kernel.routing(lab.device)).is_own:
+                say(f"{kernel.name} has no route for {lab.device.name} yet, and runs {routing.origin}.", as_json)
+            try:
+                measured = session.measure(kernel)
+            except OutOfTime:
+                raise
+            except QxError as error:
+                failures[kernel.name] = error
+                say(f"qx: {kernel.name} was not measured: {error}", as_json=True)
+                continue
+            _show(recorder.record(measured), as_json)
+        floors, roofline = session.timer_floors_us(), lab.roofline()
+    say(
+        f"Roofline of {lab.device.name}: {roofline.bandwidth_gbps:g} GB/s, {roofline.gflops:g} GFLOP/s in f32. "
+        f"A call that does nothing takes {floors['qx']:g} µs on qx's timer and {floors['torch']:g} µs on torch's.",
+        as_json,
+    )
+    if as_json:
+        print_json(
+            {
+                "device": lab.device.name,
+                "rows": [row for experiment in recorder.recorded for row in benchmark.rows(experiment)],
+                "failures": {name: str(error) for name, error in failures.items()},
+                "timer_floors_us": floors,
+                "environment": lab.environment().model_dump(mode="json"),
+            }
+        )
+    raise typer.Exit(max((error.status for error in failures.values()), default=0))
+
+
+def _show(experiment: "Experiment", as_json: bool) -> None:
+    from qx.cli.review_views import section, table, text
+    from qx.review import benchmark
+
+    heading = f"{experiment.kernel} on {experiment.device}, median µs ({experiment.id})"
+    notes = [text(note, "dim") for note in benchmark.absences(experiment)]
+    section(console(as_json), heading, table(benchmark.grid(experiment)), text(experiment.explanation), *notes)
+    say("", as_json)

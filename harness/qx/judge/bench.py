@@ -1,0 +1,190 @@
+# SPDX-License-Identifier: MIT
+"""The routed kernel beside its baselines: gated, every side's output checked, and all timed in turns."""
+
+import contextlib
+import functools
+import math
+import random
+import statistics
+import time
+from collections.abc import Callable, Sequence
+
+import torch
+
+from qx.contract.errors import BadInput, NeedsPerson, unknown
+from qx.contract.experiment import CaseTiming, Decision, Experiment, Proposal
+from qx.contract.patch import Patch
+from qx.contract.workspace import Kernel
+from qx.device.builder import Entry
+from qx.device.lab import Lab
+from qx.device.worker import Buffer, Sample, Worker, WorkerLost
+from qx.judge import bench_torch
+from qx.judge.answers import Answer, pose
+from qx.judge.bench_onednn import ONEDNN, OneDnn
+from qx.judge.bench_turns import ROUNDS, TURNS_PER_ROUND, Field, Runner
+from qx.judge.comparison import implausible
+from qx.judge.gates import GateReport, require_pass
+from qx.judge.hearing import Hearing, IncumbentFails
+from qx.judge.judge import Judge, draw_seed
+from qx.judge.placement import Misbehaved, Placement
+from qx.judge.reference import Reference, Tensors
+from qx.judge.timing import Match, UnusableClock
+from qx.judge.verdict import Ruling
+
+FLOOR_CALLS = 31
+
+
+class Bench:
+    def __init__(self, lab: Lab, kernels: Sequence[Kernel], dtypes: Sequence[str], baselines: Sequence[str]) -> None:
+        """Empty `dtypes` and `baselines` mean all."""
+        self._lab, self._judge, self._dtypes = lab, Judge(lab), set(dtypes)
+        references = []
+        for kernel in kernels:
+            with contextlib.suppress(BadInput):  # it is raised again when that kernel's turn comes
+                references.append(Reference(kernel, self._judge.torch_device))
+        known = {ONEDNN, bench_torch.EAGER, bench_torch.COMPILED}.union(*map(bench_torch.torch_baselines, references))
+        for stranger in sorted(set(baselines) - known):
+            raise unknown("baseline", stranger, known)
+        self._wanted = {bench_torch.COMPILED, *baselines} if baselines else known
+        self._onednn = OneDnn(lab, references if ONEDNN in self._wanted else [])
+        if lab.is_cold:
+            self._backend = torch.get_device_module(self._judge.torch_device)
+            self._backend.set_device(self._judge.torch_device)
+            self._eviction = torch.rand(lab.eviction_bytes // 4, device=self._judge.torch_device)
+        else:
+            torch.set_num_threads(lab.device.compute_units)
+
+    def measure(self, kernel: Kernel) -> Experiment:
+        started, seed = time.monotonic(), draw_seed(None)
+        hearing = self._judge.hearing(kernel.name, Patch(), seed)
+        report = self._gate(hearing)
+        self._lab.roofline()
+        try:
+            timings = self._time(hearing)
+        except (Misbehaved, UnusableClock, WorkerLost, torch.OutOfMemoryError) as error:
+            self._lab.self_test(" after a benchmark failed")
+            raise NeedsPerson(f"while it was timed: {error}. Check it with `qx gate {kernel.name}`.") from error
+        ruling = implausible(self._lab, timings) or Ruling("RECORDED", "baseline", _conclusion(timings))
+        left_out = ", ".join(sorted(set(kernel.contract.dtypes) - self._dtypes)) if self._dtypes else ""
+        decisions = [Decision(rule="bench", outcome="partial", reason=f"{left_out} was neither gated nor timed.")]
+        title = f"{kernel.name}: beside its baselines"
+        proposal = Proposal(kernel=kernel.name, title=title, proposer="qx", decisions=decisions if left_out else [])
+        evidence = {
+            "seed": seed,
+            "route": hearing.incumbent.routing.origin,
+            "gates": report.gates,
+            "gate_results": report.results,
+            "timings": timings,
+            "binaries": {"baseline": hearing.parties[0].change.after.binary_hashes()},
+            "seconds": round(time.monotonic() - started, 1),
+        }
+        record = self._judge.unmeasured(proposal, ruling.verdict, ruling.reason, ruling.explanation)
+        return record.model_copy(update=evidence)
+
+    def timer_floors_us(self) -> dict[str, float]:
+        """The median of a one-element kernel on each timer. Differences below theirs say nothing about a kernel."""
+        with self._lab.hold(alone=True), self._lab.start() as worker:
+            self._lab.ready(worker, timed=True).define(0, [1], [], [Buffer(4), Buffer(4)])
+            one = torch.ones(1, device=self._judge.torch_device)
+            calls: dict[str, Callable[[], Sample]] = {
+                "qx": lambda: worker.call(0, Entry("launch")),
+                "torch": bench_torch.TorchSide(self._clock(), torch.neg, {"input": one}).call,
+            }
+            return {
+                name: statistics.median(call().device_ns for _ in range(FLOOR_CALLS)) / 1e3
+                for name, call in calls.items()
+            }
+
+    def _clock(self) -> bench_torch.Clock:
+        return bench_torch.EventClock(self._backend, self._eviction) if self._lab.is_cold else bench_torch.HostClock()
+
+    def _gate(self, hearing: Hearing) -> GateReport:
+        report = hearing.admit(everything=True)
+        if not report:
+            party, dtypes = hearing.parties[0], self._dtypes or set(hearing.kernel.contract.dtypes)
+            party.gated = [(setting, dtype) for setting, dtype in party.gated if dtype in dtypes]
+            party.cases = [case for case in party.cases if case.weight and case.dtype in dtypes]
+            if not party.cases:
+                raise BadInput(f"no priority shape on this device is for {', '.join(dtypes)}. Choose another --dtype.")
+            report = hearing.gate(with_incumbent=False)
+        if report.reason == "needs_device":
+            raise NeedsPerson(f"{report.explanation} Build or run it where that is met.")
+        if not report.passed:
+            raise IncumbentFails(hearing.kernel, report)
+        return report
+
+    def _time(self, hearing: Hearing) -> list[CaseTiming]:
+        """A process can be lucky in where its memory lies, so each round of the kernel has its own."""
+        lab, matches, timings = self._lab, hearing.matches(paired=False), []
+        entries = [match.contenders[0].entry for match in matches]
+        with lab.hold(alone=True), contextlib.ExitStack() as stack:
+            workers = [stack.enter_context(lab.start(entries)) for _ in range(ROUNDS)]
+            for worker in workers:
+                lab.ready(worker, timed=True)
+            for done, match in enumerate(matches):
+                lab.progress.stage(f"{hearing.kernel.name}, {match.case.label}", done, len(matches))
+                timings.append(self._time_case(match, workers, hearing.rng))
+        return timings
+
+    def _time_case(self, match: Match, workers: Sequence[Worker], rng: random.Random) -> CaseTiming:
+        reference, case, [contender] = match.reference, match.case, match.contenders
+        # The same scalars in every run, so that torch finds what it compiled for them last time.
+        answer = pose(reference, case, "signed", random.Random(case.label))
+        placements = [Placement(worker, reference, answer.problem) for worker in workers]
+        field = Field(Runner(contender.setting, [functools.partial(each.call, contender.entry) for each in placements]))
+        for call in field.kernel.calls:
+            call()
+        with contextlib.ExitStack() as stack:
+            self._enter_torch(field, answer)
+            if ONEDNN in self._wanted:
+                self._enter_onednn(field, answer, stack)
+            field.race(rng, shares_cores=not self._lab.is_cold)
+        outputs = rng.choice(placements).outputs(answer.problem)
+        require_pass(answer.against_oracle(outputs, match.timed.tolerance), "the fp64 oracle")
+        return CaseTiming(
+            case=case,
+            bytes_moved=reference.contract.bytes_moved(case),
+            flops=reference.contract.flop_count(case),
+            baseline=field.kernel.timing(case),
+            warmups=ROUNDS * (1 + TURNS_PER_ROUND),
+            others=field.other_timings(case),
+            missing=field.missing,
+        )
+
+    def _enter_torch(self, field: Field, answer: Answer) -> None:
+        reference, problem = answer.reference, answer.problem
+        inputs = {name: tensor.to(reference.torch_device) for name, tensor in problem.inputs.items()}
+        for name, function in bench_torch.torch_baselines(reference).items():
+            if name in self._wanted:
+                with field.attempt(name):
+                    side = bench_torch.make_side(self._clock(), reference, name, problem, inputs)
+                    side.call()
+                    _check(answer, reference.named_outputs(function, problem.case, side.result))
+                    field.others[name] = Runner(f"{function}, torch {torch.__version__}", [side.call])
+
+    def _enter_onednn(self, field: Field, answer: Answer, stack: contextlib.ExitStack) -> None:
+        entry = self._onednn.entry(answer.reference, answer.problem.case.dtype)
+        if isinstance(entry, str):
+            field.missing[ONEDNN] = entry
+            return
+        with field.attempt(ONEDNN):
+            worker = self._lab.ready(stack.enter_context(self._onednn.start()), timed=True)
+            placement = Placement(worker, answer.reference, answer.problem)
+            placement.call(entry)
+            _check(answer, placement.outputs(answer.problem))
+            field.others[ONEDNN] = Runner(answer.reference.module.ONEDNN, [functools.partial(placement.call, entry)])
+
+
+def _check(answer: Answer, outputs: Tensors) -> None:
+    """A baseline is held to the contract's tolerance, not to the tighter bound of a kernel: a chain rounds more."""
+    require_pass(answer.against_oracle(outputs, known=math.inf), "the fp64 oracle")
+
+
+def _conclusion(timings: Sequence[CaseTiming]) -> str:
+    ratios = [each.others[name].median_us / each.baseline.median_us for each in timings if (name := each.fastest_other)]
+    if not ratios:
+        return "The incumbent passes both gates and was timed. No baseline could be."
+    return (
+        f"The incumbent passes both gates. It runs at {statistics.geometric_mean(ratios):.2f}x the speed of each "
+        f"case's fastest baseline (geometric mean; lowest {min(ratios):.2f}x, highest {max(ratios):.2f}x)."
+    )
