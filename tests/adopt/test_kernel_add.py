@@ -61,8 +61,8 @@ def test_a_blank_draft_is_no_kernel_until_it_is_filled_in_and_right(root):
     assert added.state == "draft"
     assert any(note.endswith("bytes: TODO") for note in added.notes)
 
-    filled = draft.read_text().replace("[TODO, TODO]", "[0.1, 0.4]").replace("[TODO]", "[n]").replace("TODO", "4096")
-    draft.write_text(filled)
+    filled = draft.read_text().replace("[TODO, TODO]", "[0.1, 0.4]").replace("[TODO]", "[n]")
+    draft.write_text(filled.replace("n: TODO", "n: 4096").replace("TODO", "12 * n"))
     reference.write_text(BLEND_REFERENCE.replace("a * share + b", "b * share + a").replace("lerp(b, a", "lerp(a, b"))
     assert (add(root, "blend").state, Workspace.find(root).kernel_names()) == ("failed", [])
 
