@@ -73,7 +73,7 @@ class Compiler:
             for path, text in files.items():
                 (folder / path).parent.mkdir(parents=True, exist_ok=True)
                 (folder / path).write_bytes(text.encode())
-            command = [self.toolchain.compiler, *arguments, "-w", "-o", "qx-output"]
+            command = [str(self.toolchain.compiler), *arguments, "-w", "-o", "qx-output"]
             toolkits = [Path(flag.partition("=")[2]) for flag in self.toolkit_flags]
             finished = self.sandbox.run(command, folder, self.timeout_s, progress, readable=toolkits)
             if finished.status == 0 and (folder / "qx-output").is_file():

@@ -45,5 +45,5 @@ def _matmul(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
 _REPLACEMENTS: dict[str, Callable[..., torch.Tensor]] = {
     "sum": _sum,
     "mean": _mean,
-    **dict.fromkeys(("matmul", "__matmul__", "mm", "bmm", "mv", "dot"), _matmul),
 }
+_REPLACEMENTS |= dict.fromkeys(("matmul", "__matmul__", "mm", "bmm", "mv", "dot"), _matmul)

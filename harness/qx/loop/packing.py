@@ -12,6 +12,7 @@ from pathlib import Path
 
 from qx.contract.errors import BadInput
 from qx.contract.files import read_text, write_atomic
+from qx.contract.formula import Values
 from qx.contract.limits import MIB, PATCH_BYTES
 from qx.contract.progress import Progress
 from qx.contract.routes import Setting
@@ -32,6 +33,7 @@ from qx.record.store import RESULTS
 MOST_SETTINGS = 5000
 MOST_COMBINATIONS = 1_000_000
 PACK_BYTES = 8192 * MIB
+_NVIDIA_LIMITS: Values = {"is_cpu": False, "sub_group_sizes": (32,), "max_work_group": 1024}
 
 
 @dataclass(frozen=True)
@@ -83,12 +85,12 @@ def _units(kernel: Kernel, target: str) -> list[Unit]:
     contract, settings = kernel.contract, []
     check_flags(contract.build.flags, kernel.contract_path)
     # What the target alone tells about its devices. Constraints on anything else are decided there.
-    known = {"is_cpu": False, "sub_group_sizes": (32,), "max_work_group": 1024} if target.startswith("nvidia") else {}
+    known = _NVIDIA_LIMITS if target.startswith("nvidia") else {}
     for name, variant in contract.variants.items():
         combinations = itertools.islice(itertools.product(*variant.knobs.values()), MOST_COMBINATIONS)
         knob_values = (dict(zip(variant.knobs, values, strict=True)) for values in combinations)
         allowed = list(
-            itertools.islice((knobs for knobs in knob_values if variant.permits(known | knobs)), MOST_SETTINGS + 1)
+            itertools.islice((knobs for knobs in knob_values if variant.permits({**known, **knobs})), MOST_SETTINGS + 1)
         )
         if len(allowed) > MOST_SETTINGS or math.prod(map(len, variant.knobs.values())) > MOST_COMBINATIONS:
             raise BadInput(

@@ -76,7 +76,7 @@ def _listed(names: list[str], most: int = 4) -> str:
 def _tried(experiment: Experiment) -> str:
     what = _PROPOSERS[experiment.proposer]
     if experiment.search:
-        what += f" ({len(experiment.search.trials)} of {experiment.search.space_size} settings screened)"
+        what += f" ({len(experiment.search.trials)} settings screened)"
     if experiment.family:
         what += f" for the family “{as_text(experiment.family, 200)}”"
     sentences = [f"{what}."]
