@@ -23,6 +23,8 @@ _RELOCATION = np.dtype([("at", "<u8"), ("kind", "<u4"), ("symbol", "<u4"), ("add
 _OWN_NAME = re.compile(rb"qx_[0-9a-f]{12}")
 _IMAGE = re.compile(rb"\.sycl_offloading\.\d+\.data")
 _FUNCTION = 2
+# Generated, and different for each copy only by its place in the batch's table of parameters.
+_TABLE_LOOKUP = b"getKernelParamDesc"
 
 
 class _Library:
@@ -65,7 +67,7 @@ def fingerprints(path: Path) -> dict[str, str]:
             owner = _OWN_NAME.search(content)
             if not owner and b"qx_" in content:
                 return {}
-        elif info & 0xF == _FUNCTION and (owner := _OWN_NAME.search(name)):
+        elif info & 0xF == _FUNCTION and _TABLE_LOOKUP not in name and (owner := _OWN_NAME.search(name)):
             content = library.function(section, address, size)
         else:
             continue

@@ -24,7 +24,8 @@ def describe_beam(workspace: Workspace, device_name: str | None = None) -> dict[
     device = _recorded_device(experiments, device_name)
     situation = Situation(papers, History(device.name if device else "", experiments), device)
     standings = survey(situation)
-    move = plan(standings, situation)
+    # A deferral is only noted, so it is not what a reader takes for the next move.
+    move = plan([each for each in standings if not (each.move and each.move.verdict == "DEFERRED")], situation)
     lane = next((each for each in standings if each.idea.is_cleanup), None)
     return {
         "device": device.name if device else None,

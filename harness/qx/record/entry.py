@@ -147,7 +147,11 @@ def _decision(experiment: Experiment) -> str:
 def _beam_changes(experiment: Experiment) -> str:
     return " ".join(
         f"“{as_text(change.title, 140)}” {_BEAM_CHANGES[change.action]}{' (advice)' * change.advice}"
-        + (f": {_sentence(change.reason, 300)}" if change.reason.strip() else ".")
+        + (
+            f": {_sentence(change.reason, 300)}"
+            if change.action not in ("remove", "promote") and change.reason.strip()
+            else "."
+        )
         for change in experiment.beam_changes
     )
 
