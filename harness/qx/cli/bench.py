@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """`qx bench`: the routed kernels beside what a user would otherwise call."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -29,12 +30,22 @@ def _listed(options: list[str] | None) -> list[str]:
     return [word.strip().lower() for option in options or [] for word in option.split(",") if word.strip()]
 
 
+def _sizes(shape: str) -> dict[str, int]:
+    pairs = [re.fullmatch(r"\s*(\w+)\s*=\s*([0-9]{1,18})\s*", part) for part in shape.split(",")]
+    if not all(pairs):
+        raise BadInput(f"--shape {shape!r} is no list of sizes. Write it like rows=4096,dim=8192.")
+    return {pair[1]: int(pair[2]) for pair in pairs if pair}
+
+
 @app.command()
 def bench(
     names: KernelNames = None,
     dtype: Annotated[list[str] | None, typer.Option(help="Only these dtypes. Repeat it, or use commas.")] = None,
     baseline: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Only these baselines, and torch_compile.")
+    ] = None,
+    shape: Annotated[
+        str | None, typer.Option(metavar="DIM=N,...", help="Only the first priority shape, with these sizes.")
     ] = None,
     commit: Annotated[bool, typer.Option("--commit", help="Commit each kernel's record.")] = False,
     device: DeviceOption = None,
@@ -47,7 +58,7 @@ def bench(
     from qx.review import benchmark
 
     workspace, progress, dtypes = Workspace.find(Path.cwd()), plain_progress(), _listed(dtype)
-    kernels = chosen_kernels(workspace, names)
+    kernels, sizes = chosen_kernels(workspace, names), _sizes(shape) if shape else {}
     known = {str(each) for kernel in kernels for each in kernel.contract.dtypes}
     for stranger in sorted(set(dtypes) - known):
         raise unknown("dtype", stranger, known)
@@ -64,7 +75,7 @@ def bench(
             if not (routing := kernel.routing(lab.device)).is_own:
                 say(f"{kernel.name} has no route for {lab.device.name} yet, and runs {routing.origin}.", as_json)
             try:
-                measured = session.measure(kernel)
+                measured = session.measure(kernel, sizes)
             except OutOfTime:
                 raise
             except QxError as error:

@@ -7,12 +7,14 @@ import math
 import random
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import torch
 
 from qx.contract.errors import BadInput, NeedsPerson, unknown
 from qx.contract.experiment import CaseTiming, Decision, Experiment, Proposal
+from qx.contract.kernel import Case
+from qx.contract.limits import TENSOR_ELEMENTS
 from qx.contract.patch import Patch
 from qx.contract.workspace import Kernel
 from qx.device.builder import Entry
@@ -54,10 +56,11 @@ class Bench:
         else:
             torch.set_num_threads(lab.device.compute_units)
 
-    def measure(self, kernel: Kernel) -> Experiment:
+    def measure(self, kernel: Kernel, sizes: Mapping[str, int] = {}) -> Experiment:
+        """With `sizes`, at the first priority shape so changed, in place of the priority cases."""
         started, seed = time.monotonic(), draw_seed(None)
         hearing = self._judge.hearing(kernel.name, Patch(), seed)
-        report = self._gate(hearing)
+        report = self._gate(hearing, self._resized(kernel, sizes) if sizes else [])
         self._lab.roofline()
         try:
             timings = self._time(hearing)
@@ -66,6 +69,7 @@ class Bench:
             raise NeedsPerson(f"while it was timed: {error}. Check it with `qx gate {kernel.name}`.") from error
         ruling = implausible(self._lab, timings) or Ruling("RECORDED", "baseline", _conclusion(timings))
         left_out = ", ".join(sorted(set(kernel.contract.dtypes) - self._dtypes)) if self._dtypes else ""
+        left_out = "Each of the contract's shapes" if sizes else left_out
         decisions = [Decision(rule="bench", outcome="partial", reason=f"{left_out} was neither gated nor timed.")]
         title = f"{kernel.name}: beside its baselines"
         proposal = Proposal(kernel=kernel.name, title=title, proposer="qx", decisions=decisions if left_out else [])
@@ -98,10 +102,27 @@ class Bench:
     def _clock(self) -> bench_torch.Clock:
         return bench_torch.EventClock(self._backend, self._eviction) if self._lab.is_cold else bench_torch.HostClock()
 
-    def _gate(self, hearing: Hearing) -> GateReport:
+    def _resized(self, kernel: Kernel, sizes: Mapping[str, int]) -> list[Case]:
+        contract = kernel.contract
+        for stranger in sorted(sizes.keys() - contract.dims.keys()):
+            raise unknown(f"dimension of {kernel.name}", stranger, contract.dims)
+        shape = {name: sizes.get(name, contract.priority[0].shape[name]) for name in contract.dims}
+        cases = [Case(dtype=dtype, shape=shape, weight=1) for dtype in contract.dtypes]
+        for case in cases:
+            if not contract.is_legal(case) or contract.element_count(case) > TENSOR_ELEMENTS:
+                raise BadInput(
+                    f"{kernel.contract_path}: {case.label} is not legal under `dims` and `legal`, or has over "
+                    f"{TENSOR_ELEMENTS} elements. Choose another --shape."
+                )
+        return [case for case in cases if not self._dtypes or case.dtype in self._dtypes]
+
+    def _gate(self, hearing: Hearing, other_cases: list[Case]) -> GateReport:
         report = hearing.admit(everything=True)
         if not report:
             party, dtypes = hearing.parties[0], self._dtypes or set(hearing.kernel.contract.dtypes)
+            if other_cases:
+                party.change.after.other_cases = party.cases = other_cases
+                party.gated = list(dict.fromkeys(map(party.change.after.serving, other_cases)))
             party.gated = [(setting, dtype) for setting, dtype in party.gated if dtype in dtypes]
             party.cases = [case for case in party.cases if case.weight and case.dtype in dtypes]
             if not party.cases:

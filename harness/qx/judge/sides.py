@@ -19,6 +19,8 @@ Implementation = tuple[Setting, Dtype]
 class Side:
     routing: Routing
     built: dict[Unit, Built] = field(default_factory=dict)
+    other_cases: list[Case] = field(default_factory=list)
+    """Where there are any, they are timed in place of the contract's."""
     _units: dict[Implementation, Unit] = field(default_factory=dict)
 
     @property
@@ -28,7 +30,7 @@ class Side:
     @property
     def timed_cases(self) -> list[Case]:
         contract, device_class = self.kernel.contract, self.routing.device.device_class
-        cases = [*contract.priority_cases(device_class), *contract.guard_cases(device_class)]
+        cases = self.other_cases or [*contract.priority_cases(device_class), *contract.guard_cases(device_class)]
         return list({case.label: case for case in reversed(cases)}.values())[::-1]
 
     def unit(self, implementation: Implementation) -> Unit:
