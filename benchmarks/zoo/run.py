@@ -65,7 +65,7 @@ def write_kernel(root: Path, kernel: str, folder: str, shapes: Sequence[Mapping[
         if path == f"kernels/{kernel}/kernel.yaml":
             narrowed = {"dtypes": dtypes, "priority": [{"shape": dict(shape)} for shape in shapes], "guards": []}
             text = yaml.safe_dump(yaml.safe_load(text) | narrowed, sort_keys=False)
-        if path.startswith(f"kernels/{kernel}/") or path == "qx.yaml":
+        if path.startswith((f"kernels/{kernel}/", "kernels/common/")) or path == "qx.yaml":
             write_atomic(root / path.replace(kernel, folder, 1), text)
 
 

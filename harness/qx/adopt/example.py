@@ -47,7 +47,7 @@ def starter_files(project_name: str) -> dict[str, str]:
 
 
 def example_files(device_class: str) -> dict[str, str]:
-    files = starter_files("Example") | _shipped("perf/backlog.md", "perf/patches/*.diff")
+    files = starter_files("Example") | _shipped("perf/backlog.md", "perf/patches/*.diff", "kernels/common/*.hpp")
     for name in KERNELS:
         contract = f"kernels/{name}/kernel.yaml"
         files |= _shipped(contract, f"kernels/{name}/reference.py", f"kernels/{name}/variants/*.?pp")
