@@ -11,9 +11,13 @@ from qx.contract.experiment import Proposal
 from qx.contract.progress import Progress
 from qx.contract.routes import Setting
 from qx.contract.workspace import Workspace
+from qx.device.builder import Entry
+from qx.device.cache import Binary
 from qx.device.lab import open_lab
 from qx.device.units import make_unit
+from qx.device.worker import Worker, WorkerLost
 from qx.judge.judge import Judge
+from qx.judge.placement import Placement
 from qx.judge.screen import Screen
 from qx.propose.patches import from_source
 from support import PLANTED_SOURCE, PROJECT, make_planted
@@ -183,3 +187,26 @@ def test_a_screen_loses_one_setting_to_a_wrong_result(judge):
             trials[name] = screen.measure(setting, cases)
     assert [trial.status for trial in trials.values()] == ["wrong_result", "ok", "ok"]
     assert trials["slow"].times_us[cases[0].label] > 3 * trials["fast"].times_us[cases[0].label]
+
+
+def test_a_clock_that_voids_every_round_gives_no_figure(judge, monkeypatch):
+    judge.lab.roofline()
+    call = Placement.call
+
+    def reversed_timestamps(*arguments, **options):
+        return call(*arguments, **options).model_copy(update={"device_ns": -5})
+
+    monkeypatch.setattr(Placement, "call", reversed_timestamps)
+    experiment = verdict_on(judge, edit(judge, FAST))
+    assert (experiment.verdict, experiment.reason, experiment.timings) == ("INCONCLUSIVE", "implausible", [])
+
+
+@pytest.mark.parametrize("reply", ['{"device_ns":true,"host_ns":9}', '{"device_ns":9}', '{"device_ns":9,"host_'])
+def test_a_reply_that_is_no_sample_is_no_score(judge, tmp_path, reply):
+    fake = tmp_path / "worker"
+    fake.write_text(f"#!/bin/bash\nread -u $1; echo '{{}}' >&$1; read -u $1; echo '{reply}' >&$1\n")
+    fake.chmod(0o755)
+    with Worker(replace(judge.lab.launcher, program=Binary(fake)), Progress()) as worker:
+        worker.define(0, [], [], [])
+        with pytest.raises(WorkerLost, match="the worker failed"):
+            worker.call(0, Entry("any"))

@@ -49,6 +49,7 @@ class Lab:
         self.launcher = replace(launcher, env=env, libraries=(builder.cache.binaries,))
         self._roofline: Roofline | None = None
         self._runtime = ""
+        self._is_held_alone = False
 
     @property
     def sandboxed(self) -> bool:
@@ -63,8 +64,18 @@ class Lab:
     def eviction_bytes(self) -> int:
         return min(max(4 * self.device.cache_bytes, 128 * MIB), self.device.max_allocation_bytes)
 
-    def hold(self, *, alone: bool) -> contextlib.AbstractContextManager[None]:
-        return locks.hold(locks.lock_name(self.device), self.progress, alone=alone)
+    @contextlib.contextmanager
+    def hold(self, *, alone: bool) -> Iterator[None]:
+        """Whoever has the device alone may ask again, but must not compile until it lets go."""
+        if self._is_held_alone:
+            yield
+            return
+        with locks.hold(locks.lock_name(self.device), self.progress, alone=alone):
+            self._is_held_alone = alone
+            try:
+                yield
+            finally:
+                self._is_held_alone = False
 
     def start(self, entries: Iterable[Entry] = ()) -> Worker:
         return Worker(self.launcher, self.progress, entries)

@@ -48,13 +48,17 @@ def compare(
         for match in matches:
             match.forget()
         playing = list(matches)
-        for done in range(rules.rounds):
-            lab.progress.stage("timing" if attempt == 1 else "timing again, with more turns", done, rules.rounds)
-            play_round(lab, playing, rng, effort)
-            playing = [match for match in playing if match.case.weight or is_suspect(match.paired(), rules)]
-            cases = [match.paired() for match in matches]
-            if is_settled(cases, rules, bar) and (not simpler or rule_on_speed(cases, rules, bar).reason == "slower"):
-                break
+        # Held for all rounds, or beside another qx each round would wait out a whole compile.
+        with lab.hold(alone=True):
+            for done in range(rules.rounds):
+                lab.progress.stage("timing" if attempt == 1 else "timing again, with more turns", done, rules.rounds)
+                play_round(lab, playing, rng, effort)
+                playing = [match for match in playing if match.case.weight or is_suspect(match.paired(), rules)]
+                cases = [match.paired() for match in matches]
+                if is_settled(cases, rules, bar) and (
+                    not simpler or rule_on_speed(cases, rules, bar).reason == "slower"
+                ):
+                    break
         on_attempt(cases)
         ruling = (rule_on_simplicity if simpler else rule_on_speed)(cases, rules, bar)
         if ruling.reason != "overlap":

@@ -15,7 +15,7 @@ from qx.contract.experiment import Trial
 from qx.contract.kernel import Case, Dtype
 from qx.contract.routes import Setting
 from qx.contract.workspace import Kernel
-from qx.device.builder import BuildFailure, Entry
+from qx.device.builder import BuildFailure, Built, Entry
 from qx.device.units import Unit
 from qx.device.worker import Worker, WorkerLost
 from qx.judge.answers import Answer, pose
@@ -27,6 +27,8 @@ from qx.judge.sides import Side
 
 SAMPLES = range(5, 41)
 SAMPLING_S = 0.04
+# The device is kept this long at a time, or beside another qx each measurement would wait out a whole compile.
+LEASE_S = 20
 # Problems, with their answers, that stay in memory and on the device.
 KEPT_ELEMENTS = {"cpu": 40e6, "intel-gpu": 100e6, "nvidia-gpu": 400e6}
 # The runtime keeps each kernel that it has compiled, so a worker is replaced after so many.
@@ -52,11 +54,12 @@ class Screen(contextlib.ExitStack):
         self._served: set[str] = set()
         self._background = replace(judge.progress, on_stage=lambda *_: None)
         self._compilers: list[threading.Thread] = []
+        self._lease, self._lease_ends = self.enter_context(contextlib.ExitStack()), 0.0
         self.callback(self._stop_compilers)
         self.callback(self._stop_worker)
 
     def prepare(self, settings: Iterable[Setting], dtypes: Sequence[Dtype]) -> None:
-        self._lab.builder.build(self._units(settings, dtypes), progress=self._lab.progress)
+        self._build(self._units(settings, dtypes))
 
     def prepare_ahead(self, settings: Iterable[Setting], dtypes: Sequence[Dtype]) -> None:
         """On a CPU device nothing compiles while anything is timed."""
@@ -68,7 +71,7 @@ class Screen(contextlib.ExitStack):
         if lacks := self._lab.device.lacks(self._kernel.contract.variants[setting.variant].requires):
             return Trial(setting=setting, status="needs_device", detail=f"needs {', '.join(lacks)}")
         units = self._units([setting], [case.dtype for case in cases])
-        built = self._lab.builder.build(units, progress=self._lab.progress)
+        built = self._build(units)
         times_us = {}
         for case, unit in zip(cases, units, strict=True):
             entry, limit_us = built[unit], hopeless_us.get(case.label, math.inf)
@@ -98,16 +101,19 @@ class Screen(contextlib.ExitStack):
     def _time(self, entry: Entry, case: Case, limit_us: float) -> float:
         if len(self._served) >= SETTINGS_PER_WORKER or time.monotonic() > self._worker_ends:
             self._stop_worker()
-        with self._lab.hold(alone=True):
-            placement = self._place(case)
-            self._served.add(entry.symbol)
-            placement.call(entry)
-            samples: list[float] = []
-            end = time.monotonic() + SAMPLING_S
-            while len(samples) < SAMPLES.start or (len(samples) < SAMPLES[-1] and time.monotonic() < end):
-                samples.append(placement.call(entry).device_ns / 1e3)
-                if min(samples) > limit_us * (1 if len(samples) > 1 else 2):
-                    return min(samples)
+        if time.monotonic() > self._lease_ends:
+            self._lease.close()
+            self._lease.enter_context(self._lab.hold(alone=True))
+            self._lease_ends = time.monotonic() + LEASE_S
+        placement = self._place(case)
+        self._served.add(entry.symbol)
+        placement.call(entry)
+        samples: list[float] = []
+        end = time.monotonic() + SAMPLING_S
+        while len(samples) < SAMPLES.start or (len(samples) < SAMPLES[-1] and time.monotonic() < end):
+            samples.append(placement.call(entry).device_ns / 1e3)
+            if min(samples) > limit_us * (1 if len(samples) > 1 else 2):
+                return min(samples)
         if (entry.symbol, case.label) not in self._checked:
             require_pass(self._answers[case.label].against_oracle(placement.outputs(None)), "the fp64 oracle")
             self._checked.add((entry.symbol, case.label))
@@ -134,6 +140,12 @@ class Screen(contextlib.ExitStack):
 
     def _units(self, settings: Iterable[Setting], dtypes: Sequence[Dtype]) -> list[Unit]:
         return [self._side.unit((setting, dtype)) for setting in settings for dtype in dtypes]
+
+    def _build(self, units: list[Unit]) -> dict[Unit, Built]:
+        if not all(map(self._lab.builder.find, units)):
+            self._lease.close()
+            self._lease_ends = 0
+        return self._lab.builder.build(units, progress=self._lab.progress)
 
     def _build_quietly(self, units: list[Unit]) -> None:
         # Whatever goes wrong here goes wrong again in the foreground, which reports it.
