@@ -32,8 +32,8 @@ from qx.judge.judge import Judge
 from qx.propose.patches import routed_to
 
 PARTS = ("zoo", "self", "gain", "kills")
-# The incumbent computes its first rows twice, so leaving that out is a real gain of a known size. On a GPU the
-# launch dilutes it: 6% more rows cost a little under 5%.
+# The incumbent computes its first rows twice, so leaving that out is a real gain of a known size. The launch and
+# the cache dilute it: 18% more rows cost about 15% on a CPU, and 6% a little under 5% on a GPU.
 EXTRA_WORK = {
     "constexpr int kWorkGroup": "constexpr int kExtraPercent = {percent};\nconstexpr int kWorkGroup",
     "(rows * kWorkGroup,": "((rows + rows * kExtraPercent / 100) * kWorkGroup,",
@@ -55,7 +55,7 @@ def prepare(root: Path, device_class: str) -> None:
     source = files["kernels/rms_norm/variants/plain.cpp"]
     for old, new in EXTRA_WORK.items():
         assert old in source, old
-        source = source.replace(old, new.format(percent=15 if is_cpu else 6))
+        source = source.replace(old, new.format(percent=18 if is_cpu else 6))
     for name, rows in (("gain", 1024 if is_cpu else 8192), ("self", 64)):
         contract = yaml.safe_load(files["kernels/rms_norm/kernel.yaml"]) | {
             "dtypes": ["f32" if is_cpu else "bf16"],
