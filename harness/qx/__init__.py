@@ -1,4 +1,4 @@
 # SPDX-License-Identifier: MIT
-"""qx optimizes SYCL kernels unattended. Its interface is the `qx` command; the subpackages are internal."""
+"""qx optimizes SYCL kernels unattended. It offers the `qx` command and `qx.torch.load`; the rest is internal."""
 
 __version__ = "0.1.0"

@@ -12,18 +12,16 @@ from qx.contract.errors import BadInput, OutOfTime, QxError, unknown
 
 if TYPE_CHECKING:
     from qx.contract.experiment import Experiment
-    from qx.contract.workspace import Kernel, Workspace
+    from qx.contract.workspace import Routing
 
 app = typer.Typer()
 
 KernelNames = Annotated[list[str] | None, typer.Argument(metavar="[KERNEL...]", help="All, by default.")]
 
 
-def chosen_kernels(workspace: "Workspace", names: list[str] | None) -> list["Kernel"]:
-    kernels = [workspace.kernel(name) for name in dict.fromkeys(names or workspace.kernel_names())]
-    if not kernels:
-        raise BadInput(f"{workspace.root}: this workspace has no kernel. Add one with `qx kernel add`.")
-    return kernels
+def say_where_unrouted(routing: "Routing", as_json: bool) -> None:
+    if routing.kernel.contract.routed and not routing.is_own:
+        say(f"{routing.kernel.name} has no route for {routing.device.name} yet, and runs {routing.origin}.", as_json)
 
 
 def _listed(options: list[str] | None) -> list[str]:
@@ -58,7 +56,7 @@ def bench(
     from qx.review import benchmark
 
     workspace, progress, dtypes = Workspace.find(Path.cwd()), plain_progress(), _listed(dtype)
-    kernels, sizes = chosen_kernels(workspace, names), _sizes(shape) if shape else {}
+    kernels, sizes = workspace.kernels(names or []), _sizes(shape) if shape else {}
     known = {str(each) for kernel in kernels for each in kernel.contract.dtypes}
     for stranger in sorted(set(dtypes) - known):
         raise unknown("dtype", stranger, known)
@@ -72,9 +70,8 @@ def bench(
 
         session = Bench(lab, kernels, dtypes, _listed(baseline))
         for kernel in kernels:
-            if not (routing := kernel.routing(lab.device)).is_own:
-                say(f"{kernel.name} has no route for {lab.device.name} yet, and runs {routing.origin}.", as_json)
             try:
+                say_where_unrouted(kernel.routing(lab.device), as_json)
                 measured = session.measure(kernel, sizes)
             except OutOfTime:
                 raise

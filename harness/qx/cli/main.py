@@ -10,12 +10,12 @@ from typing import Annotated
 import typer
 
 from qx import __version__
-from qx.cli import agents, bench, devices, init, judging, notebook, packs, policy, review, run, tuning
+from qx.cli import agents, bench, devices, export, init, judging, notebook, packs, policy, review, run, tuning
 from qx.cli.output import show_error
 from qx.contract.errors import BadInput, NeedsPerson, QxError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for commands in (init, run, judging, tuning, bench, review, notebook, policy, packs, devices, agents):
+for commands in (init, run, judging, tuning, bench, export, review, notebook, policy, packs, devices, agents):
     app.add_typer(commands.app)
 
 

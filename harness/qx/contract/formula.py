@@ -46,7 +46,7 @@ _GRAMMAR = "Use numbers, names, + - * / // % **, comparisons, in, and, or, not, 
 
 
 @functools.lru_cache(maxsize=4096)
-def _parse(text: str) -> ast.expr:
+def parse(text: str) -> ast.expr:
     if len(text) > FORMULA_CHARACTERS:
         raise FormulaError(f"a formula is limited to {FORMULA_CHARACTERS} characters. Shorten it")
     try:
@@ -71,12 +71,12 @@ def _check(node: ast.AST, text: str, depth: int) -> None:
 
 @functools.lru_cache(maxsize=4096)
 def names_in(text: str) -> frozenset[str]:
-    return frozenset(node.id for node in ast.walk(_parse(text)) if isinstance(node, ast.Name)) - set(_FUNCTIONS)
+    return frozenset(node.id for node in ast.walk(parse(text)) if isinstance(node, ast.Name)) - set(_FUNCTIONS)
 
 
 def evaluate(text: str, values: Values) -> float:
     try:
-        return _number(_parse(text), values)
+        return _number(parse(text), values)
     except KeyError as error:
         raise FormulaError(f"{text!r} uses the unknown name {error}. Known: {', '.join(values)}") from error
     except (ArithmeticError, TypeError) as error:

@@ -2,7 +2,7 @@
 """A workspace's files, as they are on disk or as a patch would leave them."""
 
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -65,6 +65,13 @@ class Workspace:
 
     def kernel_names(self) -> list[str]:
         return sorted(path.parent.name for path in self.root.glob("kernels/*/kernel.yaml"))
+
+    def kernels(self, names: Sequence[str]) -> list["Kernel"]:
+        """Those named, or all."""
+        kernels = [self.kernel(name) for name in dict.fromkeys(names or self.kernel_names())]
+        if not kernels:
+            raise BadInput(f"{self.root}: this workspace has no kernel. Add one with `qx kernel add`.")
+        return kernels
 
     def kernel(self, name: str) -> "Kernel":
         path = f"kernels/{name}/kernel.yaml"

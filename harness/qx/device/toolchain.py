@@ -2,6 +2,7 @@
 """Finding Intel's DPC++ compiler, and installing the pinned one into the user's cache."""
 
 import asyncio
+import importlib.metadata
 import os
 import shutil
 import subprocess
@@ -42,6 +43,15 @@ def pinned_prefix() -> Path:
 
 def pinned_is_installed() -> bool:
     return (pinned_prefix() / ".qx-installed").exists()
+
+
+def installed_by_pip(distribution: str, pattern: str) -> Path | None:
+    """A file of a wheel, such as a native library. `pattern` matches the end of its path."""
+    try:
+        files = importlib.metadata.files(distribution) or []
+    except importlib.metadata.PackageNotFoundError:
+        return None
+    return next((Path(str(file.locate())).resolve() for file in files if file.match(pattern)), None)
 
 
 def find_toolchain(configured: str | None = None) -> Toolchain:

@@ -56,6 +56,16 @@ void execute(sycl::queue& q, const Key& key, Make make) {
   call.primitive.execute(stream_of(q), call.arguments);
 }
 
+// Widened once, as a model's weights would be: with any but f32 ones, oneDNN normalizes by its slow reference code.
+template <class T>
+void bind_widened(sycl::queue& q, Call& call, int role, const T* weights, Size size) {
+  call.bind(role, vector<T>(size), weights);
+  dnnl::memory wide(vector<float>(size), call.engine);
+  dnnl::reorder(call.arguments[role], wide).execute(stream_of(q), call.arguments[role], wide);
+  stream_of(q).wait();
+  call.arguments[role] = wide;
+}
+
 // Without a bias it is RMSNorm.
 template <class T>
 void layer_norm(sycl::queue& q, const T* x, const T* weight, const T* bias, T* out, Size rows, Size dim, float eps) {
@@ -63,10 +73,10 @@ void layer_norm(sycl::queue& q, const T* x, const T* weight, const T* bias, T* o
     using Flags = dnnl::normalization_flags;
     const Layout data = matrix<T>(rows, dim);
     const Flags flags = Flags::use_scale | (bias ? Flags::use_shift : Flags::rms_norm);
-    call.primitive = dnnl::layer_normalization_forward({call.engine, kInference, data, data, kType<T>, eps, flags});
+    call.primitive = dnnl::layer_normalization_forward({call.engine, kInference, data, data, eps, flags});
     call.bind(DNNL_ARG_SRC, data, x);
-    call.bind(DNNL_ARG_SCALE, vector<T>(dim), weight);
-    if (bias) call.bind(DNNL_ARG_SHIFT, vector<T>(dim), bias);
+    bind_widened(q, call, DNNL_ARG_SCALE, weight, dim);
+    if (bias) bind_widened(q, call, DNNL_ARG_SHIFT, bias, dim);
     call.bind(DNNL_ARG_DST, data, out);
   });
 }

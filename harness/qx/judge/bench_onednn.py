@@ -11,6 +11,7 @@ from qx.contract.kernel import Dtype
 from qx.device.builder import Builder, Entry
 from qx.device.lab import Lab
 from qx.device.pack import PackedCompiler
+from qx.device.toolchain import installed_by_pip
 from qx.device.units import Options, Unit, glue_for
 from qx.device.worker import Worker
 from qx.judge.reference import Reference
@@ -19,20 +20,12 @@ ONEDNN = "onednn"
 _SOURCE = Path(__file__).with_name("bench_onednn.cpp")
 
 
-def _installed_folder(distribution: str, file_name: str, depth: int) -> Path | None:
-    try:
-        files = importlib.metadata.files(distribution) or []
-    except importlib.metadata.PackageNotFoundError:
-        return None
-    return next((Path(str(file.locate())).resolve().parents[depth] for file in files if file.name == file_name), None)
-
-
 class OneDnn:
     def __init__(self, lab: Lab, references: Sequence[Reference]) -> None:
         """Builds for all kernels at once, since reading the headers is most of a compile."""
         self._lab = lab
-        self._libraries = _installed_folder("onednn", "libdnnl.so.3", 0)
-        self._headers = _installed_folder("onednn-devel", "dnnl_common.hpp", 2)
+        library, header = installed_by_pip("onednn", "libdnnl.so.3"), installed_by_pip("onednn-devel", "include/dnnl.h")
+        self._libraries, self._headers = (file.parent if file else None for file in (library, header))
         units = [
             self._unit(reference, dtype)
             for reference in references

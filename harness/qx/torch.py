@@ -1,0 +1,44 @@
+# SPDX-License-Identifier: MIT
+"""A workspace's routed kernels as PyTorch custom operators. `load` is all that this module offers."""
+
+import ctypes
+import functools
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from qx.contract.progress import Progress
+from qx.contract.workspace import Workspace
+from qx.device.toolchain import find_toolchain
+from qx.export.library import build_library
+from qx.export.operators import Operator
+from qx.export.runtime import loaded_files, open_library, require_same_runtime
+
+__all__ = ["load"]
+
+
+def load(workspace: str | os.PathLike[str] = ".", kernels: Sequence[str] = (), namespace: str = "qx") -> Any:
+    """Registers `kernels`, or all, as `torch.ops.<namespace>.<kernel>`, and returns `torch.ops.<namespace>`.
+
+    An operator takes the kernel's input tensors, its scalars, and then the dimensions that no input's shape tells.
+    It returns the outputs, and changes in-out tensors in place. The library for torch.xpu's device, or without one
+    for the CPU, is built or found now; that for another device at its first call.
+    """
+    found = Workspace.find(Path(workspace))
+    chosen = found.kernels(kernels)
+    require_same_runtime(find_toolchain(found.settings.compiler), loaded_files(), torch.version.xpu)
+
+    @functools.cache
+    def library_named(device: str) -> ctypes.CDLL:
+        return open_library(build_library(found, chosen, device, Progress()))
+
+    def library_for(device: torch.device) -> ctypes.CDLL:
+        return library_named(torch.xpu.get_device_name(device) if device.type == "xpu" else "cpu")
+
+    library_for(torch.device("xpu" if torch.xpu.is_available() else "cpu"))
+    for kernel in chosen:
+        Operator(kernel, library_for).register(namespace)
+    return getattr(torch.ops, namespace)
