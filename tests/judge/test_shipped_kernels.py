@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Every shipped variant, in every dtype, before the real gates."""
+"""The example's variants, in every dtype, before the real gates. test_library.py has the other kernels."""
 
 import pytest
 
@@ -10,7 +10,7 @@ from qx.device.lab import open_lab
 from qx.device.units import make_unit
 from qx.judge.judge import Judge
 from qx.propose.patches import routed_to
-from support import PROJECT, share_builds
+from support import share_builds
 from zoo.run import write_kernel
 
 # The rows are aligned, and longer than what `row_in_registers` keeps.
@@ -20,7 +20,12 @@ SHAPES = {
     "gemm": {"m": 70, "n": 72, "k": 40, "trans_a": 0, "trans_b": 1, "activation": 2},
 }
 DTYPES = ["f32", "f16", "bf16"]
-VARIANTS = [(name, path.stem) for name in SHAPES for path in sorted(PROJECT.glob(f"kernels/{name}/variants/*.cpp"))]
+RIVALS = {
+    "rms_norm": ["row_in_registers", "sub_group_rows"],
+    "softmax": ["online", "row_in_registers"],
+    "gemm": ["local_tiles", "register_blocks"],
+}
+VARIANTS = [(name, variant) for name in SHAPES for variant in ("plain", *RIVALS[name])]
 
 
 @pytest.fixture(scope="module")
