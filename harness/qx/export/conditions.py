@@ -77,7 +77,7 @@ def _expression(node: ast.expr, known: Values) -> str:
         case ast.Constant(value=int() | float() as value):
             return repr(float(value))
         case ast.Name(id=name):
-            return f"double({value + 0})" if isinstance(value := known.get(name), int | float) else f"double({name})"
+            return f"double({float(given)})" if isinstance(given := known.get(name), int | float) else f"double({name})"
         case ast.BinOp(left=left, op=op, right=right) if type(op) in _FUNCTIONS:
             return f"formula::{_FUNCTIONS[type(op)]}({of(left)}, {of(right)})"
         case ast.BinOp(left=left, op=op, right=right):

@@ -60,11 +60,13 @@ class Bench:
         """With `sizes`, at the first priority shape so changed, in place of the priority cases."""
         started, seed = time.monotonic(), draw_seed(None)
         hearing = self._judge.hearing(kernel.name, Patch(), seed)
-        report = self._gate(hearing, self._resized(kernel, sizes) if sizes else [])
-        self._lab.roofline()
         try:
+            report = self._gate(hearing, self._resized(kernel, sizes) if sizes else [])
+            self._lab.roofline()
             timings = self._time(hearing)
-        except (Misbehaved, UnusableClock, WorkerLost, torch.OutOfMemoryError) as error:
+        except torch.OutOfMemoryError as error:
+            raise NeedsPerson("the device has no room to check its results. Choose a smaller --shape.") from error
+        except (Misbehaved, UnusableClock, WorkerLost) as error:
             self._lab.self_test(" after a benchmark failed")
             raise NeedsPerson(f"while it was timed: {error}. Check it with `qx gate {kernel.name}`.") from error
         ruling = implausible(self._lab, timings) or Ruling("RECORDED", "baseline", _conclusion(timings))

@@ -135,7 +135,7 @@ def _rate(text: str, idea: Idea, situation: Situation) -> Reading:
 
 def _over_baseline(wanted: float, name: str, idea: Idea, situation: Situation) -> Reading:
     if name not in _variants(idea) and name.split()[0] not in _OWN_BASELINE:
-        return Reading(None, f"qx has no timing of {name!r}")
+        return _over_benchmarked(wanted, name, idea, situation)
     wins = [attempt for attempt in situation.attempts(idea) if attempt.verdict in APPLIED]
     if not wins:
         # Two timings of the same code differ by noise, which must not retire a family.
@@ -150,6 +150,19 @@ def _over_baseline(wanted: float, name: str, idea: Idea, situation: Situation) -
         if not today or any(at.case.label not in oldest for at, _ in today):
             return Reading(None, f"{name!r} has not been timed on every priority case")
         ratio = _mean(today, lambda at: oldest[at.case.label])
+    return Reading(ratio >= wanted, f"the records show {ratio:.2f}x over {name}")
+
+
+def _over_benchmarked(wanted: float, name: str, idea: Idea, situation: Situation) -> Reading:
+    """Against the newest `qx bench` of each case. `torch.compile` names torch_compile, and `fastest` the best."""
+    records, today = _incumbent(idea, situation)
+    key, theirs = re.sub(r"[^a-z0-9]+", "_", name).strip("_"), {}
+    for at in (timing for record in reversed(records) for timing in record.timings):
+        if other := at.others.get(at.fastest_other or "" if key == "fastest" else key):
+            theirs[at.case.label] = other.median_us
+    if not today or any(at.case.label not in theirs for at, _ in today):
+        return Reading(None, f"`qx bench {idea.kernel_name}` has not timed {name!r} at every priority case here")
+    ratio = _mean(today, lambda at: theirs[at.case.label])
     return Reading(ratio >= wanted, f"the records show {ratio:.2f}x over {name}")
 
 

@@ -162,9 +162,16 @@ def _timing_table(timings: list[CaseTiming]) -> list[str]:
     if not shown:
         return []
     paired = any(timing.candidate for timing in shown)
-    head = ["case", "baseline µs: median (range, spread)", *["candidate µs", "ratio", "candidate"] * paired]
+    others = list(dict.fromkeys(name for timing in shown for name in timing.others))
+    head = ["case", f"{'qx' if others else 'baseline'} µs: median (range, spread)"]
+    head += [*["candidate µs", "ratio", "candidate"] * paired, *(f"{as_text(name, 60)} µs" for name in others)]
     rows = [
-        table_row(as_text(timing.case.label), _side(timing.baseline), *(_candidate_cells(timing) if paired else ()))
+        table_row(
+            as_text(timing.case.label),
+            _side(timing.baseline),
+            *(_candidate_cells(timing) if paired else ()),
+            *(_side(timing.others[name]) if name in timing.others else "not timed" for name in others),
+        )
         for timing in shown
     ]
     guards = len(timings) - len(shown)
