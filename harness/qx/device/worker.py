@@ -152,17 +152,24 @@ class Worker(contextlib.ExitStack):
         del self._buffers[slot]
         self._ask(_Done, ["drop", slot], self._timeout_s)
 
-    def call(
+    def call(self, slot: int, entry: Entry) -> Sample:
+        return self.submit(slot, entry)()
+
+    def submit(
         self, slot: int, entry: Entry, rotations: Mapping[int, int] = {}, poison: int = 0xFF, draw: int = 0
-    ) -> Sample:
-        """`rotations` are in bytes, by the buffer's index. `draw` picks where the outputs are glimpsed."""
+    ) -> Callable[[], Sample]:
+        """Starts a call, and returns the wait for its end.
+
+        `rotations` are in bytes, by the buffer's index. `draw` picks where the outputs are glimpsed.
+        """
         if entry.library and entry.library.path not in self._loaded:
             self._ask(_Done, ["load", entry.library.path], self._timeout_s)
             self._loaded.add(entry.library.path)
         timeout_s = self._timeout_s * (1 if (slot, entry.symbol) in self._called else 2)
         self._called.add((slot, entry.symbol))
         amounts = [rotations.get(index, 0) for index in range(len(self._buffers[slot]))]
-        return self._ask(Sample, ["call", slot, entry.symbol, poison, draw, *amounts], timeout_s)
+        self._send(["call", slot, entry.symbol, poison, draw, *amounts], timeout_s)
+        return lambda: self._reply(Sample, timeout_s)
 
     def read(self, slot: int, index: int) -> tuple[bytearray, bool]:
         """A buffer with its bands, and whether it changed after the call's end marker."""
@@ -188,12 +195,15 @@ class Worker(contextlib.ExitStack):
     def _ask(
         self, reply: type[ReplyT], words: Iterable[object], timeout_s: float, payloads: Sequence[memoryview] = ()
     ) -> ReplyT:
+        self._send(words, timeout_s, payloads)
+        return self._reply(reply, timeout_s)
+
+    def _send(self, words: Iterable[object], timeout_s: float, payloads: Sequence[memoryview] = ()) -> None:
         self._progress.check()
         deadline = time.monotonic() + timeout_s
         for payload in (memoryview(f"{' '.join(map(str, words))}\n".encode()), *payloads):
             while payload:
                 payload = payload[self._transfer(self._socket.send, payload, deadline) :]
-        return self._reply(reply, timeout_s)
 
     def _reply(self, reply: type[ReplyT], timeout_s: float) -> ReplyT:
         deadline, chunk = time.monotonic() + timeout_s, memoryview(bytearray(4096))

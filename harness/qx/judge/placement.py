@@ -2,7 +2,7 @@
 """A problem's buffers inside a worker: guarded by bands, poisoned before each call, inspected after it."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 import psutil
@@ -59,12 +59,17 @@ class Placement:
         worker.define(slot, dims, list(problem.scalars.values()), list(self._buffers.values()))
 
     def call(self, entry: Entry, rotations: Mapping[str, int] = {}, poison: int = NAN_BYTE, draw: int = 0) -> Sample:
+        return self.submit(entry, rotations, poison, draw)()
+
+    def submit(
+        self, entry: Entry, rotations: Mapping[str, int] = {}, poison: int = NAN_BYTE, draw: int = 0
+    ) -> Callable[[], Sample]:
         amounts = {
             index: rotations[name] * self.problem.inputs[name].element_size()
             for index, name in enumerate(self._buffers)
             if name in rotations
         }
-        return self._worker.call(self._slot, entry, amounts, poison, draw)
+        return self._worker.submit(self._slot, entry, amounts, poison, draw)
 
     def outputs(self, given: Problem | None) -> Tensors:
         """The last call's outputs. With `given`, the inputs that it had, every other buffer is inspected too."""

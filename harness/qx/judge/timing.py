@@ -129,7 +129,9 @@ def _play(
         if verify:
             checks.append(verify_later(placements[checked_side], match.reference, match.timed, rotations))
 
-    take_turn()  # compiles for the device
+    # The first call compiles for the device and is not timed, so both sides make it at once.
+    for wait in [placement.submit(match.contenders[side].entry) for side, placement in placements.items()]:
+        wait()
     warmups, started = 0, time.monotonic()
     while warmups < WARM_UPS or time.monotonic() - started < WARM_UP_S:
         take_turn()
