@@ -17,7 +17,7 @@ run: setup
 	$(BIN)/qx -C $(EXAMPLE) run --beam --no-model --budget $(BUDGET)
 
 test: lint
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2 --dist loadfile $(PYTEST_FLAGS)
 
 lint: setup
 	$(BIN)/ruff check .

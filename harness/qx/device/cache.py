@@ -4,6 +4,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from filelock import FileLock
+
 from qx.contract.files import digest, write_atomic
 
 
@@ -39,8 +41,10 @@ class BuildCache:
 
     def store(self, keys: list[str], content: bytes) -> Binary:
         binary = Binary(self.binaries / digest(content))
-        write_atomic(binary.path, content)
-        binary.path.chmod(0o755)
+        # Two commands may have built the same thing at once.
+        with FileLock(self.folder / "store.lock"):
+            write_atomic(binary.path, content)
+            binary.path.chmod(0o755)
         for key in keys:
             (self._keys / key).write_bytes(bytes.fromhex(binary.sha256))
         return binary
