@@ -21,10 +21,10 @@ from qx.device.lab import open_lab
 from qx.judge.judge import Judge
 from qx.loop import briefings
 from qx.loop.planner import plan
+from qx.loop.posts import OneDevice
 from qx.loop.session import Session, Terms, Watcher
 from qx.loop.situation import Move, Papers
 from qx.loop.standing import survey
-from qx.loop.station import Station
 from qx.loop.thinking import Purse
 from qx.propose.author import prompt_for
 from qx.record.recorder import open_recorder
@@ -57,7 +57,7 @@ def measure(root: Path, experiments: int) -> list[dict[str, float]]:
         slower = workspace.patch_to({PLANTED_SOURCE: with_repeats(root, 96)})
         rejection, profile = judge.judge(Proposal(kernel="scale", title="", patch=slower)), judge.profile("scale")
         terms, purse = Terms(float("inf"), float("inf")), Purse(recorder, 0, False)
-        session = Session(Papers.read(workspace), terms, Station(judge), recorder, purse, None, watcher)
+        session = Session(Papers.read(workspace), terms, OneDevice(judge), recorder, purse, None, watcher)
         for number in range(experiments):
             started = time.process_time()
             situation = replace(session.look(), no_author=None)

@@ -4,12 +4,15 @@
 import sys
 import tempfile
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from qx.cli.output import DeviceOption, JsonFlag, plain_progress, print_json, say
+from qx.cli.output import DeviceOption, JsonFlag, RayOption, plain_progress, print_json, say
 from qx.contract.errors import NeedsPerson
+
+if TYPE_CHECKING:
+    from qx.contract.workspace import Workspace
 
 app = typer.Typer()
 toolchain_app = typer.Typer(no_args_is_help=True)
@@ -40,7 +43,7 @@ def install(
 
 
 @app.command()
-def doctor(device: DeviceOption = None, as_json: JsonFlag = False) -> None:
+def doctor(device: DeviceOption = None, ray: RayOption = None, as_json: JsonFlag = False) -> None:
     """Show the toolchain and each device's capabilities, self-test and measured roofline."""
     from qx.contract.settings import Settings
     from qx.contract.workspace import Workspace, find_root
@@ -50,6 +53,8 @@ def doctor(device: DeviceOption = None, as_json: JsonFlag = False) -> None:
 
     with tempfile.TemporaryDirectory() as elsewhere:
         workspace = Workspace.find(Path.cwd()) if find_root(Path.cwd()) else Workspace(Path(elsewhere), Settings())
+        if ray is not None:
+            return _doctor_fleet(workspace, ray, device, as_json)
         with scratch_folder(workspace) as scratch:
             machine = Machine(workspace, scratch, plain_progress())
             taken = choose_device(machine.devices, workspace.settings, device, need_target=False)
@@ -64,6 +69,28 @@ def doctor(device: DeviceOption = None, as_json: JsonFlag = False) -> None:
         compiler = {"compiler": str(toolchain.compiler), "version": toolchain.version}
         print_json({"toolchain": compiler, "sandboxed": bool(sandbox.bwrap), "devices": reports})
     if any(report["problem"] for report in reports):
+        raise typer.Exit(NeedsPerson.status)
+
+
+def _doctor_fleet(workspace: "Workspace", address: str, device: str | None, as_json: bool) -> None:
+    from qx.loop.fleet.connection import connected
+
+    progress = plain_progress()
+    with connected(address, progress):
+        from qx.loop.fleet.checkup import examine_fleet
+
+        fleet = examine_fleet(workspace, device, progress)
+    nodes = fleet["nodes"]
+    for node in nodes:
+        state = f"problem: {node['problem']}" if node["problem"] else node["compiler"]
+        say(f"\nNode {node['node'][:8]} at {node['address']}, {node['cores']} cores: {state}", as_json)
+        for report in node["devices"]:
+            say(_describe(report) + "\n  sandbox    none" * (report["sandboxed"] is False), as_json)
+    agreement = "The nodes agree on compiler and drivers." if nodes else "No node offers a CPU core, so none can work."
+    say("\n" + "\n".join(fleet["mismatches"] or [agreement]), as_json)
+    if as_json:
+        print_json(fleet)
+    if not nodes or any(each["problem"] for node in nodes for each in (node, *node["devices"])):
         raise typer.Exit(NeedsPerson.status)
 
 

@@ -44,7 +44,7 @@ class _View:
     def __init__(self, out: Console, options: Options) -> None:
         self._out, self._options = out, options
         self._standings: Sequence[Standing] = ()
-        self._move: Move | None = None
+        self._moves: dict[str | None, Move] = {}
         self._stage = ("starting", 0, 0)
         self._decisions: list[Decision] = []
         self._verdicts: Counter[Verdict] = Counter()
@@ -67,10 +67,9 @@ class _View:
         if move.kind != "note":
             self._line(text(f"▶ {one_line(move.proposal.title)}", "bold"))
         # A move that a model has worked on comes a second time, with its first decisions still in it.
-        self._decided(
-            move.proposal.decisions[len(self._move.proposal.decisions) if self._move else 0 :], move.kind != "note"
-        )
-        self._move = move
+        earlier = self._moves.get(move.proposal.family)
+        self._decided(move.proposal.decisions[len(earlier.proposal.decisions) if earlier else 0 :], move.kind != "note")
+        self._moves[move.proposal.family] = move
 
     def on_record(self, experiment: Experiment) -> None:
         self._line(verdict_line(experiment))
@@ -81,7 +80,8 @@ class _View:
                 self._line(text(f"  {'New family' if change.action == 'add' else 'Parked'}: {one_line(change.title)}"))
         self._decided([each for each in experiment.decisions if each.rule in ("family", "refill")], True)
         self._verdicts.update([experiment.verdict])
-        self._move, self._stage = None, ("planning", 0, 0)
+        self._moves.pop(experiment.family, None)
+        self._stage = ("planning", 0, 0)
 
     def _decided(self, decisions: Sequence[Decision], aloud: bool) -> None:
         self._decisions = [*self._decisions, *decisions][-MOST_DECISIONS:]
@@ -113,9 +113,8 @@ class _View:
         table.add_column(no_wrap=True, ratio=1)
         table.add_column(no_wrap=True, width=9)
         table.add_column(no_wrap=True, ratio=1, style="dim")
-        move = self._move
         for standing in sorted(self._standings, key=lambda each: not each.is_open)[:MOST_FAMILIES]:
-            number, working = standing.idea.family.number, move and move.proposal.family == standing.idea.title
+            number, working = standing.idea.family.number, standing.idea.title in self._moves
             state = text("working", "bold cyan") if working else text(standing.state, STATE_STYLES[standing.state])
             name = one_line(f"{number}. {standing.idea.title}" if number else standing.idea.title)
             table.add_row(text(name, "bold" if working else ""), state, text(one_line(standing.reason)))

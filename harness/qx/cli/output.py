@@ -18,6 +18,10 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document 
 DeviceOption = Annotated[
     str | None, typer.Option("--device", help="A class (intel-gpu, nvidia-gpu, cpu), a model's name, or a selector.")
 ]
+RayOption = Annotated[
+    str | None,
+    typer.Option("--ray", metavar="ADDRESS|local", help="Use every device of a Ray cluster, or of this machine."),
+]
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 

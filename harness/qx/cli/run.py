@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from qx.cli.output import DeviceOption, JsonFlag, console, print_json
+from qx.cli.output import DeviceOption, JsonFlag, RayOption, console, print_json
 from qx.contract.duration import parse_duration
 from qx.contract.errors import BadInput
 
@@ -37,6 +37,7 @@ def run(
     family: Annotated[str | None, typer.Option(metavar="NUMBER|TITLE", help="Work on this family only.")] = None,
     kernel: KernelOption = None,
     device: DeviceOption = None,
+    ray: RayOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Work the beam until the budget ends. Run again, it resumes."""
@@ -45,11 +46,15 @@ def run(
         raise BadInput("say what to run: `qx run --beam` works the beam of perf/backlog.md.")
     budget_s = parse_duration(budget)
     _check_money(max_usd)
+    if ray is not None:
+        from qx.loop.fleet.connection import check_address
+
+        check_address(ray)
     _stop_on_signals()
     from qx.cli.run_summary import conduct
     from qx.loop.run import Options, work_beam
 
-    options = Options(started, budget_s, max_usd, new_run, commit, push, review, no_model, family, kernel, device)
+    options = Options(started, budget_s, max_usd, new_run, commit, push, review, no_model, family, kernel, device, ray)
     conduct(work_beam, options, as_json)
 
 

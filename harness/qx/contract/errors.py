@@ -19,6 +19,10 @@ class NeedsPerson(QxError):
     status = 3
 
 
+class DeviceFails(NeedsPerson):
+    """One device cannot be trusted. A run that has others goes on without it."""
+
+
 class OutOfTime(QxError):
     """The budget ended in the middle of some work, which therefore measured nothing."""
 

@@ -201,6 +201,8 @@ class Experiment(Proposal):
     explanation: str
     """Why this verdict followed, in a sentence or two."""
     device: str
+    node: str | None = None
+    """Ray's id of the node that held the device."""
     speedup: float | None = None
     gates: dict[str, GateStatus] = {"oracle": "not_run", "parity": "not_run"}
     gate_results: dict[str, GateResult] = {}

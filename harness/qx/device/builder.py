@@ -86,6 +86,9 @@ class Builder:
                 self._build_missing(wanted, progress)
         return {unit: self.find(unit) or BuildFailure("build_failed", "the build cache was deleted") for unit in units}
 
+    def compiles_at_once(self) -> int:
+        return max(1, min(len(os.sched_getaffinity(0)), psutil.virtual_memory().available // COMPILE_BYTES))
+
     def _build_missing(self, groups: list[list[Unit]], progress: Progress) -> None:
         alike: dict[tuple[int, Options], list[Unit]] = defaultdict(list)
         for unit, index in {
@@ -97,7 +100,7 @@ class Builder:
                 self._failures[unit] = BuildFailure("forbidden", deed)
             else:
                 alike[index, unit.options].append(unit)
-        jobs = max(1, min(len(os.sched_getaffinity(0)), psutil.virtual_memory().available // COMPILE_BYTES))
+        jobs = self.compiles_at_once()
         batches = [batch for units in alike.values() for batch in _split(units, jobs)]
         # The threads get their own deadline, so that Ctrl-C here can end their compilers.
         shared = replace(progress, on_stage=lambda *_: None)

@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 
 from qx.contract.device import Device, Roofline
-from qx.contract.errors import NeedsPerson
+from qx.contract.errors import DeviceFails, NeedsPerson
 from qx.contract.experiment import Environment
 from qx.contract.files import digest, write_atomic
 from qx.contract.limits import MIB
@@ -86,7 +86,7 @@ class Lab:
         self._runtime = greeting.runtime
         seen = [(report["name"].strip(), report["driver"], report.get("uuid")) for report in greeting.devices]
         if seen[:1] != [(self.device.name, self.device.driver, self.device.uuid)]:
-            raise NeedsPerson(f"a worker sees {seen or 'no device'} in place of {self.device.name}. Run `qx doctor`.")
+            raise DeviceFails(f"a worker sees {seen or 'no device'} in place of {self.device.name}. Run `qx doctor`.")
         if timed and self.is_cold:
             worker.evict_before_calls(self.eviction_bytes)
         return worker
@@ -99,7 +99,7 @@ class Lab:
         except WorkerLost as lost:
             failure = str(lost)
         if failure:
-            raise NeedsPerson(
+            raise DeviceFails(
                 f"{self.device.name} fails its self-test{occasion}: {failure}. No candidate is blamed. "
                 "Reset the device or restart the machine, check with `qx doctor`, and run qx again."
             )
@@ -111,7 +111,7 @@ class Lab:
                 with self.hold(alone=True), self.start() as worker:
                     self._roofline = measure_roofline(self.ready(worker, timed=True), self.device)
             except WorkerLost as lost:
-                raise NeedsPerson(f"cannot measure {self.device.name}: {lost}. Check with `qx doctor`.") from lost
+                raise DeviceFails(f"cannot measure {self.device.name}: {lost}. Check with `qx doctor`.") from lost
         return self._roofline
 
     def environment(self) -> Environment:

@@ -3,6 +3,7 @@
 
 import contextlib
 import os
+import pwd
 import shutil
 import signal
 import subprocess
@@ -81,7 +82,7 @@ class Sandbox:
     def showing(self, program: Path) -> "Sandbox":
         """With the installation that holds `program` in view too, unless that would show the user's home."""
         program = program.resolve()
-        folder = next(path for path in (*program.parents[1::-1], program) if not Path.home().is_relative_to(path))
+        folder = next(path for path in (*program.parents[1::-1], program) if not holds_home(path))
         return replace(self, installed=(*self.installed, folder))
 
     def start(
@@ -164,8 +165,16 @@ def make_sandbox(toolchain: Toolchain) -> Sandbox:
     return sandbox
 
 
+def holds_home(folder: Path) -> bool:
+    """By HOME or by the account, since a Ray node runs with a HOME of its own."""
+    homes = [Path.home()]
+    with contextlib.suppress(KeyError):
+        homes.append(Path(pwd.getpwuid(os.getuid()).pw_dir))
+    return any(home.is_relative_to(folder) for home in homes)
+
+
 def _search_folders() -> list[Path]:
     """Where a sourced oneAPI keeps its libraries and headers, unless that would show the user's home."""
     entries = [Path(entry) for name in _SEARCH_PATHS for entry in os.environ.get(name, "").split(os.pathsep)]
     unseen = [entry for entry in entries if entry.is_absolute() and not any(map(entry.is_relative_to, _SYSTEM))]
-    return [entry for entry in unseen if not Path.home().is_relative_to(entry)]
+    return [entry for entry in unseen if not holds_home(entry)]

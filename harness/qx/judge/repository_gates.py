@@ -20,7 +20,7 @@ from qx.contract.progress import Progress
 from qx.contract.repository import RepositoryGate
 from qx.contract.workspace import Workspace
 from qx.device.lab import scratch_folder
-from qx.device.sandbox import Finished, make_sandbox
+from qx.device.sandbox import Finished, holds_home, make_sandbox
 from qx.device.toolchain import find_toolchain
 
 _BUILD_TOOLS = ("cmake", "ctest", "ninja", "make")
@@ -132,8 +132,7 @@ class _Runner:
         programs = [toolchain.compiler, self._python, *tools]
         # A program needs the installation around it, unless that is a home folder or holds the real tree.
         prefixes = {path.parent.parent for program in programs for path in (program, program.resolve())}
-        private = (Path.home(), workspace.root)
-        self._readable = sorted(at for at in prefixes if not any(path.is_relative_to(at) for path in private))
+        self._readable = sorted(at for at in prefixes if not (holds_home(at) or workspace.root.is_relative_to(at)))
         self._env = {
             "PATH": os.pathsep.join(dict.fromkeys([*(str(path.parent) for path in programs), "/usr/bin", "/bin"])),
             "PYTHON": str(self._python),
@@ -141,7 +140,7 @@ class _Runner:
             **{name: os.environ[name] for name in ("CMAKE_PREFIX_PATH", "DNNLROOT") if name in os.environ},
         }
         installed = map(Path, self._env.get("CMAKE_PREFIX_PATH", "").split(os.pathsep))
-        self._readable += [at for at in installed if at.is_absolute() and not Path.home().is_relative_to(at)]
+        self._readable += [at for at in installed if at.is_absolute() and not holds_home(at)]
 
     def run(self, gate: RepositoryGate) -> tuple[str, Finished]:
         """The gate's last command, or the first that does not succeed, and how it ended."""

@@ -42,8 +42,10 @@ def overall_due(history: History, kernels: Iterable[str]) -> list[str]:
     return [name for name in kernels if history.wins_since(name, "overall") and history.applied[name] > 1]
 
 
-def overall_seconds(history: History, kernels: Iterable[str]) -> float:
-    return sum(OVERALL_MARGIN * judge_seconds(history, name) for name in overall_due(history, kernels))
+def overall_seconds(history: History, kernels: Iterable[str], devices: int = 1) -> float:
+    seconds = [OVERALL_MARGIN * judge_seconds(history, name) for name in overall_due(history, kernels)]
+    # The longest of each turn, as the devices take them side by side.
+    return sum(sorted(seconds, reverse=True)[:: max(devices, 1)])
 
 
 def seconds_needed(move: Move, situation: Situation) -> float:

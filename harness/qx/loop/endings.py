@@ -40,7 +40,8 @@ def conclude(standings: Sequence[Standing], situation: Situation, joining: int =
     found = Conclusions()
     families = [standing for standing in standings if standing.is_open and not standing.idea.is_cleanup]
     for standing in families:
-        if situation.focus.covers(standing.idea) and (ending := _ending(standing, families, situation)):
+        is_due = situation.focus.covers(standing.idea) and not situation.is_at_work(standing.idea)
+        if is_due and (ending := _ending(standing, families, situation)):
             outcome, reason = ending
             found.changes += _changes(standing.idea, outcome, reason, situation)
             found.decisions.append(Decision(rule="family", outcome=outcome, reason=f"{standing.idea.title}: {reason}"))

@@ -14,6 +14,7 @@ from qx.record.store import was_applied
 
 ENDINGS = ("kill", "retire")
 VERSION = "Version"
+NODE_LOST = "node_lost"
 
 
 def outcome_of(rule: str, experiment: Experiment) -> str | None:
@@ -22,12 +23,16 @@ def outcome_of(rule: str, experiment: Experiment) -> str | None:
 
 def is_attempt(experiment: Experiment) -> bool:
     """Whether the loop tried an idea in it. Profiles, deferrals and a person's reviews try none."""
-    return experiment.step is not None and experiment.proposer != "qx" and experiment.verdict != "DEFERRED"
+    return experiment.step is not None and experiment.proposer != "qx" and not leaves_step_open(experiment)
+
+
+def leaves_step_open(experiment: Experiment) -> bool:
+    return experiment.verdict == "DEFERRED" or experiment.reason == NODE_LOST
 
 
 def measures(what: str, experiment: Experiment) -> bool:
     """Whether it is a `profile` or an `overall`, even one that failed: asking again would only fail again."""
-    return experiment.reason == what or outcome_of("measure", experiment) == what
+    return what in (experiment.reason, outcome_of("measure", experiment)) and experiment.reason != NODE_LOST
 
 
 def is_neutral(experiment: Experiment) -> bool:
@@ -90,13 +95,17 @@ class History:
 
     def including(self, experiment: Experiment) -> "History":
         """This history as it will be once `experiment` is recorded."""
+        twin = self.copy()
+        twin.add(experiment)
+        return twin
+
+    def copy(self) -> "History":
         twin = History(self.device_name)
         for name, index in vars(self).items():
             if isinstance(index, defaultdict):
                 getattr(twin, name).update({key: value.copy() for key, value in index.items()})
             else:
                 setattr(twin, name, copy.copy(index))
-        twin.add(experiment)
         return twin
 
     def ending(self, title: str) -> BeamChange | None:
@@ -146,7 +155,7 @@ class History:
             self._current_profiles[kernel] = experiment
         if measures("overall", experiment):
             self._wins_since[kernel, "overall"] = []
-        if experiment.goal == "simpler" and experiment.verdict != "DEFERRED":
+        if experiment.goal == "simpler" and not leaves_step_open(experiment):
             self._wins_since[kernel, "simpler"] = []
 
     def _follow_reviews(self, experiment: Experiment) -> None:

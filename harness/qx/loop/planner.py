@@ -2,6 +2,7 @@
 """Which move comes next, and why."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from qx.contract.experiment import WINS, Decision, Proposal
 from qx.loop.budget import judge_seconds, seconds_needed
@@ -15,18 +16,33 @@ from qx.loop.standing import Standing, open_tasks
 IN_A_ROW = 2
 # Estimates from few records run low, and a kernel left without a try costs more than an early turn.
 SHORT_OF_TIME_MARGIN = 2
+# Where unlike devices stop for different reasons, the run names the first of these.
+STOP_REASONS = ("budget", "max_usd", "needs_model", "needs_sandbox", "waiting", "beam_empty")
+
+
+def plan_several(standings: Sequence[Standing], situation: Situation, most: int) -> tuple[list[Move], Stop | None]:
+    """Moves that can run side by side, and why there are no more. A note ends them, as its record changes the beam."""
+    moves: list[Move] = []
+    while len(moves) < most and not (moves and moves[-1].kind == "note"):
+        move = plan(standings, replace(situation, under_way=(*situation.under_way, *moves)))
+        if isinstance(move, Stop):
+            return moves, move
+        moves.append(move)
+    return moves, None
 
 
 def plan(standings: Sequence[Standing], situation: Situation) -> Move | Stop:
     conclusions = conclude(standings, situation)
     moves = [each.move for each in standings if each.move and situation.focus.covers(each.idea)]
+    moves = list(filter(situation.is_free, moves))
     # A refill alone can ride on the next experiment's record.
-    if conclusions.ended or (conclusions.changes and not moves):
-        return _bookkeeping(conclusions)
+    is_due = conclusions.ended or (conclusions.changes and not moves)
+    if is_due and situation.is_free(note := _bookkeeping(conclusions)):
+        return note
     affordable = [move for move in moves if seconds_needed(move, situation) <= situation.seconds_left]
     move = escalate(situation, affordable)
-    if move is None or seconds_needed(move, situation) > situation.seconds_left:
-        move = choose(affordable, situation) if affordable else None
+    if move is None or seconds_needed(move, situation) > situation.seconds_left or not situation.is_free(move):
+        move = choose(_apart(affordable, situation), situation) if affordable else None
     if move is None:
         return _stop(standings, moves, situation)
     return move.followed_by(*standing_questions(move, situation))
@@ -53,6 +69,12 @@ def choose(moves: Sequence[Move], situation: Situation) -> Move:
     else:
         why = f"{beam[0].proposal.family!r} has had {IN_A_ROW} experiments in a row, and this is next on the beam"
     return move.because(Decision(rule="next_family", outcome=str(move.proposal.family), reason=f"{why}."))
+
+
+def _apart(moves: Sequence[Move], situation: Situation) -> Sequence[Move]:
+    """Kernels that no other device works on come first: of two wins on one kernel, the later is measured twice."""
+    busy = {move.proposal.kernel for move in situation.under_way}
+    return [move for move in moves if move.proposal.kernel not in busy] or moves
 
 
 def _least_served(moves: Sequence[Move], situation: Situation) -> Move:

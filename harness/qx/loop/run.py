@@ -1,21 +1,25 @@
 # SPDX-License-Identifier: MIT
 """One call of `qx run` or `qx advise`: what it opens, in which order, and how it ended."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from qx.contract.errors import BadInput, NeedsPerson, OutOfTime, QxError
 from qx.contract.experiment import Decision, Experiment
+from qx.contract.progress import Progress
 from qx.contract.workspace import Workspace
 from qx.device.lab import open_lab
 from qx.judge.judge import Judge
 from qx.loop import budget
 from qx.loop.briefings import pressing_kernels
 from qx.loop.escalation import advice_move
+from qx.loop.fleet.connection import connected
+from qx.loop.posts import Fleet, OneDevice
 from qx.loop.session import Session, Terms, Watcher
 from qx.loop.situation import Focus, Papers, Stop
 from qx.loop.standing import profile_move
-from qx.loop.station import Station
 from qx.loop.thinking import Purse
 from qx.propose.advisor import MOST_KERNELS
 from qx.propose.clients import HOW_TO_ADD_A_MODEL, Client, connect
@@ -37,6 +41,8 @@ class Options:
     family: str | None = None
     kernel: str | None = None
     device: str | None = None
+    ray: str | None = None
+    """A cluster's address, or `local`."""
 
 
 @dataclass
@@ -99,13 +105,9 @@ def _run(
         ) as recorder:
             outcome.experiments, outcome.purse = recorder.recorded, Purse(recorder, max_usd, options.new_run)
             progress.deadline = terms.ends - budget.report_seconds(0)
-            with open_lab(workspace, options.device, progress, need_target=True) as lab:
-                outcome.device = lab.device.name
-                lands = "" if workspace.settings.is_target(lab.device) else ". It is no target, so wins stay CANDIDATE"
-                progress.note(f"Device: {lab.device.name} ({lab.device.device_class}){lands}.")
-                outcome.stop = work(
-                    Session(papers, terms, Station(Judge(lab)), recorder, outcome.purse, client, watcher)
-                )
+            with _open_fleet(workspace, options, progress) as fleet:
+                outcome.device = _introduce(fleet, workspace, progress)
+                outcome.stop = work(Session(papers, terms, fleet, recorder, outcome.purse, client, watcher))
             progress.deadline = float("inf")
             recorder.stop(outcome.stop.reason)
     except KeyboardInterrupt:
@@ -121,6 +123,28 @@ def _run(
         outcome.error = error
         outcome.stop = Stop("needs_person" if isinstance(error, NeedsPerson) else "bad_input", str(error))
     return outcome
+
+
+@contextmanager
+def _open_fleet(workspace: Workspace, options: Options, progress: Progress) -> Iterator[Fleet]:
+    if options.ray is None:
+        with open_lab(workspace, options.device, progress, need_target=True) as lab:
+            yield OneDevice(Judge(lab))
+    else:
+        with connected(options.ray, progress):
+            from qx.loop.fleet.cluster import open_fleet
+
+            with open_fleet(workspace, options.device, progress) as fleet:
+                yield fleet
+
+
+def _introduce(fleet: Fleet, workspace: Workspace, progress: Progress) -> str:
+    counts = Counter(post.device.name for post in fleet.posts)
+    for name, device in {post.device.name: post.device for post in fleet.posts}.items():
+        several = f", {counts[name]} of them" if counts[name] > 1 else ""
+        lands = "" if workspace.settings.is_target(device) else ". It is no target, so wins stay CANDIDATE"
+        progress.note(f"Device: {name} ({device.device_class}){several}{lands}.")
+    return ", ".join(counts)
 
 
 def _money_cap(client: Client | None, max_usd: float, store: Store, options: Options) -> str:

@@ -4,24 +4,27 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from qx.contract.errors import BadInput, OutOfTime
-from qx.contract.experiment import Experiment
+from qx.contract.experiment import Experiment, Proposal
 from qx.contract.progress import Progress
 from qx.loop import budget
+from qx.loop.dispatch import Dispatch, Errand
 from qx.loop.endings import conclude
 from qx.loop.history import History
-from qx.loop.planner import plan
+from qx.loop.jobs import Jobs, if_in_time
+from qx.loop.overtaking import held_back, overtakers, second_hearing
+from qx.loop.planner import STOP_REASONS, plan_several
+from qx.loop.posts import Fleet, Post
+from qx.loop.sharing import SharedSearch
 from qx.loop.situation import Focus, Move, Obstacle, Papers, Situation, Stop
 from qx.loop.standing import Standing, survey
-from qx.loop.station import Note, Overall, Profile, Station, Try
+from qx.loop.station import Job, Overall, Try
 from qx.loop.thinking import Purse
-from qx.loop.writing import Writer
 from qx.propose.clients import HOW_TO_ADD_A_MODEL, Client, OverBudget
 from qx.record.recorder import Recorder
-
-# The search starts from these, and more would only make each start slower than the last.
-EARLIER_SEARCHES = 20
+from qx.record.store import was_applied
 
 
 @dataclass
@@ -48,108 +51,157 @@ class Session:
         self,
         papers: Papers,
         terms: Terms,
-        station: Station,
+        fleet: Fleet,
         recorder: Recorder,
         purse: Purse,
         client: Client | None,
         watcher: Watcher,
     ) -> None:
-        self._papers, self._terms, self._station, self._recorder = papers, terms, station, recorder
-        self._purse, self._client, self._watcher, self._progress = purse, client, watcher, watcher.progress
-        self._writer = Writer(client, purse, station, watcher.progress) if client else None
+        self._papers, self._terms, self._fleet, self._recorder = papers, terms, fleet, recorder
+        self._client, self._watcher, self._progress = client, watcher, watcher.progress
+        self._dispatch = Dispatch(fleet, watcher.progress)
+        self._jobs = Jobs(fleet.posts, client, purse, watcher.on_move)
         experiments = recorder.store.experiments()
-        self._history, self._count = History(station.device.name, experiments), len(experiments)
+        self._devices = {post.device.name: post.device for post in fleet.posts}
+        self._unsandboxed = {post.device.name for post in fleet.posts if not post.sandboxed}
+        self._histories, self._count = {name: History(name, experiments) for name in self._devices}, len(experiments)
+        self._applied: list[Experiment] = []
+        self._snapshot: object = None
+        """It serves all errands until the next look, which every record takes too."""
         self._unreadable: str | None = None
         self._out_of_money: Obstacle | None = None
 
     def work(self) -> Stop:
         try:
             stop = self._work_the_beam()
-        except OutOfTime:
-            stop = Stop("budget", "The budget ended during an experiment, which the next run takes up again.")
         finally:
-            if self._writer:
-                self._writer.drop_ahead("the run ends")
+            self._jobs.drop_drafts()
         self._measure_overall()
         return stop
 
     def _work_the_beam(self) -> Stop:
+        overdue = None
         while True:
-            situation = self.look()
-            standings = survey(situation)
-            self._watcher.on_beam(standings)
-            move = plan(standings, situation)
-            if isinstance(move, Stop):
-                return move
+            self._dispatch.start_due()
+            stops = [overdue] if overdue else [self._fill_idle(name) for name in self._devices]
+            if not self._dispatch.is_busy:
+                return min(filter(None, stops), key=lambda stop: STOP_REASONS.index(stop.reason))
             try:
-                self.take(move, situation, standings)
+                self._settle(*self._dispatch.collect())
+            except OutOfTime:
+                overdue = Stop("budget", "The budget ended during an experiment, which the next run takes up again.")
             except OverBudget as error:
                 self._out_of_money = Obstacle("max_usd", str(error))
                 self._progress.note(f"{error} The run goes on with what needs no model.")
 
-    def look(self) -> Situation:
+    def _fill_idle(self, device_name: str) -> Stop | None:
+        """Gives a move to each idle device of that name. Returns why some got none."""
+        if not (idle := self._dispatch.idle(device_name)):
+            return None
+        situation = self.look(device_name)
+        standings = survey(situation)
+        self._watcher.on_beam(standings)
+        moves, stop = plan_several(standings, situation, len(idle))
+        # Devices that are left over help with the searches, in equal shares.
+        share = self._dispatch.usable(device_name) // (len(situation.under_way) + len(moves) or 1) if stop else 1
+        posts, spare = idle[: len(moves)], idle[len(moves) :]
+        for move, post in zip(moves, posts, strict=True):
+            helpers = [other for other in spare if other.setup == post.setup][: max(share - 1, 0)]
+            used = self._start(move, situation, standings, [post, *helpers])
+            spare = [other for other in spare if other not in used]
+        return stop
+
+    def look(self, device_name: str | None = None) -> Situation:
         """Reads the backlog, findings and contracts again, since people steer a run by editing them."""
+        self._snapshot = None
         try:
-            self._papers, self._unreadable = Papers.read(self._papers.workspace), None
+            self._papers, self._unreadable = Papers.read(self._papers.workspace, self._papers), None
         except BadInput as error:
             if str(error) != self._unreadable:
                 self._progress.note(f"{error} Until then the run keeps to the last backlog that it could read.")
             self._unreadable = str(error)
-        settings = self._papers.workspace.settings
-        may_run_model_code = self._station.sandboxed or settings.allow_unsandboxed
+        settings, name = self._papers.workspace.settings, device_name or next(iter(self._devices))
+        may_run_model_code = name not in self._unsandboxed or settings.allow_unsandboxed
         return Situation(
             self._papers,
-            self._history,
-            self._station.device,
+            self._histories[name],
+            self._devices[name],
             self._terms.focus,
             model=self._client.description if self._client else "",
             no_author=self._obstacle(may_run_model_code),
             may_run_model_code=may_run_model_code,
             run_id=self._recorder.run_id,
-            applies=settings.is_target(self._station.device) and not self._terms.review,
-            seconds_left=self._closing_time() - self._overall_seconds() - time.monotonic(),
+            applies=settings.is_target(self._devices[name]) and not self._terms.review,
+            seconds_left=self._deadline(name) - time.monotonic(),
             tune_seconds=budget.tune_seconds(self._terms.budget_s),
+            under_way=self._dispatch.under_way(name),
         )
 
-    def take(self, move: Move, situation: Situation, standings: Sequence[Standing] = ()) -> Experiment:
-        self._watcher.on_move(move)
-        self._progress.deadline = self._closing_time() - self._overall_seconds()
-        if self._writer and move.kind in ("write", "advise"):
-            move = (self._writer.write if move.kind == "write" else self._writer.advise)(move, situation)
-            self._watcher.on_move(move)
-        if move.kind == "note":
-            self._progress.deadline = float("inf")
-        elif self._writer:
-            self._writer.think_ahead(_drafts_after(move, standings, situation), situation)
-        return self.record(self._station.perform(self._job(move, situation)))
+    def take(self, move: Move, situation: Situation) -> Experiment:
+        """One move alone, up to its record."""
+        self._start(move, situation, (), self._dispatch.idle(situation.history.device_name)[:1])
+        while not (record := self._settle(*self._dispatch.collect())):
+            self._dispatch.start_due()
+        return record
 
-    def _job(self, move: Move, situation: Situation) -> Try | Profile | Note:
-        if move.kind == "note":
-            return Note(move.proposal, move.verdict, move.reason, move.explanation)
-        if move.kind == "profile":
-            return Profile(move.proposal)
-        kernel = move.proposal.kernel
-        searches = [record for record in self._history.of_kernel[kernel] if record.search][-EARLIER_SEARCHES:]
-        seconds = budget.search_seconds(kernel, situation, self._progress.seconds_left)
-        return Try(move.proposal, move.variants, seconds, searches, self._history.judged_patches(kernel))
+    def _start(self, move: Move, situation: Situation, standings: Sequence[Standing], posts: list[Post]) -> list[Post]:
+        """On the first of `posts`, or on several for a search. Returns those that it took."""
+        self._watcher.on_move(move)
+        job = self._jobs.for_move(move, situation, standings)
+        errand = self._errand(situation.history.device_name, move, job)
+        kernel = situation.papers.kernels.get(str(move.proposal.kernel))
+        if kernel and isinstance(job, Try) and (search := SharedSearch.of(job, kernel, len(posts))):
+            for scout, post in zip(search.scouts, posts, strict=False):
+                self._dispatch.send(replace(errand, job=scout, search=search, setup=post.setup), post)
+            return posts[: len(search.scouts)]
+        self._dispatch.send(errand, posts[0])
+        return posts[:1]
+
+    def _errand(self, device_name: str, move: Move, job: Job | Callable[[Post], Job]) -> Errand:
+        self._snapshot = self._snapshot or self._fleet.snapshot()
+        return Errand(device_name, move, job, self._deadline(device_name), self._snapshot, len(self._applied))
+
+    def _settle(self, errand: Errand, result: Experiment | None) -> Experiment | None:
+        """Records what came back, unless more has to be done with it first."""
+        if errand.search and not self._dispatch.is_due(errand):
+            errand.search.reports.append(result)
+            if finale := errand.search.finale():
+                self._dispatch.send(self._errand(errand.device_name, errand.move, finale))
+            return None
+        if result is None:
+            return None
+        workspace = self._papers.workspace
+        needs_today = result.profile or (result.verdict == "CANDIDATE" and not result.waits)
+        if not needs_today or not (newer := overtakers(result, self._applied[errand.changes_seen :], workspace)):
+            return self.record(result)
+        waiting = None if result.profile else held_back(result, newer)
+        job = errand.job if result.profile else second_hearing(result, newer, workspace)
+        if job is None:
+            assert waiting
+            return self.record(waiting)
+        self._progress.note(f"{result.kernel} changed while {result.title!r} ran, so it is taken up again.")
+        self._dispatch.send(replace(self._errand(errand.device_name, errand.move, job), fallback=waiting))
+        return None
 
     def record(self, experiment: Experiment) -> Experiment:
         # A finished experiment is kept, however late it is.
         self._progress.deadline = float("inf")
         final = self._recorder.record(self._with_conclusions(experiment))
-        self._history.add(final)
+        for history in self._histories.values():
+            history.add(final)
+        self._applied += [final] * was_applied(final)
         self._count += 1
         self._watcher.on_record(final)
         return final
 
     def _with_conclusions(self, experiment: Experiment) -> Experiment:
         """One record holds a verdict and what it does to the beam, so that no kill can come between the two."""
-        situation = self.look()
+        situation = self.look(experiment.device)
         lands = experiment.verdict == "CANDIDATE" and situation.applies and not experiment.waits
         foreseen = experiment.model_copy(
             update={"run": situation.run_id, "verdict": "KEPT" if lands else experiment.verdict}
         )
-        situation = replace(situation, history=self._history.including(foreseen))
+        situation = replace(situation, history=situation.history.including(foreseen))
         joining = sum(change.action == "add" for change in experiment.beam_changes)
         found = conclude(survey(situation), situation, joining)
         # A backlog that cannot be read may hold edits to a family, which removing it would lose.
@@ -162,18 +214,19 @@ class Session:
         )
 
     def _measure_overall(self) -> None:
-        for kernel in budget.overall_due(self._history, self._kernels_in_focus()):
-            self._progress.deadline = self._closing_time()
-            to_first = self._recorder.store.patch_to_first(kernel, self._history.device_name)
-            if not to_first.files:
-                continue
+        for name, history in self._histories.items():
+            for kernel in budget.overall_due(history, self._kernels_in_focus()):
+                if (to_first := self._recorder.store.patch_to_first(kernel, name)).files:
+                    job = partial(if_in_time, Overall(kernel, to_first), budget.judge_seconds(history, kernel))
+                    move = Move("judge", Proposal(kernel=kernel, title=f"{kernel}: overall gain", proposer="qx"))
+                    self._dispatch.send(replace(self._errand(name, move, job), deadline=self._closing_time()))
+        self._dispatch.start_due()
+        while self._dispatch.is_busy:
             try:
-                if budget.judge_seconds(self._history, kernel) > self._progress.seconds_left:
-                    raise OutOfTime
-                self._progress.note(f"Measuring {kernel} against its first incumbent.")
-                self.record(self._station.perform(Overall(kernel, to_first)))
+                self._settle(*self._dispatch.collect())
             except OutOfTime:
-                self._progress.note(f"No time is left to measure {kernel}'s overall gain. The next run does it.")
+                self._progress.note("No time is left to measure a kernel's overall gain. The next run does it.")
+            self._dispatch.start_due()
 
     def _obstacle(self, may_run_model_code: bool) -> Obstacle | None:
         if self._client is None:
@@ -191,14 +244,7 @@ class Session:
     def _closing_time(self) -> float:
         return self._terms.ends - budget.report_seconds(self._count)
 
-    def _overall_seconds(self) -> float:
-        return budget.overall_seconds(self._history, self._kernels_in_focus())
-
-
-def _drafts_after(move: Move, standings: Sequence[Standing], situation: Situation) -> list[Move]:
-    """Other families' drafts that there is time to judge. Other kernels come first: `move` cannot spoil those."""
-    left = situation.seconds_left - budget.seconds_needed(move, situation)
-    moves = [each.move for each in standings if each.move and situation.focus.covers(each.idea)]
-    drafts = [each for each in moves if each.kind == "write" and each.proposal.family != move.proposal.family]
-    timely = [each for each in drafts if budget.seconds_needed(each, situation) <= left]
-    return sorted(timely, key=lambda each: each.proposal.kernel == move.proposal.kernel)
+    def _deadline(self, device_name: str) -> float:
+        """For an experiment: the closing measurements come after it."""
+        history, devices = self._histories[device_name], self._dispatch.usable(device_name)
+        return self._closing_time() - budget.overall_seconds(history, self._kernels_in_focus(), devices)

@@ -29,10 +29,15 @@ class Papers:
     ideas: list[Idea]
     parked: list[str]
     findings: Findings
+    stamps: Mapping[str, object]
+    """Of each kernel's files, taken before they were read."""
 
     @classmethod
-    def read(cls, workspace: Workspace) -> "Papers":
-        kernels = {name: workspace.kernel(name) for name in workspace.kernel_names()}
+    def read(cls, workspace: Workspace, earlier: "Papers | None" = None) -> "Papers":
+        """Kernels whose files have not changed are taken from `earlier`."""
+        stamps = {name: _kernel_stamp(kernel) for name, kernel in earlier.kernels.items()} if earlier else {}
+        same = {name: earlier.kernels[name] for name in stamps if earlier and stamps[name] == earlier.stamps.get(name)}
+        kernels = {name: same.get(name) or workspace.kernel(name) for name in workspace.kernel_names()}
         backlog = read_backlog(workspace.root)
         ideas = read_ideas(workspace, backlog, kernels)
         return cls(
@@ -41,6 +46,7 @@ class Papers:
             ideas,
             list(backlog.parked),
             _findings(workspace.root, _stamp(workspace.root / FINDINGS)),
+            stamps,
         )
 
 
@@ -50,8 +56,17 @@ def _findings(root: Path, stamp: object) -> Findings:
     return read_findings(root)
 
 
+def _kernel_stamp(kernel: Kernel) -> object:
+    paths = {kernel.contract_path, kernel.reference_path, *map(kernel.source_path, kernel.contract.variants)}
+    return {path: _stamp(kernel.workspace.root / path) for path in paths}
+
+
 def _stamp(path: Path) -> object:
-    return path.exists() and ((stat := path.stat()).st_ino, stat.st_mtime_ns, stat.st_size)
+    try:
+        stat = path.stat()
+    except OSError:
+        return None
+    return stat.st_ino, stat.st_ctime_ns, stat.st_size
 
 
 _cached_title_key = cache(title_key)
@@ -110,6 +125,18 @@ class Situation:
     """Whether a win changes the incumbent."""
     seconds_left: float = float("inf")
     tune_seconds: float = 0
+    under_way: tuple["Move", ...] = ()
+    """What like devices are working on."""
+
+    def is_free(self, move: "Move") -> bool:
+        return self._claimed.isdisjoint(move.claims)
+
+    def is_at_work(self, idea: Idea) -> bool:
+        return ("family", idea.title) in self._claimed
+
+    @cached_property
+    def _claimed(self) -> set[tuple[str | None, ...]]:
+        return {claim for move in self.under_way for claim in move.claims}
 
     @property
     def on_target(self) -> bool:
@@ -154,6 +181,13 @@ class Move:
     verdict: Literal["DEFERRED", "RECORDED", "INCONCLUSIVE"] = "RECORDED"
     reason: str = ""
     explanation: str = ""
+
+    @cached_property
+    def claims(self) -> list[tuple[str | None, ...]]:
+        """What no other move may take up until this one is recorded: its family, and the same work for another."""
+        proposal = self.proposal
+        work = (self.kind, proposal.kernel, None if self.kind == "profile" else proposal.step)
+        return [work, *([("family", proposal.family)] if proposal.family else [])]
 
     def because(self, *decisions: Decision) -> "Move":
         return self.proposing(decisions=[*decisions, *self.proposal.decisions])

@@ -8,7 +8,7 @@ from qx.contract.errors import BadInput
 from qx.contract.experiment import Decision, Experiment, Proposal
 from qx.contract.workspace import Kernel
 from qx.loop.follow_ups import follow_up
-from qx.loop.history import VERSION, is_attempt, outcome_of
+from qx.loop.history import VERSION, is_attempt, leaves_step_open, outcome_of
 from qx.loop.ideas import Idea, Task
 from qx.loop.situation import Move, Situation
 from qx.propose.patches import from_diff
@@ -65,7 +65,7 @@ def findings_decision(title: str, situation: Situation) -> Decision:
 
 def open_tasks(idea: Idea, situation: Situation) -> list[Task]:
     records = ((task, situation.history.steps.get((idea.title, task.key))) for task in idea.tasks)
-    return [task for task, record in records if record is None or record.verdict == "DEFERRED"]
+    return [task for task, record in records if record is None or leaves_step_open(record)]
 
 
 def profile_move(kernel: str, why: str, idea: Idea | None = None, step: str | None = None) -> Move:

@@ -3,15 +3,19 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from qx.contract.experiment import Decision, Experiment, Proposal, Verdict
+from qx.contract.experiment import Decision, Experiment, Proposal, Search, Verdict
 from qx.contract.patch import Patch
+from qx.contract.workspace import Kernel
 from qx.judge.judge import GateReport, Judge
 from qx.judge.screen import Screen
 from qx.loop.history import fingerprint
 from qx.propose.patches import then
 from qx.propose.tune import TuneResult, tune
+
+Part = Mapping[str, Mapping[str, list[int]]]
+"""Of a search space: for some variants, some values of each knob."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,16 @@ class Try:
     earlier_searches: Sequence[Experiment] = ()
     judged: Mapping[str, str] = field(default_factory=dict)
     """Fingerprints of the patches that have their verdict already, with its id."""
+
+
+@dataclass(frozen=True)
+class Scout:
+    """Search one part of a space. Its result is never recorded: it only holds the trials."""
+
+    proposal: Proposal
+    part: Part
+    search_seconds: float
+    earlier_searches: Sequence[Experiment] = ()
 
 
 @dataclass(frozen=True)
@@ -47,20 +61,29 @@ class Note:
     explanation: str
 
 
+Job = Try | Scout | Profile | Overall | Note
+
+
 class Station:
     def __init__(self, judge: Judge) -> None:
         self._judge = judge
         self.device = judge.device
         self.sandboxed = judge.lab.sandboxed
+        self.progress = judge.progress
+        self.node: str | None = None
+        self.setup = f"{self.device.driver} {self.device.tier} {judge.lab.builder.compiler.toolchain.version}"
 
     def gate(self, kernel: str, patch: Patch) -> GateReport:
         return self._judge.gate(kernel, patch)
 
-    def perform(self, job: Try | Profile | Overall | Note) -> Experiment:
+    def perform(self, job: Job) -> Experiment:
         started = time.monotonic()
         match job:
             case Try():
                 experiment = self._try(job)
+                started -= job.proposal.search.seconds if job.proposal.search else 0
+            case Scout():
+                experiment = self._scout(job)
             case Profile(proposal):
                 why = proposal.model_dump(include={"family", "step", "hypothesis"}) | {"decisions": proposal.decisions}
                 experiment = self._judge.profile(str(proposal.kernel)).model_copy(update=why)
@@ -75,16 +98,9 @@ class Station:
         judge, proposal = self._judge, job.proposal
         if job.variants:
             kernel = judge.workspace.patched(proposal.patch).kernel(str(proposal.kernel))
-            with Screen(judge, kernel) as screen:
-                found = tune(
-                    kernel,
-                    self.device,
-                    list(job.variants),
-                    screen,
-                    job.earlier_searches,
-                    judge.progress,
-                    job.search_seconds,
-                )
+            found = self._search(kernel, list(job.variants), job)
+            if proposal.search:
+                found = replace(found, search=pooled([proposal.search, found.search], side_by_side=False))
             proposal = proposal.model_copy(update={"search": found.search, "patch": then(proposal.patch, found.patch)})
             if not proposal.patch.files:
                 return judge.unmeasured(proposal, *_without_finalist(found, job.variants), found.summary)
@@ -94,6 +110,30 @@ class Station:
                 repeated, "RECORDED", "duplicate", f"{earlier} already decided on this very change."
             )
         return judge.judge(proposal)
+
+    def _scout(self, job: Scout) -> Experiment:
+        kernel = self._judge.workspace.kernel(str(job.proposal.kernel))
+        variants = kernel.contract.variants
+        narrowed = {name: variants[name].model_copy(update={"knobs": dict(knobs)}) for name, knobs in job.part.items()}
+        contract = kernel.contract.model_copy(update={"variants": variants | narrowed})
+        found = self._search(replace(kernel, contract=contract), list(job.part), job)
+        proposal = job.proposal.model_copy(update={"search": found.search})
+        return self._judge.unmeasured(proposal, "RECORDED", "part", found.summary)
+
+    def _search(self, kernel: Kernel, variants: list[str], job: Try | Scout) -> TuneResult:
+        with Screen(self._judge, kernel) as screen:
+            return tune(kernel, self.device, variants, screen, job.earlier_searches, self.progress, job.search_seconds)
+
+
+def pooled(searches: Sequence[Search], *, side_by_side: bool) -> Search:
+    """Searches of disjoint parts at one time, or of one space in turn. A setting's last trial counts."""
+    sizes, seconds = [each.space_size for each in searches], [each.seconds for each in searches]
+    return Search(
+        space_size=sum(sizes) if side_by_side else sizes[-1],
+        trials=list({trial.setting: trial for each in searches for trial in each.trials}.values()),
+        seconds=max(seconds) if side_by_side else sum(seconds),
+        choosing_seconds=max(each.choosing_seconds for each in searches),
+    )
 
 
 def _without_finalist(found: TuneResult, variants: Sequence[str]) -> tuple[Verdict, str]:

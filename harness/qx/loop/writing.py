@@ -12,10 +12,10 @@ from qx.contract.patch import Patch
 from qx.contract.progress import Progress
 from qx.loop import briefings
 from qx.loop.endings import LARGEST_BEAM
+from qx.loop.posts import Post
 from qx.loop.questions import one_factor
 from qx.loop.situation import Move, Situation
 from qx.loop.standing import findings_decision, survey
-from qx.loop.station import Station
 from qx.loop.thinking import DraftAhead, Purse
 from qx.propose.advisor import advise
 from qx.propose.author import Author, Draft
@@ -33,7 +33,7 @@ class _Fault(NamedTuple):
 class Writer:
     """Turns the moves that need a model into moves that do not."""
 
-    def __init__(self, client: Client, purse: Purse, station: Station, progress: Progress) -> None:
+    def __init__(self, client: Client, purse: Purse, station: Post, progress: Progress) -> None:
         self._client, self._purse, self._station, self._progress = client, purse, station, progress
         self._author = Author(client, purse, progress)
         self._ahead: DraftAhead | None = None
@@ -62,7 +62,7 @@ class Writer:
 
     def _asking(self, ask: Callable[[Move, Situation], Move], move: Move, situation: Situation) -> Move:
         """What a model fails to answer says nothing about the family, so it is DEFERRED."""
-        move = move.followed_by(Decision(rule="model", outcome=situation.model, reason="This step needs a model."))
+        move = move.followed_by(Decision(rule="model", outcome=situation.model, reason=f"Asked {situation.model}."))
         try:
             return ask(move, situation)
         except (Refused, BadReply) as error:

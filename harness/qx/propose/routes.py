@@ -45,10 +45,11 @@ def _narrowed(kernel: Kernel, changed: Kernel, device: Device, mixed: Experiment
     headers = [change for change in mixed.patch.files if change.path not in rebuilt]
     if not regions or any(change.before is not None for change in headers):
         return None
-    return _routed(kernel, changed, device, [region.rule for region in regions], Patch(files=headers))
+    return rerouted(kernel, changed, device, [region.rule for region in regions], Patch(files=headers))
 
 
-def _routed(kernel: Kernel, changed: Kernel, device: Device, rules: Sequence[RouteRule], patch: Patch) -> Patch | None:
+def rerouted(kernel: Kernel, changed: Kernel, device: Device, rules: Sequence[RouteRule], patch: Patch) -> Patch | None:
+    """`patch`, then `rules` ahead of the kernel's route, with those variants of `changed` that they need."""
     names = {}
     for name in dict.fromkeys(rule.variant for rule in rules):
         now, variant = kernel.workspace.patched(patch).kernel(kernel.name), changed.contract.variants[name]

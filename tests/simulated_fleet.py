@@ -1,0 +1,107 @@
+# SPDX-License-Identifier: MIT
+"""Devices that measure nothing and take simulated time, under the real loop and recorder."""
+
+import shutil
+from concurrent.futures import Future
+
+import yaml
+
+from qx.contract.experiment import Experiment, Proposal, new_id, now
+from qx.contract.progress import Progress
+from qx.contract.routes import Setting
+from qx.contract.workspace import Workspace
+from qx.judge.judge import GateReport
+from qx.judge.sides import Side
+from qx.loop.session import Session, Terms, Watcher
+from qx.loop.situation import Papers
+from qx.loop.station import Note, Overall
+from qx.loop.thinking import Purse
+from qx.propose.patches import routed_to
+from qx.record.recorder import open_recorder
+
+
+class SimulatedPost:
+    """`outcome(post, job)` gives a record to take the verdict, figures and duration from, or raises."""
+
+    sandboxed = True
+
+    def __init__(self, root, node, environment, outcome):
+        self.workspace, self.node, self.environment, self._outcome = Workspace.find(root), node, environment, outcome
+        self.device, self.setup, self.progress = environment.device, environment.device.driver, Progress()
+        self.jobs = []
+
+    def gate(self, kernel, patch):
+        return GateReport()
+
+    def perform(self, job):
+        self.jobs.append(job)
+        where = {"device": self.device.name, "node": self.node, "environment": self.environment}
+        if isinstance(job, Note):
+            return Experiment.of(job.proposal, verdict=job.verdict, reason=job.reason, explanation="", **where)
+        like = self._outcome(self, job)
+        is_overall = isinstance(job, Overall)
+        proposal = Proposal(kernel=job.kernel, title="overall", proposer="qx") if is_overall else job.proposal
+        kernel = self.workspace.kernel(proposal.kernel)
+        side = Side(kernel.routing(self.device))
+        fields = {name: getattr(proposal, name) for name in Proposal.model_fields} | where
+        fields |= {"id": new_id(), "finished": now(), "incumbent": side.input_hashes(side.routed())}
+        fields |= {"search": proposal.search or like.search, "waits": []}
+        if is_overall:
+            fields |= {"verdict": "RECORDED", "reason": "overall", "speedup": None}
+        elif like.speedup:
+            setting = Setting(variant=job.variants[0], knobs={"kRepeats": 1}) if job.variants else None
+            patch = routed_to(kernel, self.device, setting) if setting else proposal.patch
+            fields |= {"verdict": "CANDIDATE", "patch": patch}
+        return like.model_copy(update=fields)
+
+
+class SimulatedFleet:
+    """Its time is the driver's own, as `clock` tells it, with every wait for a device skipped."""
+
+    def __init__(self, posts, clock=lambda: 0):
+        self.posts, self._clock, self._offset = posts, clock, -clock()
+        self._ends = {}
+        self.spans = []
+
+    @property
+    def now(self):
+        return self._clock() + self._offset
+
+    def snapshot(self):
+        return None
+
+    def start(self, post, snapshot, work):
+        future, started, seconds = Future(), self.now, 1
+        try:
+            future.set_result(work())
+            seconds = future.result().seconds
+        except Exception as error:
+            future.set_exception(error)
+        # Making up the result is no work of the driver's.
+        self._offset -= self.now - started
+        self._ends[future] = started + seconds
+        self.spans.append((started, started + seconds))
+        return future
+
+    def wait(self, futures):
+        first = min(futures, key=self._ends.get)
+        self._offset += max(0, self._ends.pop(first) - self.now)
+        return first
+
+
+def work(root, fleet, watcher=None, client=None, budget_s=float("inf")):
+    """Returns why it stopped, and what it recorded."""
+    workspace, watcher = Workspace.find(root), watcher or Watcher()
+    with open_recorder(workspace, watcher.progress, apply=True) as recorder:
+        terms, purse = Terms(float("inf"), budget_s), Purse(recorder, 10, False)
+        return Session(Papers.read(workspace), terms, fleet, recorder, purse, client, watcher).work(), recorder.recorded
+
+
+def copy_kernel(root, name, variants, knobs=None):
+    """The planted kernel under another name, with further variants of the same source."""
+    shutil.copytree(root / "kernels/scale", root / "kernels" / name)
+    path = root / "kernels" / name / "kernel.yaml"
+    contract = yaml.safe_load(path.read_text())
+    for variant in variants:
+        contract["variants"][variant] = {"source": "variants/plain.cpp", "knobs": {"kRepeats": list(knobs or [1, 16])}}
+    path.write_text(yaml.safe_dump(contract, sort_keys=False))
