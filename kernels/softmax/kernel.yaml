@@ -46,3 +46,21 @@ variants:
       - kWorkGroup <= max_work_group
       - kWorkGroup * kKeptPacks <= 2048  # a group's registers
       - kKeptPacks <= 2 or not is_cpu  # more take long to compile there, and spill
+  packed:
+    source: variants/packed.cpp
+    summary: One work-group per row, the row in registers, one barrier per reduction.
+    knobs:
+      kWorkGroup: [128, 256, 512]
+      kPacks: [1, 2, 4]
+    constraints:
+      - kWorkGroup <= max_work_group
+      - 32 in sub_group_sizes
+      - dim * itemsize <= 16 * kWorkGroup * kPacks  # the row fits the registers
+      - kWorkGroup * kPacks >= 512
+  wide:
+    source: variants/wide.cpp
+    summary: One thread per row, explicit vectors.
+    knobs:
+      kStreaming: [0, 1]
+    constraints:
+      - is_cpu
