@@ -20,6 +20,7 @@ from landing_support import (
     win,
     write,
 )
+from qx.contract.files import digest
 from qx.contract.workspace import Workspace
 from qx.record import notebook
 from qx.record.markdown import Page
@@ -123,6 +124,16 @@ def test_a_baseline_covers_new_cases_but_not_new_code(planted):
     write(planted, edited(planted, "rows: 128", "rows: 64", CONTRACT) | edited(planted, "= 16", "= 1"))
     record(planted, baseline(planted))
     assert broken_rules(planted) == [("evidence", PLANTED_SOURCE)]
+
+
+@pytest.mark.parametrize(("ran", "passes"), [("int a;", True), ("int b;", False)])
+def test_a_header_that_was_left_out_comes_in_with_a_baseline_that_ran_it(planted, ran, passes):
+    header = "kernels/common/math.hpp"
+    write(planted, edited(planted, "#include <sycl", '#include "../../common/math.hpp"\n#include <sycl'))
+    commit_all(planted)
+    write(planted, {header: "int a;"})
+    record(planted, baseline(planted).model_copy(update={"incumbent": {header: digest(ran)}}))
+    assert broken_rules(planted) == ([] if passes else [("evidence", header)])
 
 
 def test_a_new_kernel_comes_in_with_its_baseline(planted, tmp_path):

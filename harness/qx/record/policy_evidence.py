@@ -59,7 +59,9 @@ class Change:
             return False
         if not kernels & set(self.old.kernel_names()):
             return self._covers_first_file(record, path, record.kernel)
-        return self._measured(record, path) and self._is_benchmark_edit(path, record.kernel)
+        # Only an edit, which needs its own win, makes a kernel reach a new source or header.
+        is_new_source = path not in self.old.tree and not path.endswith(".yaml")
+        return self._measured(record, path) and (is_new_source or self._is_benchmark_edit(path, record.kernel))
 
     def _makes(self, record: Experiment, path: str) -> bool:
         return path in record.patch.after and same_meaning(path, record.patch.after[path], self.new.read(path))
