@@ -19,7 +19,7 @@ from qx.device.worker import Worker, WorkerLost
 from qx.judge.judge import Judge
 from qx.judge.placement import Placement
 from qx.judge.screen import Screen
-from qx.propose.patches import from_source
+from qx.propose.patches import from_source, routed_to
 from support import PLANTED_SOURCE, PROJECT, make_planted
 
 PLAIN = (PROJECT / "tests/workspaces/planted" / PLANTED_SOURCE).read_text()
@@ -111,6 +111,14 @@ def test_a_candidate_may_touch_only_its_kernel(judge, planted):
     assert {(each.verdict, each.reason) for each in (verdict_on(judge, patch) for patch in patches)} == {
         ("REJECTED", "forbidden")
     }
+
+
+def test_a_route_rests_on_the_source_that_it_leads_to(judge, planted):
+    other = "kernels/scale/variants/other.cpp"
+    (planted / other).write_text(SOURCES["wrong"])
+    rewrite(planted / "kernels/scale/kernel.yaml", "variants:\n", "variants:\n  other: {source: variants/other.cpp}\n")
+    experiment = verdict_on(judge, routed_to(judge.workspace.kernel("scale"), judge.device, Setting(variant="other")))
+    assert list(experiment.candidate_inputs) == [other] and {other, PLANTED_SOURCE} <= experiment.inputs.keys()
 
 
 def test_a_variant_beyond_the_tier_is_deferred(planted, monkeypatch):

@@ -219,6 +219,8 @@ class Experiment(Proposal):
     vendor: str | None = None
     incumbent: dict[str, str] = {}
     """Path to SHA-256, before the patch, of the contract, reference, route, and the sources and headers that ran."""
+    candidate_inputs: dict[str, str] = {}
+    """The same for the further sources and headers that only the candidate ran, and that the patch leaves alone."""
     binaries: dict[str, list[str]] = {}
     """SHA-256 of the libraries on each side."""
     stale_devices: list[str] = []
@@ -228,6 +230,11 @@ class Experiment(Proposal):
     command: list[str] = []
     commit: str | None = None
     """HEAD when it was judged."""
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        """Every file outside the patch on which the verdict rests."""
+        return self.incumbent | self.candidate_inputs
 
     @classmethod
     def of(cls, proposal: Proposal, **outcome: object) -> "Experiment":

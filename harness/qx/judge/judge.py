@@ -191,6 +191,9 @@ class _Case:
         if parties:
             change = parties[0].change
             variants = [change.after.kernel.contract.variants[setting.variant] for setting, _ in parties[0].gated]
+            ran = change.after.input_hashes(parties[0].gated)
+            known = {*self.evidence["incumbent"], *self._proposal.patch.paths}
+            self.evidence["candidate_inputs"] = {path: sha256 for path, sha256 in ran.items() if path not in known}
             self.evidence["vendor"] = next((variant.vendor for variant in variants if variant.vendor), None)
             self.evidence["binaries"] = {
                 "baseline": change.before.binary_hashes(),

@@ -50,9 +50,7 @@ def import_results(workspace: Workspace, recorder: Recorder, path: Path) -> list
 
 def _require_same_sources(workspace: Workspace, experiments: Sequence[Experiment], path: Path) -> None:
     for experiment in experiments:
-        changed = [
-            name for name, sha256 in experiment.incumbent.items() if digest(workspace.read(name) or "") != sha256
-        ]
+        changed = [name for name, sha256 in experiment.inputs.items() if digest(workspace.read(name) or "") != sha256]
         changed += [
             file.path
             for file in experiment.patch.files

@@ -22,7 +22,7 @@ def overtakers(experiment: Experiment, applied: Sequence[Experiment], workspace:
     """Those of the changes applied since its start that alter what it measured, or what its patch would change."""
     if not (applied and experiment.kernel and experiment.environment):
         return []
-    files = {*experiment.incumbent, *experiment.patch.paths}
+    files = {*experiment.inputs, *experiment.patch.paths}
     guarded = {kernel.name for kernel in kernels_sharing(workspace, experiment.kernel, experiment.patch)}
     device = experiment.environment.device
     has_own_route = any(path.endswith(f"/routes/{device.slug}.yaml") for path in experiment.incumbent)

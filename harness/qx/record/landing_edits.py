@@ -25,7 +25,7 @@ def changed_since_judged(store: Store, experiment: Experiment) -> list[str]:
     if outside := [path for path in patch.paths if {"/", "..", ".git"} & set(PurePosixPath(path).parts)]:
         return [f"{path} is no file of the workspace" for path in outside]
     changed = {change.path for change in patch.files if store.text(change.path) != change.before}
-    changed |= {path for path, wanted in experiment.incumbent.items() if not has_digest(store.text(path), wanted)}
+    changed |= {path for path, wanted in experiment.inputs.items() if not has_digest(store.text(path), wanted)}
     return [f"{path} has changed since it was judged" for path in sorted(changed)]
 
 
@@ -72,7 +72,7 @@ class OwnEdits:
             beyond = any(self._is_pointer(str(part)) for part in (path, *PurePosixPath(path).parents))
             return self._store.text(path) if beyond else self._git.text(self._head, path)
 
-        missing = {path for path, wanted in experiment.incumbent.items() if not has_digest(committed(path), wanted)}
+        missing = {path for path, wanted in experiment.inputs.items() if not has_digest(committed(path), wanted)}
         missing |= {file.path for file in experiment.patch.files if not same_text(committed(file.path), file.before)}
         return sorted(missing)
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from qx.contract.errors import BadInput, NeedsPerson
 from qx.contract.experiment import APPLIED, Decision, Experiment, Proposal, Verdict, new_id, now
+from qx.contract.files import digest
 from qx.contract.patch import Patch
 from qx.contract.progress import Progress
 from qx.contract.workspace import Workspace
@@ -208,6 +209,8 @@ def _doubt(judge: "Judge", history: History, original: Experiment, patch: Patch)
         return "the driver, toolchain or host has changed since"
     if patch != original.patch or original.incumbent != judge.incumbent_hashes(original.kernel or ""):
         return "the incumbent has changed since"
+    if any(digest(judge.workspace.read(path) or "") != sha256 for path, sha256 in original.candidate_inputs.items()):
+        return "the candidate's sources have changed since"
     if "not_run" in original.gates.values():
         return "a gate did not run then"
     if any(verdict_of(later)[0] != "CANDIDATE" for later in history.followers(original)):
