@@ -61,3 +61,23 @@ variants:
       - kSide * kSide <= max_work_group
       - 2 * 4 * kDepth * (kSide * kBlock + 4) <= local_memory
       - (kBlock <= 4 and kDepth <= 16) or not is_cpu  # larger ones take long to compile there, and gain nothing
+  wide:
+    source: variants/wide.cpp
+    summary: One thread per tile, slices of A and B in its cache, a block of explicit vectors in registers.
+    knobs:
+      kRows: [4, 8]
+      kVectors: [2, 4]
+      kTileColumns: [128, 256]
+    constraints:
+      - is_cpu
+      - kRows * kVectors == 16
+  joint_matrix:
+    source: variants/joint_matrix.cpp
+    summary: Slices of A and B in local memory, multiplied by the matrix engine.
+    requires: [xmx_bf16]
+    knobs:
+      kTile: [64, 128]
+      kDepth: [32, 64]
+    constraints:
+      - itemsize == 2 and trans_a == 0
+      - not (8 in sub_group_sizes)  # Arc A-series and CPUs have other matrix shapes
