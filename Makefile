@@ -6,7 +6,8 @@ EXAMPLE := build/example
 
 # Parity on an Intel GPU needs PyTorch's XPU build, which only PyTorch's own index has.
 INTEL_GPU := $(shell grep -ls 0x8086 /sys/class/drm/renderD*/device/vendor)
-TORCH := torch==2.13.0 $(if $(INTEL_GPU),--index-url https://download.pytorch.org/whl/xpu)
+# 2.11 is the one that carries the pinned compiler's SYCL runtime.
+TORCH := $(if $(INTEL_GPU),torch==2.11.0 --index-url https://download.pytorch.org/whl/xpu,torch==2.13.0)
 CXX_SOURCES = $(shell git ls-files '*.cpp' '*.hpp')
 
 .PHONY: run test lint setup

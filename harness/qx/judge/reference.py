@@ -26,7 +26,7 @@ TORCH_TYPES = {
     "i8": torch.int8,
     "u8": torch.uint8,
 }
-XPU_INSTALL = "pip install --force-reinstall 'torch==2.13.0' --index-url https://download.pytorch.org/whl/xpu"
+XPU_INSTALL = "pip install --force-reinstall 'torch==2.11.0' --index-url https://download.pytorch.org/whl/xpu"
 
 
 def torch_device_for(device: Device) -> torch.device:
