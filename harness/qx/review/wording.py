@@ -148,7 +148,9 @@ def provenance(experiment: Experiment) -> dict[str, str]:
         "Now stale on": ", ".join(experiment.stale_devices),
     }
     if search := experiment.search:
-        facts["Search"] = f"{len(search.trials):,} settings in {duration(search.seconds)}; its space has {search.space_size:,}"
+        facts["Search"] = (
+            f"{len(search.trials):,} settings in {duration(search.seconds)}; its space has {search.space_size:,}"
+        )
     if uses := experiment.model_use:
         models = ", ".join(sorted({use.model for use in uses}))
         facts["Models"] = f"{models}: {counted(len(uses), 'call')}, {dollars(uses)}"
