@@ -75,7 +75,8 @@ def compare(
         attempts=attempt,
         verified_calls=sum(match.verified for match in matches),
     )
-    return Measured(implausible(lab, timings) or ruling, timings, comparison)
+    # The host's clock is noisy, so it is asked only about a gain that would be believed.
+    return Measured(implausible(lab, timings, clocks=ruling.verdict == "CANDIDATE") or ruling, timings, comparison)
 
 
 def time_alone(lab: Lab, matches: Sequence[Match], ruling: Ruling, rng: random.Random) -> Measured:
@@ -88,13 +89,13 @@ def time_alone(lab: Lab, matches: Sequence[Match], ruling: Ruling, rng: random.R
     return Measured(implausible(lab, timings) or ruling, timings)
 
 
-def implausible(lab: Lab, timings: Sequence[CaseTiming]) -> Ruling | None:
+def implausible(lab: Lab, timings: Sequence[CaseTiming], *, clocks: bool = True) -> Ruling | None:
     for timing in timings:
         # A neighbour may have lowered the probes, so they get a second chance.
         if beyond_roofline(timing, lab.roofline(), lab.device) and (
             excess := beyond_roofline(timing, lab.roofline(again=True), lab.device)
         ):
             return Ruling("INCONCLUSIVE", "implausible", f"{excess}. Check the contract's `bytes` and `flops`.")
-        if timing.case.weight and (discord := clocks_disagree(timing)):
+        if clocks and timing.case.weight and (discord := clocks_disagree(timing)):
             return Ruling("INCONCLUSIVE", "implausible", f"The clocks disagree: {discord}.")
     return None
