@@ -29,7 +29,13 @@ KEY = "sk-ant-not-a-real-key"
 
 def started(root, *arguments, env):
     command = [sys.executable, "-m", "qx", "-C", root, "run", "--beam", "--budget=10m", "--json", *arguments]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=env)
+    # The JSON is more than a pipe holds while stderr is being read.
+    with (root.parent / "run.json").open("w") as stdout:
+        return subprocess.Popen(command, stdout=stdout, stderr=subprocess.PIPE, text=True, env=env)
+
+
+def printed(root):
+    return json.loads((root.parent / "run.json").read_text())
 
 
 def test_a_head_and_two_workers_survive_a_killed_driver_and_a_killed_worker(planted):
@@ -49,9 +55,8 @@ def test_a_head_and_two_workers_survive_a_killed_driver_and_a_killed_worker(plan
                 if f"  {doomed[:8]} " in line and f"  {doomed[:8]} " not in said:
                     cluster.kill(doomed)
                 said += line
-            document = json.load(second.stdout)
 
-    assert (second.returncode, document["stop_reason"]) == (0, "beam_empty"), said
+    assert (second.returncode, printed(planted)["stop_reason"]) == (0, "beam_empty"), said
     assert "2 of them" in said and "is set aside" in said and "Traceback" not in said
     cheated, *won = Store(planted).experiments()
     assert cheated.reason == "forbidden" and cheated.node in cluster.workers
@@ -79,8 +84,8 @@ def test_local_stays_on_loopback_keeps_the_key_and_builds_for_the_workspace(plan
                     commands.add(" ".join(child.cmdline()))
                     addresses |= {end.ip for each in child.net_connections() for end in (each.laddr, each.raddr) if end}
                     processes.add(child)
-        document = json.load(run.stdout)
 
+    document = printed(planted)
     assert [each["reason"] for each in document["experiments"]] == ["profile", "not_applied"]
     assert model.prompts("author") and all(each["node"] for each in document["experiments"])
     assert not any(KEY in environment.values() for environment in environments.values())

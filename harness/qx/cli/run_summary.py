@@ -26,6 +26,8 @@ from qx.review import wording
 
 def conduct(work: Callable[[Workspace, Options, Watcher], Outcome], options: Options, as_json: bool) -> None:
     workspace, out = Workspace.find(Path.cwd()), console(as_json)
+    # Held fast, since sys.stdout is diverted while Ray is connected.
+    out.file = out.file
     try:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT, signal.SIGTERM])
         with watching(out, options) as watcher:

@@ -2,6 +2,7 @@
 """Joining a Ray cluster, or starting one that stays on this machine, tells nobody, and never sees a model's key."""
 
 import importlib.util
+import io
 import logging
 import os
 import re
@@ -11,7 +12,7 @@ import site
 import socket
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
 from qx.contract.errors import BadInput, NeedsPerson
@@ -69,7 +70,9 @@ def connected(address: str, progress: Progress) -> Iterator[None]:
     check_address(address)
     progress.stage("starting Ray" if address == LOCAL else f"connecting to Ray at {address}")
     # Not TMPDIR: Ray keeps sockets in there, whose paths have to be short.
-    with tempfile.TemporaryDirectory(prefix="qx-ray-", dir="/tmp", ignore_cleanup_errors=True) as home:
+    folder = tempfile.TemporaryDirectory(prefix="qx-ray-", dir="/tmp", ignore_cleanup_errors=True)
+    # Ray prints a lost node's log on stdout, whatever it is told, where the JSON is due.
+    with folder as home, redirect_stdout(io.StringIO()):
         environment = private_environment(Path(home))
         if address != LOCAL:
             _require_listener(address)
