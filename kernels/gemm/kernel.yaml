@@ -32,6 +32,8 @@ bytes: (m * k + k * n + 2 * m * n + n) * itemsize
 flops: 2 * m * n * k
 deterministic: true
 default: plain
+class_defaults:
+  intel-gpu: {variant: local_tiles}
 variants:
   plain:
     source: variants/plain.cpp

@@ -6,6 +6,7 @@ import math
 import torch
 
 RELU, GELU = 1, 2
+ONEDNN = "gemm(q, a, b, c, bias, d, m, n, k, trans_a, trans_b, activation, alpha, beta)"
 
 
 def oracle(a, b, c, bias, trans_a, trans_b, activation, alpha, beta):

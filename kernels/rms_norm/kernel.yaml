@@ -14,6 +14,7 @@ arguments:
 priority:
   - {shape: {rows: 1024, dim: 4096}, weight: 1}
   - {shape: {rows: 8192, dim: 4096}, weight: 1, dtypes: [bf16], classes: [intel-gpu, nvidia-gpu]}
+  - {shape: {rows: 32, dim: 4096}, weight: 1, dtypes: [bf16], classes: [intel-gpu, nvidia-gpu]}
 guards:
   - {shape: {rows: 1, dim: 4096}}
   - {shape: {rows: 67, dim: 1001}}
@@ -21,6 +22,8 @@ bytes: (2 * rows * dim + dim) * itemsize
 flops: 4 * rows * dim
 deterministic: true
 default: plain
+class_defaults:
+  intel-gpu: {variant: row_in_registers}
 variants:
   plain:
     source: variants/plain.cpp

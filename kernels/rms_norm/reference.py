@@ -3,6 +3,8 @@
 
 import torch
 
+ONEDNN = "rms_norm(q, x, weight, out, rows, dim, eps)"
+
 
 def oracle(x, weight, eps):
     return x / torch.sqrt((x * x).mean(-1, keepdim=True) + eps) * weight

@@ -12,6 +12,7 @@ arguments:
 priority:
   - {shape: {rows: 1024, dim: 4096}, weight: 1}
   - {shape: {rows: 8192, dim: 4096}, weight: 1, dtypes: [bf16], classes: [intel-gpu, nvidia-gpu]}
+  - {shape: {rows: 32, dim: 4096}, weight: 1, dtypes: [bf16], classes: [intel-gpu, nvidia-gpu]}
 guards:
   - {shape: {rows: 1, dim: 8192}}
   - {shape: {rows: 67, dim: 1001}}
@@ -19,6 +20,8 @@ bytes: 2 * rows * dim * itemsize
 flops: 5 * rows * dim
 deterministic: true
 default: plain
+class_defaults:
+  intel-gpu: {variant: row_in_registers}
 variants:
   plain:
     source: variants/plain.cpp

@@ -3,6 +3,8 @@
 
 import torch
 
+ONEDNN = "softmax(q, x, out, rows, dim)"
+
 
 def oracle(x):
     # The shift cancels in the quotient. Without it, even fp64 overflows above 709.

@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: MIT
+// A work-group finds the leader of one piece of a row, so that a few long rows still fill the device. A second launch
+// chooses among each row's leaders.
+#include "../../common/packs.hpp"
+
+constexpr int kWorkGroup = 256;
+constexpr int kPacks = 4;
+
+// The least `place` among the work-items that give one. Floats hold such small numbers exactly.
+template <class Team>
+int least_place(Team& team, bool gives, int place) {
+  return -team.reduce(gives ? -static_cast<float>(place) : -packs::kInfinity, packs::Max());
+}
+
+template <class T>
+void argmax(sycl::queue& q, const T* x, std::int64_t* index, float* peaks, std::int64_t* places, std::int64_t rows,
+            std::int64_t dim) {
+  constexpr int kPiece = kWorkGroup * kPacks * packs::Pack<T>::kWidth;
+  static_assert(kPiece >= 1024, "the scratch arguments have one entry for every 1024 elements");
+  const std::uint32_t pieces = (dim + kPiece - 1) / kPiece;
+
+  const auto find_leaders = [&](auto aligned) {
+    using Share = packs::Share<T, kWorkGroup, kPacks, aligned()>;
+    packs::for_teams<kWorkGroup>(q, rows * pieces, [=](packs::Team<kWorkGroup> team) {
+      const std::uint32_t piece = team.group();
+      const std::int64_t first = std::int64_t{piece % pieces} * kPiece;
+      const Share share{team.item(), dim - first < kPiece ? static_cast<int>(dim - first) : kPiece};
+      const auto values = share.load(x + piece / pieces * dim + first, -packs::kInfinity);
+      float best = -packs::kInfinity;
+      share.each([&](int i) { best = sycl::fmax(best, values[i]); });
+      const float peak = team.reduce(best, packs::Max());
+
+      int place = 0;
+      if (best == peak) {
+#pragma unroll
+        for (int i = Share::kCount - 1; i >= 0; --i) place = values[i] == peak ? share.position(i) : place;
+      }
+      place = least_place(team, best == peak, place);
+      if (team.item() == 0) peaks[piece] = peak, places[piece] = first + place;
+    });
+  };
+  packs::by_alignment(dim, find_leaders, x);
+
+  packs::for_teams<packs::kSubGroup>(q, rows, [=](packs::Team<packs::kSubGroup> team) {
+    const std::int64_t start = team.group() * pieces;
+    float best = -packs::kInfinity;
+    int leader = 0;
+    for (std::uint32_t i = team.item(); i < pieces; i += packs::kSubGroup) {
+      if (peaks[start + i] > best) best = peaks[start + i], leader = i;
+    }
+    leader = least_place(team, best == team.reduce(best, packs::Max()), leader);
+    if (team.item() == 0) index[team.group()] = places[start + leader];
+  });
+}

@@ -1,0 +1,5 @@
+schema: 1
+device: AMD EPYC
+class: cpu
+rules:
+- {variant: wide}
