@@ -22,6 +22,8 @@ bytes: rows * (dim * itemsize + 8)
 flops: rows * dim
 deterministic: true
 default: plain
+class_defaults:
+  intel-gpu: {variant: two_launches}
 variants:
   plain:
     source: variants/plain.cpp

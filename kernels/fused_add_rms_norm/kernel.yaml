@@ -22,6 +22,8 @@ bytes: (4 * rows * dim + dim) * itemsize
 flops: 5 * rows * dim
 deterministic: true
 default: plain
+class_defaults:
+  intel-gpu: {variant: packed}
 variants:
   plain:
     source: variants/plain.cpp

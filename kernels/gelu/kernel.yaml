@@ -20,6 +20,8 @@ bytes: 2 * rows * dim * itemsize
 flops: 10 * rows * dim
 deterministic: true
 default: plain
+class_defaults:
+  intel-gpu: {variant: packed}
 variants:
   plain:
     source: variants/plain.cpp

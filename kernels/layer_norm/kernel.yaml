@@ -23,6 +23,8 @@ bytes: (2 * rows * dim + 2 * dim) * itemsize
 flops: 7 * rows * dim
 deterministic: true
 default: plain
+class_defaults:
+  intel-gpu: {variant: packed}
 variants:
   plain:
     source: variants/plain.cpp

@@ -22,6 +22,8 @@ bytes: n * k // 2 + n * k // 32 + (n + k) * itemsize
 flops: 2 * n * k
 deterministic: true
 default: plain
+class_defaults:
+  intel-gpu: {variant: packed}
 variants:
   plain:
     source: variants/plain.cpp

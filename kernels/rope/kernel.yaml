@@ -23,6 +23,8 @@ bytes: tokens * head_dim * (2 * heads * itemsize + 4)
 flops: 3 * tokens * heads * head_dim
 deterministic: true
 default: plain
+class_defaults:
+  intel-gpu: {variant: packed}
 variants:
   plain:
     source: variants/plain.cpp

@@ -21,6 +21,8 @@ bytes: 3 * rows * dim * itemsize
 flops: 5 * rows * dim
 deterministic: true
 default: plain
+class_defaults:
+  intel-gpu: {variant: packed}
 variants:
   plain:
     source: variants/plain.cpp

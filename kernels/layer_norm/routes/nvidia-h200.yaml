@@ -1,0 +1,6 @@
+schema: 1
+device: NVIDIA H200
+class: nvidia-gpu
+rules:
+- variant: packed
+  knobs: {kWorkGroup: 256, kPacks: 2}
