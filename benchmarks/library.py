@@ -1,0 +1,68 @@
+# SPDX-License-Identifier: MIT
+"""The tables and the plot of docs/library.md, from the newest `qx bench` record of each case. It measures nothing."""
+
+import argparse
+from collections import defaultdict
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from qx.record.entry import figure
+from qx.record.store import Store
+from qx.review import benchmark
+
+ROOT = Path(__file__).parent.parent
+BASELINES = {"torch_eager": "eager", "torch_compile": "compiled", "onednn": "oneDNN", "dense": "dense bf16"}
+
+
+def newest_rows() -> dict[str, list[dict]]:
+    """By device, in the order of the kernels and then of their work."""
+    found = defaultdict(dict)
+    for experiment in Store(ROOT).experiments():
+        if any(timing.others for timing in experiment.timings):
+            for timing, row in zip(experiment.timings, benchmark.rows(experiment), strict=True):
+                found[experiment.device][experiment.kernel, timing.bytes_moved, timing.case.label] = row
+    return {device: [rows[key] for key in sorted(rows)] for device, rows in found.items()}
+
+
+def case_of(row: dict) -> str:
+    return f"{row['dtype']} {' x '.join(str(size) for size in list(row['shape'].values())[:3])}"
+
+
+def table(rows: list[dict]) -> str:
+    names = [name for name in BASELINES if any(name in row["baselines"] for row in rows)]
+    head = ["kernel", "case", "qx", *(BASELINES[name] for name in names), "ratio", "of roofline"]
+    lines = [head, ["---"] * 2 + ["---:"] * (len(head) - 2)]
+    for row in rows:
+        times = [figure(row["baselines"][name]) if name in row["baselines"] else "" for name in names]
+        shares = f"{row['ratio']:.2f}", f"{row['roofline_share']:.0%}"
+        lines.append([f"`{row['kernel']}`", case_of(row), figure(row["median_us"]), *times, *shares])
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def plot(by_device: dict[str, list[dict]], path: Path) -> None:
+    counts = [len(rows) + 2 for rows in by_device.values()]
+    drawing = Figure(figsize=(8, 0.2 * sum(counts) + 1), layout="constrained")
+    panels = drawing.subplots(len(counts), sharex=True, squeeze=False, height_ratios=counts)[:, 0]
+    for panel, (device, rows) in zip(panels, by_device.items(), strict=True):
+        labels, ratios = [f"{row['kernel']}, {case_of(row)}" for row in rows], [row["ratio"] for row in rows]
+        colours = ["tab:blue" if ratio >= 1 else "tab:orange" for ratio in ratios]
+        bars = panel.barh(labels, [ratio - 1 for ratio in ratios], left=1, color=colours)
+        panel.bar_label(bars, [f"{ratio:.2f}" for ratio in ratios], padding=2, fontsize=8)
+        panel.axvline(1, color="black", linewidth=0.8)
+        panel.set(title=device, xscale="log", xlim=(0.04, 6), ylim=(len(rows) - 0.3, -0.7))
+        panel.tick_params(labelsize=8)
+    ticks = [0.1, 0.25, 0.5, 1, 2, 4]
+    panels[-1].set_xticks(ticks, [f"{tick:g}x" for tick in ticks])
+    panels[-1].set_xlabel("the fastest baseline's time over qx's: qx wins to the right of 1x")
+    drawing.savefig(path, dpi=100)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--plot", type=Path, help="where to write the plot")
+    plot_path, by_device = parser.parse_args().plot, newest_rows()
+    for device, rows in by_device.items():
+        print(f"### {device}\n\n{table(rows)}\n")
+    if plot_path:
+        plot(by_device, plot_path)
