@@ -1,0 +1,60 @@
+# SPDX-License-Identifier: MIT
+"""The root's kernels in bf16, against their oracles at their guard shapes. Their records hold the full gates."""
+
+import shutil
+
+import pytest
+
+from qx.adopt.example import KERNELS as EXAMPLE_KERNELS
+from qx.contract.progress import Progress
+from qx.contract.routes import Setting
+from qx.contract.workspace import Workspace
+from qx.device.builder import Entry
+from qx.device.lab import open_lab
+from qx.device.units import make_unit
+from qx.judge.judge import Judge
+from qx.judge.screen import Screen
+from qx.propose.patches import routed_to
+from support import PROJECT, share_builds
+
+ROOT = Workspace.find(PROJECT)
+VARIANTS = [
+    (name, variant)
+    for name in ROOT.kernel_names()
+    for variant in (("packed", "wide") if name in EXAMPLE_KERNELS else ROOT.kernel(name).contract.variants)
+    if variant in ROOT.kernel(name).contract.variants
+]
+MATRIX = Setting(variant="joint_matrix")
+
+
+@pytest.fixture(scope="module")
+def judge(tmp_path_factory):
+    root = tmp_path_factory.mktemp("library")
+    share_builds(root)
+    shutil.copytree(PROJECT / "kernels", root / "kernels", ignore=shutil.ignore_patterns("routes"))
+    shutil.copy(PROJECT / "qx.yaml", root)
+    workspace = Workspace.find(root)
+    with open_lab(workspace, "cpu", Progress()) as lab:
+        wanted = [*VARIANTS, ("gemm", MATRIX.variant)]
+        units = [make_unit(workspace.kernel(name), Setting(variant=variant), "bf16") for name, variant in wanted]
+        lab.builder.build(units, progress=lab.progress)
+        yield Judge(lab)
+
+
+@pytest.mark.parametrize(("name", "variant"), VARIANTS)
+def test_a_variant_agrees_with_its_oracle(judge, name, variant):
+    kernel = judge.workspace.kernel(name)
+    setting = kernel.complete(Setting(variant=variant))
+    guards = [case for case in kernel.contract.guard_cases("cpu") if case.dtype == "bf16"]
+    cases = [case for case in guards if kernel.permits(setting, case, judge.device)]
+    assert cases
+    with Screen(judge, kernel) as screen:
+        trial = screen.measure(setting, cases)
+    assert trial.status == "ok", trial.detail
+
+
+def test_the_matrix_variant_builds_for_intel_and_a_cpu_falls_back(judge):
+    gemm = judge.workspace.kernel("gemm")
+    assert isinstance(judge.lab.builder.find(make_unit(gemm, MATRIX, "bf16")), Entry)
+    routing = judge.workspace.patched(routed_to(gemm, judge.device, MATRIX)).kernel("gemm").routing(judge.device)
+    assert {routing.setting_for(case).variant for case in gemm.contract.priority_cases("cpu")} == {"plain"}
