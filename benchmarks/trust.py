@@ -134,7 +134,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             if not options.workspace:
                 prepare(Path(folder), options.device)
-            with open_lab(Workspace.find(options.workspace or Path(folder)), options.device, Progress()) as lab:
+            progress = Progress(on_note=lambda text: print(text, file=sys.stderr, flush=True))
+            with open_lab(Workspace.find(options.workspace or Path(folder)), options.device, progress) as lab:
                 if "gain" in parts:
                     report("gain", real_gain(Judge(lab), options.gain_trials))
                 if "self" in parts:
