@@ -33,7 +33,7 @@ from qx.propose.patches import routed_to
 
 PARTS = ("zoo", "self", "gain", "kills")
 # The incumbent computes its first rows twice, so leaving that out is a real gain of a known size. The launch and
-# the cache dilute it: 18% more rows cost about 15% on a CPU, and 6% a little under 5% on a GPU.
+# the cache dilute it, so the gain that was measured is reported too.
 EXTRA_WORK = {
     "constexpr int kWorkGroup": "constexpr int kExtraPercent = {percent};\nconstexpr int kWorkGroup",
     "(rows * kWorkGroup,": "((rows + rows * kExtraPercent / 100) * kWorkGroup,",
@@ -49,13 +49,13 @@ while True:
 """
 
 
-def prepare(root: Path, device_class: str) -> None:
+def prepare(root: Path, device_class: str, extra_percent: int | None) -> None:
     """Two copies of the plain rms_norm: `gain` at a prefill shape, and `self` at a small one, where noise is worst."""
     files, is_cpu = example_files(device_class), device_class == "cpu"
     source = files["kernels/rms_norm/variants/plain.cpp"]
     for old, new in EXTRA_WORK.items():
         assert old in source, old
-        source = source.replace(old, new.format(percent=18 if is_cpu else 6))
+        source = source.replace(old, new.format(percent=extra_percent or (15 if is_cpu else 6)))
     for name, rows in (("gain", 1024 if is_cpu else 8192), ("self", 64)):
         contract = yaml.safe_load(files["kernels/rms_norm/kernel.yaml"]) | {
             "dtypes": ["f32" if is_cpu else "bf16"],
@@ -113,12 +113,13 @@ def main() -> None:
     parser.add_argument("--device", default="cpu", help="a device class")
     parser.add_argument("--self-trials", type=int, default=300)
     parser.add_argument("--gain-trials", type=int, default=10)
+    parser.add_argument("--extra-percent", type=int, help="rows that `gain` computes twice: 15, or 6 on a GPU")
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--prepare", type=Path)
     parser.add_argument("--workspace", type=Path)
     options = parser.parse_args()
     if options.prepare:
-        return prepare(options.prepare, options.device)
+        return prepare(options.prepare, options.device, options.extra_percent)
     parts = options.parts or PARTS
     if not set(parts) <= set(PARTS):
         parser.error(f"the parts are {', '.join(PARTS)}")
@@ -133,7 +134,7 @@ def main() -> None:
     if {"self", "gain"} & set(parts):
         with tempfile.TemporaryDirectory() as folder:
             if not options.workspace:
-                prepare(Path(folder), options.device)
+                prepare(Path(folder), options.device, options.extra_percent)
             progress = Progress(on_note=lambda text: print(text, file=sys.stderr, flush=True))
             with open_lab(Workspace.find(options.workspace or Path(folder)), options.device, progress) as lab:
                 if "gain" in parts:
