@@ -2,6 +2,7 @@
 """The real judge on the planted kernel. All the candidates' sources share one compile."""
 
 import contextlib
+import subprocess
 from dataclasses import replace
 
 import pytest
@@ -218,3 +219,20 @@ def test_a_reply_that_is_no_sample_is_no_score(judge, tmp_path, reply):
         worker.define(0, [], [], [])
         with pytest.raises(WorkerLost, match="the worker failed"):
             worker.call(0, Entry("any"))
+
+
+def test_a_vendor_library_can_be_a_variant_and_is_labelled(planted, tmp_path, monkeypatch):
+    vendor = tmp_path / "vendor"
+    vendor.mkdir()
+    build = ["g++", "-shared", "-fPIC", "-xc++", "-", "-o", vendor / "libacme.so"]
+    subprocess.run(build, input='extern "C" int acme_repeats() { return 96; }', text=True, check=True)
+    for name in ("LIBRARY_PATH", "LD_LIBRARY_PATH"):
+        monkeypatch.setenv(name, str(vendor), prepend=":")
+    source = 'extern "C" int acme_repeats();\n' + PLAIN.replace("< kRepeats", "< acme_repeats()")
+    (planted / "kernels/scale/variants/acme.cpp").write_text(source)
+    entry = "variants:\n  acme: {source: variants/acme.cpp, vendor: Acme, link: [acme]}\n"
+    rewrite(planted / "kernels/scale/kernel.yaml", "variants:\n", entry)
+    with judge_of(planted) as judge:
+        patch = routed_to(judge.workspace.kernel("scale"), judge.device, Setting(variant="acme"))
+        experiment = verdict_on(judge, patch)
+    assert (experiment.vendor, experiment.gates["oracle"], experiment.reason) == ("Acme", "pass", "slower")
