@@ -83,7 +83,7 @@ def bench(
         floors, roofline = session.timer_floors_us(), lab.roofline()
     say(
         f"Roofline of {lab.device.name}: {roofline.bandwidth_gbps:g} GB/s, {roofline.gflops:g} GFLOP/s in f32. "
-        f"A call that does nothing takes {floors['qx']:g} µs on qx's timer and {floors['torch']:g} µs on torch's.",
+        f"A call on one element takes {floors['qx']:g} µs through SYCL and {floors['torch']:g} µs through torch.",
         as_json,
     )
     if as_json:

@@ -89,6 +89,8 @@ class Lab:
             raise DeviceFails(f"a worker sees {seen or 'no device'} in place of {self.device.name}. Run `qx doctor`.")
         if timed and self.is_cold:
             worker.evict_before_calls(self.eviction_bytes)
+        if timed and self.device.backend == "cuda":
+            worker.use_clock("cuda")
         return worker
 
     def self_test(self, occasion: str = "") -> None:

@@ -140,6 +140,10 @@ class Worker(contextlib.ExitStack):
     def evict_before_calls(self, size: int) -> None:
         self._ask(_Done, ["cold", size], START_TIMEOUT_S)
 
+    def use_clock(self, name: Literal["cuda", "host"]) -> None:
+        """In place of SYCL's profiling tags."""
+        self._ask(_Done, ["clock", name], START_TIMEOUT_S)
+
     def define(self, slot: int, dims: Sequence[int], scalars: Sequence[float], buffers: Sequence[Buffer]) -> None:
         words: list[object] = ["case", slot, len(dims), *dims, len(scalars), *scalars, len(buffers)]
         for buffer in buffers:

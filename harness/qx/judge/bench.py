@@ -88,9 +88,9 @@ class Bench:
         return record.model_copy(update=evidence)
 
     def timer_floors_us(self) -> dict[str, float]:
-        """The median of a one-element kernel on each timer. Differences below theirs say nothing about a kernel."""
+        """The median of a one-element kernel through each runtime: what a call costs before any real work."""
         with self._lab.hold(alone=True), self._lab.start() as worker:
-            self._lab.ready(worker, timed=True).define(0, [1], [], [Buffer(4), Buffer(4)])
+            self._ready(worker).define(0, [1], [], [Buffer(4), Buffer(4)])
             one = torch.ones(1, device=self._judge.torch_device)
             calls: dict[str, Callable[[], Sample]] = {
                 "qx": lambda: worker.call(0, Entry("launch")),
@@ -100,6 +100,13 @@ class Bench:
                 name: statistics.median(call().device_ns for _ in range(FLOOR_CALLS)) / 1e3
                 for name, call in calls.items()
             }
+
+    def _ready(self, worker: Worker) -> Worker:
+        """On a GPU a worker has torch's kind of clock already."""
+        self._lab.ready(worker, timed=True)
+        if not self._lab.is_cold:
+            worker.use_clock("host")
+        return worker
 
     def _clock(self) -> bench_torch.Clock:
         return bench_torch.EventClock(self._backend, self._eviction) if self._lab.is_cold else bench_torch.HostClock()
@@ -143,7 +150,7 @@ class Bench:
         with lab.hold(alone=True), contextlib.ExitStack() as stack:
             workers = [stack.enter_context(lab.start(entries)) for _ in range(ROUNDS)]
             for worker in workers:
-                lab.ready(worker, timed=True)
+                self._ready(worker)
             for done, match in enumerate(matches):
                 lab.progress.stage(f"{hearing.kernel.name}, {match.case.label}", done, len(matches))
                 timings.append(self._time_case(match, workers, hearing.rng))
@@ -191,7 +198,7 @@ class Bench:
             field.missing[ONEDNN] = entry
             return
         with field.attempt(ONEDNN):
-            worker = self._lab.ready(stack.enter_context(self._onednn.start()), timed=True)
+            worker = self._ready(stack.enter_context(self._onednn.start()))
             placement = Placement(worker, answer.reference, answer.problem)
             placement.call(entry)
             _check(answer, placement.outputs(answer.problem))

@@ -33,8 +33,6 @@ LEASE_S = 20
 KEPT_ELEMENTS = {"cpu": 40e6, "intel-gpu": 100e6, "nvidia-gpu": 400e6}
 # The runtime keeps each kernel that it has compiled, so a worker is replaced after so many.
 SETTINGS_PER_WORKER = 300
-# CUDA's timestamps are f32 milliseconds since the process began, so after 8 s they step by a microsecond.
-WORKER_S = {"cuda": 8}
 
 
 class Screen(contextlib.ExitStack):
@@ -48,7 +46,6 @@ class Screen(contextlib.ExitStack):
         self._placements: dict[str, Placement] = {}
         self._asked: set[tuple[str, str]] = set()
         self._checked: set[tuple[str, str]] = set()
-        self._worker_ends = math.inf
         self._first_with_code: dict[tuple[str, str], tuple[Setting, float]] = {}
         self._worker: Worker | None = None
         self._served: set[str] = set()
@@ -99,7 +96,7 @@ class Screen(contextlib.ExitStack):
         return Trial(setting=setting, status="ok", times_us=times_us)
 
     def _time(self, entry: Entry, case: Case, limit_us: float) -> float:
-        if len(self._served) >= SETTINGS_PER_WORKER or time.monotonic() > self._worker_ends:
+        if len(self._served) >= SETTINGS_PER_WORKER:
             self._stop_worker()
         if time.monotonic() > self._lease_ends:
             self._lease.close()
@@ -131,7 +128,6 @@ class Screen(contextlib.ExitStack):
             self._answers[case.label] = pose(self._reference, case, "signed", self._rng)
         if not self._worker:
             self._worker = self._lab.start()
-            self._worker_ends = time.monotonic() + WORKER_S.get(self._lab.device.backend, math.inf)
             self._lab.ready(self._worker, timed=True)
         if case.label not in self._placements:
             problem, slot = self._answers[case.label].problem, len(self._placements)

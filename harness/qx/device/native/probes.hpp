@@ -91,9 +91,11 @@ inline void fma(sycl::queue& q, void* const* buffers, const std::int64_t* dims, 
   });
 }
 
+// The least that a call can do: one read and one write.
 inline void launch(sycl::queue& q, void* const* buffers, const std::int64_t*, const double*) {
+  const auto* in = static_cast<const float*>(buffers[0]);
   auto* out = static_cast<float*>(buffers[1]);
-  q.parallel_for(sycl::range<1>(1), [=](sycl::id<1> i) { out[i] = 0; });
+  q.parallel_for(sycl::nd_range<1>(1, 1), [=](sycl::nd_item<1>) { *out = -*in; });
 }
 
 inline const std::map<std::string, decltype(&launch)> kEntries{

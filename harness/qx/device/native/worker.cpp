@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "channel.hpp"
+#include "clocks.hpp"
 #include "describe.hpp"
 #include "probes.hpp"
 
@@ -62,7 +63,7 @@ class Worker {
   Worker(Channel& channel, const sycl::device& device)
       : channel_(channel),
         queue_(device, [](sycl::exception_list errors) { std::rethrow_exception(*errors.begin()); },
-               {sycl::property::queue::in_order(), sycl::property::queue::enable_profiling()}) {}
+               queue_properties(device)) {}
 
   void serve() {
     for (std::string line; channel_.read_line(line);) {
@@ -76,6 +77,7 @@ class Worker {
         if (request == "load") load(line.substr(request.size() + 1));
         if (request == "case") define(words);
         if (request == "drop") cases_.erase(next<int>(words));
+        if (request == "clock") clock_ = make_clock(next<std::string>(words), queue_);
         if (request == "cold") prepare_eviction(next<std::size_t>(words));
         if (request == "kernels")
           channel_.write_line(describe_kernels(queue_, next<std::string>(words)));
@@ -150,9 +152,9 @@ class Worker {
     const auto submitted = std::chrono::steady_clock::now();
     // Emptying the cache also keeps a GPU busy while the host submits, so that submission is not timed.
     if (eviction_) probes::read_all(queue_, eviction_.get(), eviction_bytes_, eviction_.get());
-    sycl::event start = sycl::ext::oneapi::experimental::submit_profiling_tag(queue_);
+    clock_->start();
     entry(queue_, pointers.data(), called.dims.data(), called.scalars.data());
-    sycl::event end = sycl::ext::oneapi::experimental::submit_profiling_tag(queue_);
+    clock_->stop();
     // Work that ends after the end marker will make the output differ from this glimpse of it.
     for (Buffer& buffer : called.buffers) {
       if (!buffer.is_output) continue;
@@ -161,10 +163,7 @@ class Worker {
     }
     queue_.wait_and_throw();
     const std::chrono::nanoseconds host = std::chrono::steady_clock::now() - submitted;
-
-    using End = sycl::info::event_profiling::command_end;
-    const auto device = static_cast<std::int64_t>(end.get_profiling_info<End>() - start.get_profiling_info<End>());
-    channel_.write_line(Json().add("device_ns", device).add("host_ns", host.count()).text());
+    channel_.write_line(Json().add("device_ns", clock_->elapsed_ns()).add("host_ns", host.count()).text());
   }
 
   void read(std::istream& words) {
@@ -190,6 +189,7 @@ class Worker {
 
   Channel& channel_;
   sycl::queue queue_;
+  std::unique_ptr<Clock> clock_ = std::make_unique<TagClock>(queue_);
   std::map<int, Case> cases_;
   std::vector<unsigned char> staging_;
   Bytes eviction_;
