@@ -47,6 +47,17 @@ def test_calibrate_reports_trials_and_the_smallest_gain(planted):
     assert result["false_wins"] == result["verdicts"].get("CANDIDATE faster", 0) and result["smallest_gain"] > 0.03
 
 
+def test_a_pack_holds_a_header_that_only_a_patch_includes(planted, tmp_path):
+    header, source = "kernels/scale/variants/new.hpp", planted / PLANTED_SOURCE
+    (planted / header).write_text("#pragma once\n")
+    source.write_text('#include "new.hpp"\n' + source.read_text())
+    (tmp_path / "new.diff").write_text(git(planted, "diff") + "\n")
+    git(planted, "checkout", PLANTED_SOURCE)
+    qx(planted, "build", "--patch", tmp_path / "new.diff", "--pack", tmp_path / "scale.qxpack")
+    qx(tmp_path, "pack", "open", tmp_path / "scale.qxpack", tmp_path / "away")
+    assert qx_json(tmp_path / "away", "try", "scale", "--patch", tmp_path / "new.diff")["gates"]["oracle"] == "pass"
+
+
 def test_a_pack_is_tuned_elsewhere_and_its_results_come_home(planted, tmp_path):
     pack, away, results = tmp_path / "scale.qxpack", tmp_path / "away", tmp_path / "results.json"
     assert qx_json(planted, "build", "--target", "spir64", "--pack", pack)["built"] == 3

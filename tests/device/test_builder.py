@@ -49,6 +49,13 @@ def test_settings_share_a_compile_that_survives_a_broken_one(planted, builder):
     assert builder.find(good[0]) is None
 
 
+def test_two_variants_with_the_same_text_build_together(planted, builder):
+    first = unit(planted, kRepeats=7)
+    twins = [first, replace(first, path="kernels/scale/variants/copy.cpp")]
+    built = builder.build(twins, progress=PROGRESS)
+    assert all(isinstance(built[each], Entry) for each in twins)
+
+
 def test_the_key_covers_source_headers_flags_and_compiler(planted, builder):
     (planted / "kernels/scale/variants/extra.hpp").write_text("// one")
     (planted / PLANTED_SOURCE).write_text('#include "extra.hpp"\n' + (planted / PLANTED_SOURCE).read_text())

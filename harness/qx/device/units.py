@@ -127,7 +127,8 @@ def staged_files(units: Sequence[Unit]) -> dict[str, str]:
         f'namespace {unit.namespace} {{\nextern "C" __attribute__((visibility("default"))) void {unit.symbol}(\n'
         "    sycl::queue& q, void* const* qx_buffers, const std::int64_t* qx_dims, const double* qx_scalars) {\n"
         f"  {unit.glue}\n}}\n}}\n"
-        for unit in units
+        # Two files with the same text are one copy, with one entry.
+        for unit in {unit.symbol: unit for unit in units}.values()
     ]
     standard = "#include <cstdint>\n#include <sycl/sycl.hpp>\n"
     return files | {"batch.cpp": "".join([*preamble.values(), standard, *copies.values(), *entries])}

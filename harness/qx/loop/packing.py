@@ -70,7 +70,9 @@ def build_ahead(
         built = builder.build(*groups, progress=progress)
     if pack:
         entries = {unit: entry for unit, entry in built.items() if isinstance(entry, Entry)}
-        write_atomic(pack, _archive(workspace, diffs, builder, worker, entries))
+        # A patch may include a header that is here already, and that no variant uses yet.
+        included = {path for unit in built for path, _ in unit.options.headers}
+        write_atomic(pack, _archive(workspace, [*diffs, *included], builder, worker, entries))
     failed = {unit: result for unit, result in built.items() if isinstance(result, BuildFailure)}
     failures = {unit.path: failure.diagnostic for unit, failure in reversed(failed.items())}
     return BuildSummary(compiler.target, len(built) - len(failed), failures, len(failed))
@@ -102,11 +104,11 @@ def _units(kernel: Kernel, target: str) -> list[Unit]:
 
 
 def _archive(
-    workspace: Workspace, diffs: list[str], builder: Builder, worker: Binary, entries: dict[Unit, Entry]
+    workspace: Workspace, extras: list[str], builder: Builder, worker: Binary, entries: dict[Unit, Entry]
 ) -> bytes:
     """The records go too, so that the run there repeats nothing and starts its searches from them."""
     root, toolchain = workspace.root, builder.compiler.toolchain
-    paths = {"qx.yaml", *PATHS, *diffs}
+    paths = {"qx.yaml", *PATHS, *extras}
     paths.update(path.relative_to(root).as_posix() for path in root.glob(f"{RESULTS}/*/*/**/*.json"))
     for kernel in map(workspace.kernel, workspace.kernel_names()):
         routes = workspace.list_folder(f"{kernel.folder}/routes", ".yaml")
