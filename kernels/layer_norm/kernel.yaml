@@ -40,6 +40,16 @@ variants:
       - 32 in sub_group_sizes
       - dim * itemsize <= 16 * kWorkGroup * kPacks  # the row fits the registers
       - kWorkGroup * kPacks >= 512
+  fixed_length:
+    source: variants/fixed_length.cpp
+    summary: As packed, with the row's length fixed at compile time.
+    knobs:
+      kWorkGroup: [128, 256]
+      kPacks: [2, 4]
+    constraints:
+      - kWorkGroup <= max_work_group
+      - 32 in sub_group_sizes
+      - dim * itemsize == 16 * kWorkGroup * kPacks
   wide:
     source: variants/wide.cpp
     summary: One thread per row, explicit vectors.
