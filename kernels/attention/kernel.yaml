@@ -46,6 +46,18 @@ variants:
       kRows: [4, 8]
     constraints:
       - 32 in sub_group_sizes
+  joint_matrix:
+    source: variants/joint_matrix.cpp
+    summary: Keys and values in local memory, both products on the matrix engine, and split keys for a decode step.
+    call: attention<T>(q, query, key, value, out, partials, q_len, kv_len, heads, kv_heads, head_dim)
+    requires: [xmx_bf16]
+    knobs:
+      kKeys: [16, 32]
+      kWorkGroup: [64, 128]
+      kKeysPerSplit: [64, 128]
+    constraints:
+      - itemsize == 2
+      - not (8 in sub_group_sizes)  # Arc A-series and CPUs have other matrix shapes
   wide:
     source: variants/wide.cpp
     summary: One thread per 16 queries, one in each lane of a vector.

@@ -78,8 +78,11 @@ variants:
     summary: Slices of A and B in local memory, multiplied by the matrix engine.
     requires: [xmx_bf16]
     knobs:
-      kTile: [64, 128]
-      kDepth: [32, 64]
+      kTile: [32, 64, 128]
+      kDepth: [32, 64, 128, 256]
+      kWorkGroup: [128, 256]
     constraints:
+      - kTile * kDepth in (4096, 8192)  # the slices fit local memory and the registers
+      - kWorkGroup <= 4 * kTile
       - itemsize == 2 and trans_a == 0
       - not (8 in sub_group_sizes)  # Arc A-series and CPUs have other matrix shapes

@@ -1,24 +1,15 @@
 // SPDX-License-Identifier: MIT
 // A sub-group takes kRows queries of the heads that share their keys, and 32 keys at a time, with an online softmax. A
-// lane holds one key for the scores, and a slice of the head for the values. Few queries would leave the device idle,
-// so their keys are split among sub-groups, whose partial results a second launch merges.
-#include "../../common/packs.hpp"
+// lane holds one key for the scores, and a slice of the head for the values.
+#include "splits.hpp"
 
 constexpr int kRows = 4;
 constexpr int kKeysPerSplit = 64;
 
 constexpr int kLanes = packs::kSubGroup;
-constexpr float kLowest = std::numeric_limits<float>::lowest();
-// The scratch argument's shape rests on these two.
-constexpr int kFewQueries = 4, kMostSplits = 64;
 
-struct Sizes {
-  std::int64_t q_len, kv_len, heads, kv_heads, splits;
-};
-
-// Writes, per split and row of the output: HeadDim sums, their peak, and the total of the weights.
 template <class T, int HeadDim>
-void attend(sycl::queue& q, const T* query, const T* key, const T* value, float* partials, Sizes sizes) {
+void attend(sycl::queue& q, const T* query, const T* key, const T* value, float* partials, splits::Sizes sizes) {
   constexpr int kWidth = packs::Pack<T>::kWidth, kSlice = HeadDim / kLanes;
   struct alignas(kSlice * sizeof(T)) Slice {
     T values[kSlice];
@@ -43,7 +34,7 @@ void attend(sycl::queue& q, const T* query, const T* key, const T* value, float*
       const int row = sycl::min(first_row + r, rows - 1);
       places[r] = row / sharing * sizes.heads + kv_head * sharing + row % sharing;
       visible[r] = sycl::min(past + row / sharing + 1, (split + 1) * span);
-      peaks[r] = kLowest;
+      peaks[r] = splits::kLowest;
 #pragma unroll
       for (int d = 0; d < HeadDim; d += kLanes) queries[r * HeadDim + d + lane] = query[places[r] * HeadDim + d + lane];
     }
@@ -103,30 +94,11 @@ void attend(sycl::queue& q, const T* query, const T* key, const T* value, float*
   });
 }
 
-template <class T, int HeadDim>
-void merge(sycl::queue& q, const float* partials, T* out, std::int64_t rows, int splits) {
-  packs::for_teams<HeadDim>(q, rows, [=](packs::Team<HeadDim> team) {
-    const float* own = partials + team.group() * splits * (HeadDim + 2);
-    const float peak = team.reduce(own[sycl::min(team.item(), splits - 1) * (HeadDim + 2) + HeadDim], packs::Max());
-    float sum = 0.0f, total = 0.0f;
-#pragma unroll 8
-    for (int split = 0; split < splits; ++split) {
-      const float* partial = own + split * (HeadDim + 2);
-      const float fade = packs::exp<T>(partial[HeadDim] - peak);
-      sum += fade * partial[team.item()];
-      total += fade * partial[HeadDim + 1];
-    }
-    out[team.group() * HeadDim + team.item()] = static_cast<T>(sum / total);
-  });
-}
-
 template <class T>
 void attention(sycl::queue& q, const T* query, const T* key, const T* value, T* out, float* partials,
                std::int64_t q_len, std::int64_t kv_len, std::int64_t heads, std::int64_t kv_heads,
                std::int64_t head_dim) {
-  const std::int64_t wanted = (kv_len + kKeysPerSplit - 1) / kKeysPerSplit;
-  const Sizes sizes{q_len, kv_len, heads, kv_heads,
-                    q_len <= kFewQueries ? std::min<std::int64_t>(wanted, kMostSplits) : 1};
+  const splits::Sizes sizes = splits::plan(q_len, kv_len, heads, kv_heads, kKeysPerSplit);
   (head_dim == 64 ? attend<T, 64> : attend<T, 128>)(q, query, key, value, partials, sizes);
-  (head_dim == 64 ? merge<T, 64> : merge<T, 128>)(q, partials, out, q_len * heads, sizes.splits);
+  (head_dim == 64 ? splits::merge<T, 64> : splits::merge<T, 128>)(q, partials, out, q_len * heads, sizes.splits);
 }

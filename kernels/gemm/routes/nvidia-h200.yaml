@@ -15,6 +15,6 @@ rules:
 - shape:
     m: {max: 448}
   variant: joint_matrix
-  knobs: {kTile: 64, kDepth: 64}
+  knobs: {kTile: 32, kDepth: 256, kWorkGroup: 128}
 - variant: joint_matrix
-  knobs: {kTile: 128, kDepth: 64}
+  knobs: {kTile: 128, kDepth: 32, kWorkGroup: 256}
