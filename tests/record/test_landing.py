@@ -73,12 +73,13 @@ def test_a_run_that_records_nothing_leaves_nothing(planted):
 
 @pytest.mark.parametrize("staged", [False, True])
 def test_qx_knows_its_own_uncommitted_edits_and_commits_them_later(planted, staged):
-    record(planted, win(planted, 16, 4))
+    first = record(planted, win(planted, 16, 4))
     if staged:
         git(planted, "add", PLANTED_SOURCE, "perf")
     record(planted, judged(planted, {ROUTE: ROUTE_TEXT}))
     assert record(planted, win(planted, 4, 2), commit=True).verdict == "LANDED"
     assert "kRepeats = 2" in committed(planted) and committed(planted, ROUTE) == ROUTE_TEXT
+    assert f"the edits that qx applied earlier: {first.id}," in git(planted, "log", "-1", "--format=%b")
     assert is_clean(planted) and not ledger_problems(planted, set())
 
 

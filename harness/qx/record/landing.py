@@ -23,7 +23,7 @@ from qx.record.journal import BuiltCommit, Journal, Transaction
 from qx.record.landing_contents import commit_contents, entered, is_evidence, remarked
 from qx.record.landing_edits import OwnEdits, changed_since_judged, same_text
 from qx.record.landing_files import apply_whole, edit, remove_leftovers
-from qx.record.landing_message import closing_message, experiment_message
+from qx.record.landing_message import commit_message
 from qx.record.manifest import with_variants_entered
 from qx.record.portable import portable_text
 from qx.record.store import PATCH_APPLIED, Store, record_path, run_folder, run_path, serialized
@@ -131,10 +131,7 @@ class Landing:
         contents = commit_contents(git, self.store, git.tree(parent), transaction.experiment)
         if not contents.blobs:
             return None
-        if contents.experiment:
-            message = experiment_message(contents.experiment, contents.with_patch, contents.earlier)
-        else:
-            message = closing_message(transaction.run.id, contents.earlier)
+        message = commit_message(transaction.run.id, contents)
         commit = build_commit(git, parent, contents.blobs, message, self.journal.scratch)
         return BuiltCommit(id=commit, parent=parent, branch=branch, experiment=contents.experiment)
 

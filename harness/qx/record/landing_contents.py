@@ -22,6 +22,8 @@ class Contents:
     with_patch: bool
     earlier: list[Experiment]
     """Recorded before, but not committed until now."""
+    carried: list[Experiment]
+    """Applied before, but their edits were not committed until now."""
 
 
 def remarked(experiment: Experiment, remark: str) -> Experiment:
@@ -43,7 +45,8 @@ def commit_contents(git: Git, store: Store, head: Tree, experiment: Experiment |
     earlier = [old for old in history if record_path(old) not in head and store.path_of(old).is_file()]
     applied = experiment if experiment and was_applied(experiment) else None
     edits = OwnEdits(git, store, head, history)
-    texts = edits.committable(applied)
+    carried = edits.committable(applied)
+    texts = {path: text for old in carried for path, text in old.patch.after.items()}
     missing = edits.uncommitted_inputs(applied, texts) if applied else []
     if applied and missing:
         remark = f"It is applied but not committed: it was measured on your uncommitted {', '.join(missing)}."
@@ -62,7 +65,7 @@ def commit_contents(git: Git, store: Store, head: Tree, experiment: Experiment |
         for path, blob_id in ids.items()
     }
     changed = {path: blob for path, blob in blobs.items() if blob != head.get(path)}
-    return Contents(changed, experiment, bool(applied and not missing), earlier)
+    return Contents(changed, experiment, bool(applied and not missing), earlier, carried)
 
 
 def is_evidence(path: str) -> bool:

@@ -46,8 +46,8 @@ class OwnEdits:
             or (index.get(path) != self._head.get(path) and self._trail(path, self._git.text(index, path)) is None)
         ]
 
-    def committable(self, newest: Experiment | None) -> dict[str, str | None]:
-        """The files as qx's earlier edits leave them, without edits that rest on the user's uncommitted work.
+    def committable(self, newest: Experiment | None) -> list[Experiment]:
+        """Those whose edits are still uncommitted, oldest first, unless they rest on the user's uncommitted work.
 
         `newest` is not in the history, but its patch is in the working tree.
         """
@@ -56,11 +56,13 @@ class OwnEdits:
         self._git.prefetch(self._head[path] for path in paths & self._head.keys())
         trails = {path: self._trail(path, beneath.get(path, self._store.text(path))) or [] for path in paths}
         files: dict[str, str | None] = {}
+        found = []
         for experiment in self._applied:
             still_there = all(experiment.id in trails[path] for path in experiment.patch.paths)
             if still_there and not self.uncommitted_inputs(experiment, files):
                 files |= experiment.patch.after
-        return files
+                found.append(experiment)
+        return found
 
     def uncommitted_inputs(self, experiment: Experiment, files: dict[str, str | None]) -> list[str]:
         """The files that it was measured on, and that the commit with `files` on top would not have."""

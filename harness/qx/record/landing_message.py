@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Sequence
 
 from qx.contract.experiment import Experiment
+from qx.record.landing_contents import Contents
 from qx.record.policy_claims import speaks_of_speed
 from qx.record.store import record_path
 
@@ -15,7 +16,18 @@ _TYPES = {"faster": "perf", "simpler": "refactor", "fixes": "fix", "new": "feat"
 _INERT = str.maketrans("@#[]<>`", "\uff20\uff03()\u2039\u203a'")
 
 
-def experiment_message(experiment: Experiment, with_patch: bool, earlier: Sequence[Experiment]) -> str:
+def commit_message(run_id: str, contents: Contents) -> str:
+    also = [
+        _listing("Also commits what qx recorded earlier", contents.earlier),
+        _listing("Also commits the edits that qx applied earlier", contents.carried),
+    ]
+    if contents.experiment:
+        return _experiment_message(contents.experiment, contents.with_patch, also)
+    body = "The run's record says when and why it stopped, and what it spent."
+    return _message(f"chore(qx): close the run {run_id}", [body, *also], f"Run: {run_id}")
+
+
+def _experiment_message(experiment: Experiment, with_patch: bool, also: list[str]) -> str:
     scope = re.sub(r"[^\w.-]", "-", experiment.kernel or "qx")[:32]
     claims = with_patch and experiment.speedup is not None
 
@@ -35,19 +47,13 @@ def experiment_message(experiment: Experiment, with_patch: bool, earlier: Sequen
     paragraphs = [
         f"Tried: {title}" if title else "",
         f"{outcome}{measured} {quotable(experiment.explanation)}",
-        _also(earlier),
+        *also,
     ]
     return _message(subject, paragraphs, f"Experiment: {experiment.id}\nRecord: {record_path(experiment)}")
 
 
-def closing_message(run_id: str, earlier: Sequence[Experiment]) -> str:
-    body = "The run's record says when and why it stopped, and what it spent."
-    return _message(f"chore(qx): close the run {run_id}", [body, _also(earlier)], f"Run: {run_id}")
-
-
-def _also(earlier: Sequence[Experiment]) -> str:
-    ids = ", ".join(experiment.id for experiment in earlier)
-    return f"Also commits what qx recorded earlier: {ids}." if earlier else ""
+def _listing(lead: str, experiments: Sequence[Experiment]) -> str:
+    return f"{lead}: {', '.join(experiment.id for experiment in experiments)}." if experiments else ""
 
 
 def _message(subject: str, paragraphs: list[str], trailers: str) -> str:
