@@ -47,6 +47,14 @@ def test_a_function_with_a_dtype_enum_is_called_in_its_own_order(workspace):
     assert contract.variants["native"].knobs == {"kRowsPerGroup": [1, 2, 4, 8, 16]}
 
 
+def test_a_shipped_operation_is_timed_on_a_gpu_in_the_functions_own_dtype(workspace):
+    source = "void gelu(sycl::queue& q, const float* x, float* out, long rows, long dim) { q.single_task([=] {}); }\n"
+    (workspace.root / "kernels/gelu.cpp").write_text(source)
+    contract = draft_of(workspace, "gelu").contract()
+
+    assert {case.dtype for case in contract.priority_cases("intel-gpu")} == {"f32"}
+
+
 def test_the_registry_seeds_shapes_tolerances_and_determinism(workspace):
     contract = draft_of(workspace, "rms_norm").contract()
 

@@ -44,6 +44,9 @@ def standard_meaning(names: list[str], signature: Signature) -> Meaning | None:
             contract = load_data(path.read_text(), path.name)
             if (bound := _bind(contract, signature)) is not None:
                 fields = {key: contract[key] for key in MEANING_KEYS if key in contract}
+                # The shipped kernels favour bf16 on a GPU, which this function may lack.
+                for entry in fields["priority"]:
+                    entry.pop("dtypes", None)
                 reference = path.with_name("reference.py").read_text()
                 return Meaning(fields, reference, signature.call(bound), f"qx's standard {path.parent.name}")
     return None

@@ -1,13 +1,1 @@
-# SPDX-License-Identifier: MIT
-"""LayerNorm: the definition, and torch's own operation."""
-
-import torch
-
-
-def oracle(x, weight, bias, eps):
-    centred = x - x.mean(-1, keepdim=True)
-    return centred / torch.sqrt((centred * centred).mean(-1, keepdim=True) + eps) * weight + bias
-
-
-def parity(x, weight, bias, eps):
-    return torch.nn.functional.layer_norm(x, weight.shape, weight, bias, eps)
+../../../../../kernels/layer_norm/reference.py
