@@ -37,7 +37,14 @@ def ending(action, title, reason="no step is left", **fields):
     return record(beam_changes=[BeamChange(action=action, title=title, reason=reason)], **fields)
 
 
-@pytest.mark.parametrize("text", [FINDINGS, "\ufeff" + FINDINGS.replace("\n", "\r\n").replace("## Rej", "## REJ")])
+@pytest.mark.parametrize(
+    "text",
+    [
+        FINDINGS,
+        "\ufeff" + FINDINGS.replace("\n", "\r\n").replace("## Rej", "## REJ"),
+        FINDINGS.replace("## Rej", "\x1b[1;32m## Rej\x1b[0m"),
+    ],
+)
 def test_findings_are_read_as_people_write_them(text):
     findings = parse_findings(text)
     assert [(each.title, each.device) for each in findings.rejections] == [

@@ -18,6 +18,7 @@ _WINS, _REJECTED, _PATTERNS, _RETIRED = r"wins\b", r"reject(?:ed|ions)\b", r"pat
 _BOLD = re.compile(r"(\*\*|__)((?:\\.|[^\\])+?)\1")
 _VERDICT = re.compile(r"(.*) (?:—|–|--?) (?:REJECTED|REVERTED)\b", re.IGNORECASE)
 _SOURCE = re.compile(r"Device: (.{1,300}); experiment `([\w-]+)`\.\)")
+_TERMINAL_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _TABLE_RULE = re.compile(r"[\s|:]*-[-\s|:]*")
 
 
@@ -46,7 +47,7 @@ def read_findings(root: Path) -> Findings:
 
 
 def parse_findings(text: str) -> Findings:
-    page = UncommentedPage(text, PATH)
+    page = UncommentedPage(_TERMINAL_COLOUR.sub("", text), PATH)
     return Findings(_findings(page, _REJECTED), _findings(page, _WINS), _findings(page, _PATTERNS))
 
 
