@@ -114,7 +114,7 @@ def test_limits_and_capabilities_prune(tuned):
         "    constraints: [kRepeats * 4 <= max_work_group]\n  matrix: {source: variants/plain.cpp, requires: [xmx]}\n"
     )
     found, _ = tuned(scale(extra), repeats)
-    assert found.lacking == ["matrix"]
+    assert "matrix needs xmx" in found.summary
     assert {trial.setting.label for trial in found.search.trials} == {"plain kRepeats=1", "plain kRepeats=16"}
 
 

@@ -61,29 +61,18 @@ def _search_and_judge(
     judge: "Judge", name: str, variants: list[str], history: "Sequence[Experiment]", seconds: float, seed: int | None
 ) -> "Experiment":
     from qx.contract.experiment import Proposal
-    from qx.judge.screen import Screen
+    from qx.loop.station import Station, Try
     from qx.propose.routes import separate
-    from qx.propose.tune import tune
 
-    kernel = judge.workspace.kernel(name)
-    with Screen(judge, kernel) as screen:
-        found = tune(kernel, judge.device, variants, screen, history, judge.progress, seconds, seed)
-    judge.progress.note(found.summary)
     proposal = Proposal(
         kernel=name,
         title=f"{name}: tune {', '.join(variants)}",
         hypothesis="Other knob values, or another variant, suit this device better than what runs now.",
         proposer="search",
-        patch=found.patch,
-        search=found.search,
     )
-    if found.lacking == variants:
-        experiment = judge.unmeasured(proposal, "DEFERRED", "needs_device", found.summary)
-    elif not found.patch.files:
-        experiment = judge.unmeasured(proposal, "RECORDED", "no_gain", found.summary)
-    else:
-        experiment = judge.judge(proposal)
-        if experiment.verdict == "MIXED" and (narrowed := separate(kernel, judge.device, experiment)):
-            judge.progress.note("It loses on some shapes. Judging it again with a route that spares them.")
-            experiment = judge.judge(proposal.model_copy(update={"patch": narrowed}))
-    return experiment.model_copy(update={"seconds": experiment.seconds + found.search.seconds})
+    station = Station(judge)
+    experiment = station.perform(Try(proposal, variants, seconds, history, seed=seed))
+    if experiment.verdict == "MIXED" and (narrowed := separate(judge.workspace.kernel(name), judge.device, experiment)):
+        judge.progress.note("It loses on some shapes. Judging it again with a route that spares them.")
+        return station.perform(Try(proposal.model_copy(update={"patch": narrowed, "search": experiment.search})))
+    return experiment

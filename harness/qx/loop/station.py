@@ -28,6 +28,8 @@ class Try:
     earlier_searches: Sequence[Experiment] = ()
     judged: Mapping[str, str] = field(default_factory=dict)
     """Fingerprints of the patches that have their verdict already, with its id."""
+    seed: int | None = None
+    """For the search's random choices."""
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,8 @@ class Station:
         judge, proposal = self._judge, job.proposal
         if job.variants:
             kernel = judge.workspace.patched(proposal.patch).kernel(str(proposal.kernel))
-            found = self._search(kernel, list(job.variants), job)
+            found = self._search(kernel, list(job.variants), job, job.seed)
+            self.progress.note(found.summary)
             if proposal.search:
                 found = replace(found, search=pooled([proposal.search, found.search], side_by_side=False))
             proposal = proposal.model_copy(update={"search": found.search, "patch": then(proposal.patch, found.patch)})
@@ -120,9 +123,10 @@ class Station:
         proposal = job.proposal.model_copy(update={"search": found.search})
         return self._judge.unmeasured(proposal, "RECORDED", "part", found.summary)
 
-    def _search(self, kernel: Kernel, variants: list[str], job: Try | Scout) -> TuneResult:
+    def _search(self, kernel: Kernel, variants: list[str], job: Try | Scout, seed: int | None = None) -> TuneResult:
         with Screen(self._judge, kernel) as screen:
-            return tune(kernel, self.device, variants, screen, job.earlier_searches, self.progress, job.search_seconds)
+            earlier, seconds = job.earlier_searches, job.search_seconds
+            return tune(kernel, self.device, variants, screen, earlier, self.progress, seconds, seed)
 
 
 def pooled(searches: Sequence[Search], *, side_by_side: bool) -> Search:

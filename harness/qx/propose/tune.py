@@ -43,8 +43,6 @@ class TuneResult:
     patch: Patch
     """Empty where nothing beat what the kernel routes now."""
     summary: str
-    lacking: list[str]
-    """The variants that this device cannot run."""
 
 
 def tune(
@@ -78,7 +76,7 @@ def tune(
     spent = time.monotonic() - meter.started
     trials = list(meter.trials.values())
     search = Search(space_size=size, trials=trials, seconds=spent, choosing_seconds=spent - meter.screen_s)
-    return TuneResult(search, patch, " ".join(sentences), list(lacking))
+    return TuneResult(search, patch, " ".join(sentences))
 
 
 def searchable(kernel: Kernel, variants: Sequence[str]) -> list[str]:
