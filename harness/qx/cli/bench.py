@@ -82,7 +82,8 @@ def bench(
             _show(recorder.record(measured), as_json)
         floors, roofline = session.timer_floors_us(), lab.roofline()
     say(
-        f"Roofline of {lab.device.name}: {roofline.bandwidth_gbps:g} GB/s, {roofline.gflops:g} GFLOP/s in f32. "
+        f"Roofline of {lab.device.name}: {roofline.bandwidth_gbps:g} GB/s ({roofline.copy_gbps} copying), "
+        f"{roofline.gflops:g} GFLOP/s in f32. "
         f"A call on one element takes {floors['qx']:g} µs through SYCL and {floors['torch']:g} µs through torch.",
         as_json,
     )

@@ -119,7 +119,9 @@ def _describe(report: dict[str, Any]) -> str:
         "hardware": ", ".join(hardware),
         "self-test": report["self_test"],
         "roofline": roofline
-        and "{bandwidth_gbps} GB/s, {gflops} GFLOP/s in f32, {launch_us} us a launch".format(**roofline),
+        and "{bandwidth_gbps} GB/s ({copy_gbps} copying), {gflops} GFLOP/s in f32, {launch_us} us a launch".format(
+            **roofline
+        ),
         "parity": report["parity"],
         "warning": "; ".join(report["torch_disagrees"]),
         "problem": report["problem"],

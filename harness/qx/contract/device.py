@@ -77,7 +77,9 @@ class Roofline(BaseModel, frozen=True):
     """Ceilings measured on random data, with the judge's own timer and cache state."""
 
     bandwidth_gbps: float
-    """On a working set far larger than the caches."""
+    """The better of a read and a copy, on a working set far larger than the caches."""
+    copy_gbps: float | None = None
+    """The copy alone, counting bytes read and written. Memory is slower where it has to turn between the two."""
     gflops: float
     """f32 fused multiply-adds on the vector units. Matrix engines go beyond it."""
     launch_us: float
