@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from qx.contract.errors import BadInput
 from qx.contract.experiment import BeamChange
+from qx.contract.limits import BACKLOG_BYTES
 from qx.record import documents
-from qx.record.backlog import BACKLOG_BYTES, PATH, parse_backlog, read_backlog
+from qx.record.backlog import PATH, parse_backlog, read_backlog
 from qx.record.backlog_values import parse_steps, parse_target
 from qx.record.markdown import as_text, unescaped
 from sample_records import entered, hostile_text, record, win

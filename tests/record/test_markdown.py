@@ -4,7 +4,8 @@ from hypothesis import given
 from markdown_it import MarkdownIt
 
 from qx.contract.errors import BadInput
-from qx.record.markdown import DOCUMENT_LINES, Page, as_text, unescaped
+from qx.contract.limits import DOCUMENT_LINES
+from qx.record.markdown import Page, as_text, unescaped
 from sample_records import hostile_text
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])

@@ -10,13 +10,11 @@ from pydantic import Field, ValidationError
 from qx.contract.errors import BadInput
 from qx.contract.experiment import WINS, Decision, Experiment, Recorded
 from qx.contract.files import BOM, digest, read_text, write_atomic
-from qx.contract.limits import MIB
+from qx.contract.limits import RESULTS_BYTES
 from qx.contract.workspace import Workspace
 from qx.judge.scope import trespass
 from qx.record.recorder import Recorder
 from qx.record.store import Store, was_applied
-
-RESULTS_BYTES = 1024 * MIB
 
 
 class Results(Recorded):

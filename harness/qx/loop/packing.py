@@ -13,7 +13,7 @@ from pathlib import Path
 from qx.contract.errors import BadInput
 from qx.contract.files import read_text, write_atomic
 from qx.contract.formula import Values
-from qx.contract.limits import MIB, PATCH_BYTES
+from qx.contract.limits import MIB, PACK_BYTES, PATCH_BYTES
 from qx.contract.progress import Progress
 from qx.contract.routes import Setting
 from qx.contract.workspace import Kernel, Workspace
@@ -32,7 +32,6 @@ from qx.record.store import RESULTS
 
 MOST_SETTINGS = 5000
 MOST_COMBINATIONS = 1_000_000
-PACK_BYTES = 8192 * MIB
 _NVIDIA_LIMITS: Values = {"is_cpu": False, "sub_group_sizes": (32,), "max_work_group": 1024}
 
 

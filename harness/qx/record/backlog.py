@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from qx.contract.errors import BadInput
 from qx.contract.files import read_text
-from qx.contract.limits import MIB
+from qx.contract.limits import BACKLOG_BYTES, BACKLOG_HEADINGS, BACKLOG_LINES
 from qx.record.backlog_layout import BEAM, LABELS, PARKED, Block, find_blocks, find_fields, known_label
 from qx.record.backlog_values import Step, Target, is_blank, parse_kernel, parse_steps, parse_target
 from qx.record.markdown import BULLET, Page, UncommentedPage, title_key, unescaped
@@ -17,9 +17,6 @@ from qx.record.markdown import BULLET, Page, UncommentedPage, title_key, unescap
 __all__ = ["PATH", "Backlog", "Family", "Step", "Target", "parked_ideas", "parse_backlog", "read_backlog"]
 
 PATH = "perf/backlog.md"
-BACKLOG_BYTES = 1 * MIB
-BACKLOG_LINES = 10_000
-BACKLOG_HEADINGS = 1_000
 Value = TypeVar("Value")
 
 

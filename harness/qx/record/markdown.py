@@ -12,8 +12,8 @@ from functools import cached_property
 
 from qx.contract.errors import BadInput
 from qx.contract.files import BOM
+from qx.contract.limits import DOCUMENT_LINES
 
-DOCUMENT_LINES = 2_000_000
 BULLET = re.compile(r"(\s*)(?:[-*+•]|\d{1,9}[.)])(?:\s+|$)")
 _FENCE = re.compile(r"\s*(`{3,}+(?!.*`)|~{3,})")
 _HEADING = re.compile(r"(#{1,6})(?:\s|$)")

@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from qx.contract.errors import BadInput
-from qx.contract.limits import MIB
+from qx.contract.limits import MIB, SNAPSHOT_BYTES
 from qx.record.documents import PATHS
 from qx.record.store import RESULTS
 
-SNAPSHOT_BYTES = 256 * MIB
 # Any other untracked file may be a key.
 _UNTRACKED = ("kernels", "*.cpp", "*.cc", "*.cxx", "*.sycl", "*.h", "*.hh", "*.hpp", "*.hxx", "*.inc", "*.inl")
 # No judge reads the first three. A node's git would hide tracked files that the last one names.
