@@ -22,7 +22,8 @@ DEVICE = Device(
 ENVIRONMENT = Environment(
     device=DEVICE, compiler="DPC++ 2026.0", flags=["-fsycl", "-O2"], runtime="SYCL 9", host="0123456789ab",
     torch="2.13.0", cache="cold", sandboxed=True,
-    roofline=Roofline(bandwidth_gbps=400, gflops=12_000, launch_us=4, bandwidth_by_bytes=[(1 << 20, 900)]),
+    roofline=Roofline(bandwidth_gbps=400, gflops=12_000, matrix_gflops=90_000, launch_us=4,
+                      bandwidth_by_bytes=[(1 << 20, 900)]),
 )  # fmt: skip
 FLOPS_PER_BYTE = {"rms_norm": 0.5, "softmax": 0.9, "gemm": 20, "rope": 0.2}
 OUTCOMES = [("REJECTED", "slower", 0.8), ("INCONCLUSIVE", "overlap", 1.01), ("MIXED", "regresses", 1.05)]

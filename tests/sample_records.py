@@ -42,7 +42,7 @@ def environment(device="Arc Pro B60", driver="1.14"):
         torch="2.11",
         cache="cold",
         sandboxed=True,
-        roofline=Roofline(bandwidth_gbps=400, gflops=10_000, launch_us=2, bandwidth_by_bytes=[]),
+        roofline=Roofline(bandwidth_gbps=400, gflops=10_000, matrix_gflops=80_000, launch_us=2, bandwidth_by_bytes=[]),
     )
 
 

@@ -4,8 +4,8 @@ import pytest
 from qx.contract.errors import BadInput, NeedsPerson
 from qx.contract.settings import Settings
 from qx.device.discovery import choose_device, devices_from
+from qx.device.torch_device import torch_device_for
 from qx.judge.checkup import disagreements
-from qx.judge.reference import torch_device_for
 from support import CPU_REPORT
 
 ARC = CPU_REPORT | {

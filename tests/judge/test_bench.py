@@ -6,11 +6,13 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from qx.contract.device import Roofline
 from qx.contract.errors import BadInput
 from qx.contract.kernel import Case
 from qx.contract.workspace import Workspace
 from qx.device.discovery import devices_from
 from qx.device.toolchain import installed_by_pip
+from qx.device.torch_device import matrix_gflops
 from qx.judge.bench_torch import EventClock, HostClock, TorchSide
 from qx.judge.reference import keep_freed_memory
 from qx.record.store import Store
@@ -146,6 +148,12 @@ def test_pythons_launch_time_stays_outside_a_gpu_bracket():
     assert sample.device_ns == 7000
     with pytest.raises(RuntimeError, match="waits for the device"):
         EventClock(gpu, gpu.eviction).time(gpu.synchronize, refill=lambda: None)
+
+
+def test_matrix_engines_raise_the_ceiling_of_16_bit_cases_alone():
+    rate = matrix_gflops(torch.device("cpu"), side=128)
+    roofline = Roofline(bandwidth_gbps=1e9, gflops=rate / 8, launch_us=1, bandwidth_by_bytes=[], matrix_gflops=rate)
+    assert roofline.floor_us(1, 1e9, "f32") == pytest.approx(8 * roofline.floor_us(1, 1e9, "bf16"))
 
 
 def test_a_class_default_serves_its_class_where_no_route_does(planted):

@@ -81,9 +81,10 @@ def bench(
                 continue
             _show(recorder.record(measured), as_json)
         floors, roofline = session.timer_floors_us(), lab.roofline()
+    matrices = f" and {roofline.matrix_gflops:g} on its matrix engines" if roofline.matrix_gflops else ""
     say(
-        f"Roofline of {lab.device.name}: {roofline.bandwidth_gbps:g} GB/s ({roofline.copy_gbps} copying), "
-        f"{roofline.gflops:g} GFLOP/s in f32. "
+        f"Roofline of {lab.device.name}: {roofline.bandwidth_gbps:g} GB/s, "
+        f"{roofline.gflops:g} GFLOP/s in f32{matrices}. "
         f"A call on one element takes {floors['qx']:g} µs through SYCL and {floors['torch']:g} µs through torch.",
         as_json,
     )

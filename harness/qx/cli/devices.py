@@ -119,9 +119,8 @@ def _describe(report: dict[str, Any]) -> str:
         "hardware": ", ".join(hardware),
         "self-test": report["self_test"],
         "roofline": roofline
-        and "{bandwidth_gbps} GB/s ({copy_gbps} copying), {gflops} GFLOP/s in f32, {launch_us} us a launch".format(
-            **roofline
-        ),
+        and "{bandwidth_gbps} GB/s, {gflops} GFLOP/s in f32, {launch_us} us a launch".format(**roofline),
+        "matrices": roofline and roofline["matrix_gflops"] and f"{roofline['matrix_gflops']} GFLOP/s in bf16",
         "parity": report["parity"],
         "warning": "; ".join(report["torch_disagrees"]),
         "problem": report["problem"],

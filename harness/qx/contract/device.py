@@ -77,18 +77,21 @@ class Roofline(BaseModel, frozen=True):
     """Ceilings measured on random data, with the judge's own timer and cache state."""
 
     bandwidth_gbps: float
-    """The better of a read and a copy, on a working set far larger than the caches."""
-    copy_gbps: float | None = None
-    """The copy alone, counting bytes read and written. Memory is slower where it has to turn between the two."""
+    """On a working set far larger than the caches."""
     gflops: float
-    """f32 fused multiply-adds on the vector units. Matrix engines go beyond it."""
+    """f32 fused multiply-adds on the vector units."""
     launch_us: float
     bandwidth_by_bytes: list[tuple[int, float]]
     """Working-set sizes, ascending, with the GB/s reached on each."""
+    matrix_gflops: float | None = None
+    """bf16 products, on a GPU that has matrix engines."""
 
     def bandwidth_at(self, bytes_moved: float) -> float:
         """The best rate of any probe about this large or larger, since a small working set may stay in cache."""
         return max([self.bandwidth_gbps, *(gbps for size, gbps in self.bandwidth_by_bytes if size >= bytes_moved / 2)])
 
-    def floor_us(self, bytes_moved: float, flops: float) -> float:
-        return max(bytes_moved / self.bandwidth_at(bytes_moved), flops / self.gflops) / 1e3
+    def gflops_in(self, dtype: str) -> float:
+        return max(self.gflops, self.matrix_gflops or 0) if dtype in ("f16", "bf16") else self.gflops
+
+    def floor_us(self, bytes_moved: float, flops: float, dtype: str) -> float:
+        return max(bytes_moved / self.bandwidth_at(bytes_moved), flops / self.gflops_in(dtype)) / 1e3

@@ -111,10 +111,21 @@ class Lab:
             self.progress.stage("measuring the roofline")
             try:
                 with self.hold(alone=True), self.start() as worker:
-                    self._roofline = measure_roofline(self.ready(worker, timed=True), self.device)
+                    roofline = measure_roofline(self.ready(worker, timed=True), self.device)
+                    self._roofline = roofline.model_copy(update={"matrix_gflops": self._matrix_gflops()})
             except WorkerLost as lost:
                 raise DeviceFails(f"cannot measure {self.device.name}: {lost}. Check with `qx doctor`.") from lost
         return self._roofline
+
+    def _matrix_gflops(self) -> float | None:
+        if self.device.device_class == "cpu" or not self.device.xmx:
+            return None
+        from qx.device.torch_device import matrix_gflops, torch_device_for  # torch takes seconds to import
+
+        try:
+            return matrix_gflops(torch_device_for(self.device))
+        except NeedsPerson:  # parity says so, with the remedy
+            return None
 
     def environment(self) -> Environment:
         compiler = self.builder.compiler

@@ -36,14 +36,12 @@ def measure_roofline(worker: Worker, device: Device) -> Roofline:
     rates = []
     for size in (largest // 256, largest // 64, largest // 16, largest // 4, largest):
         worker.define(0, [size], [], [Buffer(size, data[:size]), Buffer(size)])
-        copy_gbps = 2 * size / _best_ns(worker, "copy")
-        rates.append((2 * size, max(copy_gbps, size / _best_ns(worker, "read"))))
+        rates.append((2 * size, max(2 * size / _best_ns(worker, "copy"), size / _best_ns(worker, "read"))))
     items = min(device.compute_units * 8192, largest // 4)
     worker.define(0, [items], [], [Buffer(4 * items, data[: 4 * items]), Buffer(4 * items)])
     gflops = items * _FLOPS_PER_ITEM / _best_ns(worker, "fma")
     return Roofline(
         bandwidth_gbps=round(rates[-1][1], 1),
-        copy_gbps=round(copy_gbps, 1),
         gflops=round(gflops, 1),
         launch_us=round(_best_ns(worker, "launch") / 1e3, 2),
         bandwidth_by_bytes=[(size, round(gbps, 1)) for size, gbps in rates],

@@ -9,7 +9,7 @@ import torch
 from qx.contract.device import Device
 from qx.contract.errors import NeedsPerson
 from qx.device.lab import Lab
-from qx.judge.reference import torch_device_for
+from qx.device.torch_device import torch_device_for
 
 _TORCH_NAMES = {
     "fp16": "has_fp16",

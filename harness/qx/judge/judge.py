@@ -11,6 +11,7 @@ from typing import Any
 from qx.contract.experiment import Experiment, GateResult, Proposal, Verdict
 from qx.contract.patch import Patch
 from qx.device.lab import Lab, without_paths
+from qx.device.torch_device import torch_device_for
 from qx.device.worker import WorkerLost
 from qx.judge.comparison import Measured, compare, time_alone
 from qx.judge.conditions import reasons_to_wait, repository_results, stale_devices
@@ -18,7 +19,7 @@ from qx.judge.gates import GateReport
 from qx.judge.hearing import Hearing, IncumbentFails
 from qx.judge.placement import Misbehaved
 from qx.judge.profile import profile_report
-from qx.judge.reference import keep_freed_memory, torch_device_for
+from qx.judge.reference import keep_freed_memory
 from qx.judge.scope import adds_complexity, code_growth
 from qx.judge.sides import Side
 from qx.judge.timing import UnusableClock

@@ -10,8 +10,7 @@ from typing import Any
 
 import torch
 
-from qx.contract.device import Device
-from qx.contract.errors import BadInput, NeedsPerson
+from qx.contract.errors import BadInput
 from qx.contract.files import BOM
 from qx.contract.kernel import Case
 from qx.contract.workspace import Kernel
@@ -26,22 +25,6 @@ TORCH_TYPES = {
     "i8": torch.int8,
     "u8": torch.uint8,
 }
-XPU_INSTALL = "pip install --force-reinstall 'torch==2.11.0' --index-url https://download.pytorch.org/whl/xpu"
-
-
-def torch_device_for(device: Device) -> torch.device:
-    """Where parity runs. It never falls back to the CPU."""
-    if device.device_class == "cpu":
-        return torch.device("cpu")
-    is_intel = device.device_class == "intel-gpu"
-    kind, backend = ("xpu", torch.xpu) if is_intel else ("cuda", torch.cuda)
-    names = [backend.get_device_name(index) for index in range(backend.device_count())]
-    if not names:
-        raise NeedsPerson(
-            f"parity for {device.name} runs on torch.{kind}, which sees no device with torch {torch.__version__}. "
-            + (f"Run: {XPU_INSTALL}" if is_intel else "Install a CUDA build of torch.")
-        )
-    return torch.device(kind, names.index(device.name) if device.name in names else 0)
 
 
 def keep_freed_memory() -> None:

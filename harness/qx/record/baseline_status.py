@@ -126,6 +126,7 @@ def _setup(experiment: Experiment) -> list[str]:
     if roofline := environment.roofline:
         words += f" Measured roofline: {figure(roofline.bandwidth_gbps)} GB/s from memory, more from the caches,"
         words += f" and {figure(roofline.gflops)} GFLOP/s in f32."
+        words += f" Matrix engines: {figure(roofline.matrix_gflops)} GFLOP/s." if roofline.matrix_gflops else ""
     return [words, ""]
 
 
@@ -133,7 +134,11 @@ def _table_line(kernel: str, row: _Row) -> str:
     timed, median_us, environment = row.timed, row.incumbent.median_us, row.experiment.environment
     roofline = environment.roofline if environment else None
     rates = [figure(amount / median_us / 1e3) if median_us else "" for amount in (timed.bytes_moved, timed.flops)]
-    share = f"{roofline.floor_us(timed.bytes_moved, timed.flops) / median_us:.0%}" if roofline and median_us else ""
+    share = (
+        f"{roofline.floor_us(timed.bytes_moved, timed.flops, timed.case.dtype) / median_us:.0%}"
+        if roofline and median_us
+        else ""
+    )
     return table_row(
         *(as_text(text, 120) for text in (kernel, timed.case.label, row.incumbent.setting)),
         figure(median_us),

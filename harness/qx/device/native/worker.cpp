@@ -62,8 +62,9 @@ class Worker {
  public:
   Worker(Channel& channel, const sycl::device& device)
       : channel_(channel),
-        queue_(device, [](sycl::exception_list errors) { std::rethrow_exception(*errors.begin()); },
-               queue_properties(device)) {}
+        queue_(
+            device, [](sycl::exception_list errors) { std::rethrow_exception(*errors.begin()); },
+            queue_properties(device)) {}
 
   void serve() {
     for (std::string line; channel_.read_line(line);) {

@@ -107,12 +107,13 @@ function drawRoofline(roofline, kernels, width, height) {
   });
   const memory = roofline.bandwidth_gbps;
   const cached = Math.max(memory, ...roofline.bandwidth_by_bytes.map(([, gbps]) => gbps));
-  const [left, right] = extent([roofline.gflops / memory, roofline.gflops / cached, ...points.map((point) => point.intensity)]);
+  const top = roofline.matrix_gflops ?? roofline.gflops;
+  const [left, right] = extent([top / memory, roofline.gflops / cached, ...points.map((point) => point.intensity)]);
   const [from, to] = [left / 3, right * 5];
-  const [low, high] = extent([roofline.gflops, from * memory, ...points.flatMap((point) => [point.first, point.today])]);
+  const [low, high] = extent([top, roofline.gflops, from * memory, ...points.flatMap((point) => [point.first, point.today])]);
   const x = logScale([from, to], LEFT, width - RIGHT);
   const y = logScale([low / 1.6, high * 1.8], height - 42, 22);
-  const roof = (gbps) => path([[from, from * gbps], [roofline.gflops / gbps, roofline.gflops], [to, roofline.gflops]]
+  const roof = (gbps, gflops = roofline.gflops) => path([[from, from * gbps], [gflops / gbps, gflops], [to, gflops]]
     .map(([intensity, rate]) => [x(intensity), y(rate)]));
   const labels = [];
   for (const point of points.toSorted((a, b) => b.today - a.today)) {
@@ -126,6 +127,10 @@ function drawRoofline(roofline, kernels, width, height) {
     svg("text", { x: (LEFT + width) / 2, y: height - 8, "text-anchor": "middle" }, "FLOPs per byte moved"),
     cached > memory * 1.1 && svg("path", { class: "dashed", d: roof(cached) }),
     svg("path", { class: "roof", d: roof(memory) }),
+    top > roofline.gflops && [
+      svg("path", { class: "roof", d: roof(memory, top) }),
+      svg("text", { x: width - RIGHT, y: y(top) - 7, "text-anchor": "end" }, `matrix engines: ${short(top)} GFLOP/s`),
+    ],
     svg("text", { x: width - RIGHT, y: y(roofline.gflops) - 7, "text-anchor": "end" },
       `${short(memory)} GB/s${cached > memory * 1.1 ? ` (dashed: ${short(cached)} in cache)` : ""}, ${short(roofline.gflops)} GFLOP/s`),
     points.map(({ name, intensity, first, today }) => svg("g", { class: "kernel" },
