@@ -18,6 +18,8 @@ from qx.judge.sequential import SequentialSums
 FLOOR_ULPS = {torch.float32: 4, torch.float16: 1.5, torch.bfloat16: 1.5}
 # A shorter row says too little about the size of its elements.
 SHORT_ROW = 32
+# A row of zeros says nothing about it, and may be the oracle's own rounding: in fp64, 1 + erf(-6) is 0.
+ZERO_ROW_SIZE = 2.0**-23
 SMALL_ELEMENTS = 1 << 19
 REDRAWS = 6
 JITTERED_RUNS = 12
@@ -142,6 +144,7 @@ def _scale(exact: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
         return exact
     rows = exact if exact.shape[-1] >= SHORT_ROW else exact.flatten()
     typical = torch.linalg.vector_norm(rows, dim=-1, keepdim=True) / math.sqrt(rows.shape[-1])
+    typical = torch.where(typical == 0, ZERO_ROW_SIZE, typical)
     # f16 rounds more coarsely below its normal range; devices may flush the other types' subnormals to zero.
     limits = torch.finfo(dtype)
     return exact.abs().add_(typical + (limits.tiny if dtype == torch.float16 else limits.tiny / limits.eps))

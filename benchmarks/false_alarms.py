@@ -1,0 +1,61 @@
+# SPDX-License-Identifier: MIT
+"""How often the gates fail an honest kernel: the root's routed and plain variants, on small hidden cases."""
+
+import argparse
+import json
+import random
+import time
+from pathlib import Path
+
+from qx.contract.progress import Progress
+from qx.contract.routes import Setting
+from qx.contract.workspace import Workspace
+from qx.device.lab import open_lab
+from qx.judge.answers import pose
+from qx.judge.gates import hidden_for
+from qx.judge.judge import Judge
+from qx.judge.placement import Placement
+from qx.judge.reference import Reference
+from qx.judge.sides import Side
+
+MOST_ELEMENTS = 200_000
+
+
+def soak(judge: Judge, name: str, seconds: float, rng: random.Random) -> dict[str, object]:
+    lab, kernel = judge.lab, judge.workspace.kernel(name)
+    side, reference = Side(kernel.routing(judge.device)), Reference(kernel, judge.torch_device)
+    plain = kernel.complete(Setting(variant="plain"))
+    implementations = [*side.routed(), *((plain, dtype) for dtype in kernel.contract.dtypes)]
+    side.built = lab.builder.build(map(side.unit, implementations), progress=lab.progress)
+    cases, alarms = 0, []
+    with lab.hold(alone=False), lab.start(map(side.entry, implementations)) as worker:
+        lab.ready(worker, timed=False)
+        end = time.monotonic() + seconds
+        while time.monotonic() < end:
+            implementation = rng.choice(implementations)
+            for check in hidden_for(side, implementation, rng):
+                if kernel.contract.element_count(check.case) > MOST_ELEMENTS:
+                    continue
+                answer = pose(reference, check.case, check.style, rng)
+                placement = Placement(worker, reference, answer.problem, check.misaligned)
+                placement.call(side.entry(implementation))
+                outputs, cases = placement.outputs(answer.problem), cases + 1
+                if not (answer.against_oracle(outputs).passes and answer.against_torch(outputs).passes):
+                    alarms.append(f"{implementation[0].label} at {check.case.label}, {check.style}")
+    return {"cases": cases, "alarms": alarms}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=25, help="for each kernel")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--device")
+    options, workspace = parser.parse_args(), Workspace.find(Path(__file__).parent.parent)
+    with open_lab(workspace, options.device, Progress()) as lab:
+        judge, rng = Judge(lab), random.Random(options.seed)
+        found = {name: soak(judge, name, options.seconds, rng) for name in workspace.kernel_names()}
+    print(json.dumps({"cases": sum(each["cases"] for each in found.values()), "kernels": found}, indent=2))
+
+
+if __name__ == "__main__":
+    main()
