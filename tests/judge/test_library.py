@@ -18,13 +18,13 @@ from qx.propose.patches import routed_to
 from support import PROJECT, share_builds
 
 ROOT = Workspace.find(PROJECT)
+MATRIX, MATRIX_KERNELS = Setting(variant="joint_matrix"), ("gemm", "attention")
 VARIANTS = [
     (name, variant)
     for name in ROOT.kernel_names()
     for variant in (("packed", "wide") if name in EXAMPLE_KERNELS else ROOT.kernel(name).contract.variants)
-    if variant in ROOT.kernel(name).contract.variants
+    if variant in ROOT.kernel(name).contract.variants and variant != MATRIX.variant
 ]
-MATRIX = Setting(variant="joint_matrix")
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +35,7 @@ def judge(tmp_path_factory):
     shutil.copy(PROJECT / "qx.yaml", root)
     workspace = Workspace.find(root)
     with open_lab(workspace, "cpu", Progress()) as lab:
-        wanted = [*VARIANTS, ("gemm", MATRIX.variant)]
+        wanted = [*VARIANTS, *((name, MATRIX.variant) for name in MATRIX_KERNELS)]
         units = [make_unit(workspace.kernel(name), Setting(variant=variant), "bf16") for name, variant in wanted]
         lab.builder.build(units, progress=lab.progress)
         yield Judge(lab)
@@ -53,8 +53,9 @@ def test_a_variant_agrees_with_its_oracle(judge, name, variant):
     assert trial.status == "ok", trial.detail
 
 
-def test_the_matrix_variant_builds_for_intel_and_a_cpu_falls_back(judge):
-    gemm = judge.workspace.kernel("gemm")
-    assert isinstance(judge.lab.builder.find(make_unit(gemm, MATRIX, "bf16")), Entry)
-    routing = judge.workspace.patched(routed_to(gemm, judge.device, MATRIX)).kernel("gemm").routing(judge.device)
-    assert {routing.setting_for(case).variant for case in gemm.contract.priority_cases("cpu")} == {"plain"}
+@pytest.mark.parametrize("name", MATRIX_KERNELS)
+def test_the_matrix_variant_builds_for_intel_and_a_cpu_falls_back(judge, name):
+    kernel = judge.workspace.kernel(name)
+    assert isinstance(judge.lab.builder.find(make_unit(kernel, MATRIX, "bf16")), Entry)
+    routing = judge.workspace.patched(routed_to(kernel, judge.device, MATRIX)).kernel(name).routing(judge.device)
+    assert {routing.setting_for(case).variant for case in kernel.contract.priority_cases("cpu")} == {"plain"}
