@@ -101,12 +101,12 @@ class Station:
         if job.variants:
             kernel = judge.workspace.patched(proposal.patch).kernel(str(proposal.kernel))
             found = self._search(kernel, list(job.variants), job, job.seed)
-            self.progress.note(found.summary)
             if proposal.search:
                 found = replace(found, search=pooled([proposal.search, found.search], side_by_side=False))
             proposal = proposal.model_copy(update={"search": found.search, "patch": then(proposal.patch, found.patch)})
             if not proposal.patch.files:
                 return judge.unmeasured(proposal, *_without_finalist(found, job.variants), found.summary)
+            self.progress.note(found.summary)
         if earlier := job.judged.get(fingerprint(proposal.patch)):
             repeated = proposal.model_copy(update={"patch": Patch(), "refers_to": [*proposal.refers_to, earlier]})
             return judge.unmeasured(
