@@ -12,7 +12,7 @@ from qx.record.store import Store
 from qx.review import benchmark
 
 ROOT = Path(__file__).parent.parent
-BASELINES = {"torch_eager": "eager", "torch_compile": "compiled", "onednn": "oneDNN", "dense": "dense bf16"}
+BASELINES = {"torch_eager": "eager", "torch_compile": "compiled", "onednn": "oneDNN", "dense": "dense"}
 
 
 def newest_rows() -> dict[str, list[dict]]:
@@ -50,9 +50,10 @@ def plot(by_device: dict[str, list[dict]], path: Path) -> None:
         bars = panel.barh(labels, [ratio - 1 for ratio in ratios], left=1, color=colours)
         panel.bar_label(bars, [f"{ratio:.2f}" for ratio in ratios], padding=2, fontsize=8)
         panel.axvline(1, color="black", linewidth=0.8)
-        panel.set(title=device, xscale="log", xlim=(0.04, 6), ylim=(len(rows) - 0.3, -0.7))
+        panel.set(title=device, xscale="log", xlim=(0.35, 90), ylim=(len(rows) - 0.3, -0.7))
         panel.tick_params(labelsize=8)
-    ticks = [0.1, 0.25, 0.5, 1, 2, 4]
+    panels[-1].minorticks_off()
+    ticks = [0.5, 1, 2, 4, 10, 50]
     panels[-1].set_xticks(ticks, [f"{tick:g}x" for tick in ticks])
     panels[-1].set_xlabel("the fastest baseline's time over qx's: qx wins to the right of 1x")
     drawing.savefig(path, dpi=100)
