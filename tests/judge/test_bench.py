@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 import json
 import resource
+import statistics
 from types import SimpleNamespace
 
 import pytest
@@ -110,11 +111,12 @@ def test_bad_options_are_refused_before_any_device_is_opened(planted, arguments,
 def test_a_torch_side_gets_fresh_inputs_and_memory_that_is_already_mapped():
     keep_freed_memory()
     side = TorchSide(HostClock(), lambda x: x.add_(1) * 2, {"x": torch.zeros(1 << 24)})
-    for _ in range(4):
+    faults = []
+    for _ in range(27):  # the fewest calls behind a figure; a fragmented heap grows during a few of them
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
         side.call()
-    faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-    side.call()
-    assert resource.getrusage(resource.RUSAGE_SELF).ru_minflt - faults < 1000  # a fresh output has 16,384 pages
+        faults.append(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+    assert statistics.median(faults) < 1000  # a fresh output has 16,384 pages
     assert side.result.unique().tolist() == [2]
 
 
