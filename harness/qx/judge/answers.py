@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The right answer to a problem, and how far from it honest arithmetic may be."""
 
+import contextlib
 import functools
 import math
 import random
@@ -10,6 +11,7 @@ import torch
 
 from qx.contract.errors import BadInput, NeedsPerson
 from qx.contract.kernel import Case
+from qx.judge.inexact import InexactFunctions
 from qx.judge.problems import Problem, Style, draw_problem
 from qx.judge.reference import TORCH_TYPES, Reference, Tensors
 from qx.judge.sequential import SequentialSums
@@ -111,6 +113,7 @@ class Answer:
         """Adds one more honest run: torch's, a sequential sum, then that sum on inputs moved by one rounding.
 
         The last kind keeps a lucky draw of the first two, likely with few elements, from failing an honest kernel.
+        With very few, no row hides a cancellation such as 1 + erf(-2), so the functions' results are moved too.
         """
         problem, runs = self.problem, self._honest_runs
         elements = sum(exact.numel() for exact in self.exact.values())
@@ -119,11 +122,10 @@ class Answer:
         self._honest_runs += 1
         if runs == 0:
             return bool(self.torch_errors)
-        inputs = problem.inputs
+        inputs, generator, few = problem.inputs, torch.Generator().manual_seed(runs), elements < SHORT_ROW
         if runs >= 2:
-            generator = torch.Generator().manual_seed(runs)
-            inputs = {name: _jitter(data, generator, coarse=elements < SHORT_ROW) for name, data in inputs.items()}
-        with SequentialSums():
+            inputs = {name: _jitter(data, generator, coarse=few) for name, data in inputs.items()}
+        with SequentialSums(), InexactFunctions(generator) if runs >= 2 and few else contextlib.nullcontext():
             outputs = self.reference.oracle(problem.case, inputs, problem.scalars, torch.float32)
         for name, output in outputs.items():
             error = self._error(name, output.to(self._types[name]), self.exact[name])
