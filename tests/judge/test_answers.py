@@ -35,3 +35,8 @@ def test_a_lone_element_that_cancels_allows_an_erf_a_few_steps_off(steps, passes
         answer, out = gelu_answer(x), x * (1 + (torch.erf(x / math.sqrt(2)) + steps * 2.0**-24)) / 2
         assert answer.against_oracle({"out": out}).passes == passes
         assert answer.against_torch({"out": out}).passes == passes
+
+
+def test_a_lone_element_far_in_the_tail_is_no_fair_problem():
+    assert [gelu_answer(torch.tensor([[x]])).cancels for x in (1.0, -2.0, -4.145)] == [False, False, True]
+    assert not gelu_answer(torch.linspace(-4.145, 1, 64)[None]).cancels

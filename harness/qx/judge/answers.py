@@ -25,6 +25,7 @@ ZERO_ROW_SIZE = 2.0**-23
 SMALL_ELEMENTS = 1 << 19
 REDRAWS = 6
 JITTERED_RUNS = 12
+INEXACT_RUNS = 6
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class Answer:
         self._scales = {name: _scale(self.exact[name], dtype) for name, dtype in self._types.items()}
         self._honest_errors = dict.fromkeys(self.exact, 0.0)
         self._honest_runs = 0
+        self._count = sum(exact.numel() for exact in self.exact.values())
 
     @functools.cached_property
     def torch_outputs(self) -> Tensors:
@@ -70,6 +72,19 @@ class Answer:
             for name, dtype in self._types.items()
             if dtype.is_floating_point
         )
+
+    @property
+    def cancels(self) -> bool:
+        """Whether the results are few, and an exp or erf that is some steps off would put one past the ceiling."""
+        problem, factor = self.problem, self.reference.kernel.rules.honest_error_factor
+        for run in range(INEXACT_RUNS if self._count < SHORT_ROW else 0):
+            with InexactFunctions(torch.Generator().manual_seed(run)):
+                outputs = self.reference.oracle(problem.case, problem.inputs, problem.scalars, torch.float32)
+            if any(
+                factor * self._error(name, outputs[name], self.exact[name]) > self.ceiling(name) for name in outputs
+            ):
+                return True
+        return False
 
     def against_oracle(self, outputs: Tensors, known: float = 0) -> Miss:
         """Honest error is measured only as far as needed: each further honest run can only widen the tolerance.
@@ -115,8 +130,7 @@ class Answer:
         The last kind keeps a lucky draw of the first two, likely with few elements, from failing an honest kernel.
         With very few, no row hides a cancellation such as 1 + erf(-2), so the functions' results are moved too.
         """
-        problem, runs = self.problem, self._honest_runs
-        elements = sum(exact.numel() for exact in self.exact.values())
+        problem, runs, elements = self.problem, self._honest_runs, self._count
         if runs >= 2 and (runs >= 2 + JITTERED_RUNS or (elements > 1024 and (excess > 3 or runs >= 4))):
             return False
         self._honest_runs += 1
@@ -172,7 +186,7 @@ def pose(reference: Reference, case: Case, style: Style, rng: random.Random) -> 
         if answer.fits_its_type:
             misses = [Miss(name, error, answer.ceiling(name)) for name, error in answer.torch_errors.items()]
             worst = max(misses, key=lambda miss: miss.severity)
-            if worst.passes and (not is_small or worst.severity * factor <= 1):
+            if worst.passes and (not is_small or (worst.severity * factor <= 1 and not answer.cancels)):
                 return answer
             fair, error = answer if worst.passes else fair, worst
         damping /= 4
