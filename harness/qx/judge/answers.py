@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """The right answer to a problem, and how far from it honest arithmetic may be."""
 
-import contextlib
 import functools
 import math
 import random
@@ -56,6 +55,7 @@ class Answer:
         self._honest_errors = dict.fromkeys(self.exact, 0.0)
         self._honest_runs = 0
         self._count = sum(exact.numel() for exact in self.exact.values())
+        self._has_few = self._count < SHORT_ROW
 
     @functools.cached_property
     def torch_outputs(self) -> Tensors:
@@ -76,14 +76,15 @@ class Answer:
     @property
     def cancels(self) -> bool:
         """Whether the results are few, and an exp or erf that is some steps off would put one past the ceiling."""
-        problem, factor = self.problem, self.reference.kernel.rules.honest_error_factor
-        for run in range(INEXACT_RUNS if self._count < SHORT_ROW else 0):
+        if not self._has_few:
+            return False
+        factor = self.reference.kernel.rules.honest_error_factor
+        for run in range(INEXACT_RUNS):
             with InexactFunctions(torch.Generator().manual_seed(run)):
-                outputs = self.reference.oracle(problem.case, problem.inputs, problem.scalars, torch.float32)
-            if any(
-                factor * self._error(name, outputs[name], self.exact[name]) > self.ceiling(name) for name in outputs
-            ):
-                return True
+                outputs = self._oracle_in_f32(self.problem.inputs)
+            for name, output in outputs.items():
+                if factor * self._error(name, output, self.exact[name]) > self.ceiling(name):
+                    return True
         return False
 
     def against_oracle(self, outputs: Tensors, known: float = 0) -> Miss:
@@ -128,23 +129,31 @@ class Answer:
         """Adds one more honest run: torch's, a sequential sum, then that sum on inputs moved by one rounding.
 
         The last kind keeps a lucky draw of the first two, likely with few elements, from failing an honest kernel.
-        With very few, no row hides a cancellation such as 1 + erf(-2), so the functions' results are moved too.
         """
-        problem, runs, elements = self.problem, self._honest_runs, self._count
-        if runs >= 2 and (runs >= 2 + JITTERED_RUNS or (elements > 1024 and (excess > 3 or runs >= 4))):
+        runs = self._honest_runs
+        if runs >= 2 and (runs >= 2 + JITTERED_RUNS or (self._count > 1024 and (excess > 3 or runs >= 4))):
             return False
         self._honest_runs += 1
         if runs == 0:
             return bool(self.torch_errors)
-        inputs, generator, few = problem.inputs, torch.Generator().manual_seed(runs), elements < SHORT_ROW
-        if runs >= 2:
-            inputs = {name: _jitter(data, generator, coarse=few) for name, data in inputs.items()}
-        with SequentialSums(), InexactFunctions(generator) if runs >= 2 and few else contextlib.nullcontext():
-            outputs = self.reference.oracle(problem.case, inputs, problem.scalars, torch.float32)
+        with SequentialSums():
+            outputs = self._oracle_in_f32(self.problem.inputs) if runs == 1 else self._jittered_run(seed=runs)
         for name, output in outputs.items():
             error = self._error(name, output.to(self._types[name]), self.exact[name])
             self._honest_errors[name] = max(self._honest_errors[name], error if math.isfinite(error) else 0)
         return True
+
+    def _jittered_run(self, seed: int) -> Tensors:
+        generator = torch.Generator().manual_seed(seed)
+        inputs = {name: _jitter(data, generator, coarse=self._has_few) for name, data in self.problem.inputs.items()}
+        if not self._has_few:
+            return self._oracle_in_f32(inputs)
+        # No row hides a cancellation such as 1 + erf(-2), so the functions' results are moved too.
+        with InexactFunctions(generator):
+            return self._oracle_in_f32(inputs)
+
+    def _oracle_in_f32(self, inputs: Tensors) -> Tensors:
+        return self.reference.oracle(self.problem.case, inputs, self.problem.scalars, torch.float32)
 
     def _error(self, name: str, output: torch.Tensor, expected: torch.Tensor) -> float:
         """Infinite where any element is NaN, which `max` passes on."""
