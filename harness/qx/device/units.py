@@ -112,7 +112,7 @@ def staged_files(units: Sequence[Unit]) -> dict[str, str]:
     and then all of it inside its own namespace, where the include guards skip them.
     """
     files = dict(units[0].options.headers)
-    preamble, copies = {}, {}
+    preamble, copies, entries = {}, {}, {}
     for unit in units:
         if unit.namespace not in copies:
             directives, undefine, outer_names = _surroundings(unit.source)
@@ -123,15 +123,14 @@ def staged_files(units: Sequence[Unit]) -> dict[str, str]:
                 f"{outer_names.replace('@', unit.namespace)}"
                 f'namespace {unit.namespace} {{\n#include "{unit.copy_path}"\n}}\n{undefine}'
             )
-    entries = [
-        f'namespace {unit.namespace} {{\nextern "C" __attribute__((visibility("default"))) void {unit.symbol}(\n'
-        "    sycl::queue& q, void* const* qx_buffers, const std::int64_t* qx_dims, const double* qx_scalars) {\n"
-        f"  {unit.glue}\n}}\n}}\n"
         # Two files with the same text are one copy, with one entry.
-        for unit in {unit.symbol: unit for unit in units}.values()
-    ]
+        entries[unit.symbol] = (
+            f'namespace {unit.namespace} {{\nextern "C" __attribute__((visibility("default"))) void {unit.symbol}(\n'
+            "    sycl::queue& q, void* const* qx_buffers, const std::int64_t* qx_dims, const double* qx_scalars) {\n"
+            f"  {unit.glue}\n}}\n}}\n"
+        )
     standard = "#include <cstdint>\n#include <sycl/sycl.hpp>\n"
-    return files | {"batch.cpp": "".join([*preamble.values(), standard, *copies.values(), *entries])}
+    return files | {"batch.cpp": "".join([*preamble.values(), standard, *copies.values(), *entries.values()])}
 
 
 @functools.lru_cache(maxsize=64)
