@@ -78,6 +78,9 @@ class CaseTiming(Recorded):
     def fastest_other(self) -> str | None:
         return min(self.others, key=lambda name: self.others[name].median_us, default=None)
 
+    def floor_us(self, roofline: Roofline) -> float:
+        return roofline.floor_us(self.bytes_moved, self.flops, self.case.dtype)
+
 
 class Comparison(Recorded):
     ratio: float

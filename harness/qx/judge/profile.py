@@ -33,7 +33,7 @@ def profile_report(lab: Lab, matches: Sequence[Match], timings: Sequence[CaseTim
         "gflops": timing.flops / time_us / 1e3,
         "bandwidth_share": timing.bytes_moved / time_us / 1e3 / roofline.bandwidth_at(timing.bytes_moved),
         "compute_share": timing.flops / time_us / 1e3 / roofline.gflops_in(timing.case.dtype),
-        "roofline_share": roofline.floor_us(timing.bytes_moved, timing.flops, timing.case.dtype) / time_us,
+        "roofline_share": timing.floor_us(roofline) / time_us,
         "launch_us": roofline.launch_us,
     }
     # Each of these is a hint, so one that fails is left out.

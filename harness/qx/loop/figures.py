@@ -117,7 +117,7 @@ def _share_of_roofline(wanted: float, idea: Idea, situation: Situation) -> Readi
     roofline = next((env.roofline for record in records if (env := record.environment) and env.roofline), None)
     if not today or roofline is None:
         return _UNTIMED
-    share = _mean(today, lambda at: roofline.floor_us(at.bytes_moved, at.flops, at.case.dtype))
+    share = _mean(today, lambda at: at.floor_us(roofline))
     return Reading(share >= wanted, f"the records show {share:.0%} of the roofline")
 
 

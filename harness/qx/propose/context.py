@@ -152,7 +152,7 @@ def _profile_facts(profile: Experiment, kernel: Kernel) -> dict[str, object]:
 def _roofline_share(profile: Experiment, timing: CaseTiming) -> float | None:
     if not profile.environment or not (roofline := profile.environment.roofline):
         return None
-    floor_us = max(roofline.floor_us(timing.bytes_moved, timing.flops, timing.case.dtype), roofline.launch_us)
+    floor_us = max(timing.floor_us(roofline), roofline.launch_us)
     return floor_us / timing.baseline.median_us
 
 

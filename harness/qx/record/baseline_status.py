@@ -134,8 +134,7 @@ def _table_line(kernel: str, row: _Row) -> str:
     timed, median_us, environment = row.timed, row.incumbent.median_us, row.experiment.environment
     roofline = environment.roofline if environment else None
     rates = [figure(amount / median_us / 1e3) if median_us else "" for amount in (timed.bytes_moved, timed.flops)]
-    floor_us = roofline.floor_us(timed.bytes_moved, timed.flops, timed.case.dtype) if roofline else 0
-    share = f"{floor_us / median_us:.0%}" if roofline and median_us else ""
+    share = f"{timed.floor_us(roofline) / median_us:.0%}" if roofline and median_us else ""
     return table_row(
         *(as_text(text, 120) for text in (kernel, timed.case.label, row.incumbent.setting)),
         figure(median_us),

@@ -15,7 +15,7 @@ def rows(experiment: Experiment) -> list[dict[str, Any]]:
 def _row(experiment: Experiment, timing: CaseTiming) -> dict[str, Any]:
     assert experiment.environment and experiment.environment.roofline
     median_us = timing.baseline.median_us
-    floor_us = experiment.environment.roofline.floor_us(timing.bytes_moved, timing.flops, timing.case.dtype)
+    floor_us = timing.floor_us(experiment.environment.roofline)
     fastest = timing.fastest_other
     return {
         "kernel": experiment.kernel,

@@ -114,7 +114,7 @@ def _track(track: Track, roofline: Roofline | None) -> dict[str, object]:
         "label": timing.case.label,
         "bytes": timing.bytes_moved,
         "flops": timing.flops,
-        "floor": roofline.floor_us(timing.bytes_moved, timing.flops, timing.case.dtype) if roofline else None,
+        "floor": timing.floor_us(roofline) if roofline else None,
         "steps": [(position, round(us, 3) or _LEAST_US) for position, us in track.steps],
         "attempts": [(position, round(us, 3) or _LEAST_US) for position, us in track.attempts],
     }
