@@ -11,8 +11,8 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+from qx.base.errors import QxError
 from qx.cli.output import say
-from qx.contract.errors import QxError
 from qx.contract.experiment import WINS, Experiment
 from qx.contract.workspace import Workspace
 from qx.record.store import Store

@@ -7,29 +7,29 @@ import random
 import time
 from pathlib import Path
 
-from qx.contract.progress import Progress
+from qx.base.progress import Progress
 from qx.contract.routes import Setting
 from qx.contract.workspace import Workspace
-from qx.device.lab import open_lab
-from qx.judge.answers import pose
-from qx.judge.gates import hidden_for
+from qx.device.session import open_session
+from qx.judge.gates.answers import pose
+from qx.judge.gates.placement import Placement
+from qx.judge.gates.reference import Reference
+from qx.judge.gates.runner import hidden_for
 from qx.judge.judge import Judge
-from qx.judge.placement import Placement
-from qx.judge.reference import Reference
 from qx.judge.sides import Side
 
 MOST_ELEMENTS = 200_000
 
 
 def soak(judge: Judge, name: str, seconds: float, rng: random.Random) -> dict[str, object]:
-    lab, kernel = judge.lab, judge.workspace.kernel(name)
+    session, kernel = judge.session, judge.workspace.kernel(name)
     side, reference = Side(kernel.routing(judge.device)), Reference(kernel, judge.torch_device)
     plain = kernel.complete(Setting(variant="plain"))
     implementations = [*side.routed(), *((plain, dtype) for dtype in kernel.contract.dtypes)]
-    side.built = lab.builder.build(map(side.unit, implementations), progress=lab.progress)
+    side.built = session.builder.build(map(side.unit, implementations), progress=session.progress)
     cases, alarms = 0, []
-    with lab.hold(alone=False), lab.start(map(side.entry, implementations)) as worker:
-        lab.ready(worker, timed=False)
+    with session.hold(alone=False), session.start(map(side.entry, implementations)) as worker:
+        session.ready(worker, timed=False)
         end = time.monotonic() + seconds
         while time.monotonic() < end:
             implementation = rng.choice(implementations)
@@ -51,8 +51,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--device")
     options, workspace = parser.parse_args(), Workspace.find(Path(__file__).parent.parent)
-    with open_lab(workspace, options.device, Progress()) as lab:
-        judge, rng = Judge(lab), random.Random(options.seed)
+    with open_session(workspace, options.device, Progress()) as session:
+        judge, rng = Judge(session), random.Random(options.seed)
         found = {name: soak(judge, name, options.seconds, rng) for name in workspace.kernel_names()}
     print(json.dumps({"cases": sum(each["cases"] for each in found.values()), "kernels": found}, indent=2))
 

@@ -15,18 +15,18 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
+from qx.beam.planner import plan
+from qx.beam.state import BeamInputs, Move
+from qx.beam.status import survey
 from qx.contract.experiment import BeamChange, Experiment, Proposal, new_id, now
 from qx.contract.workspace import Workspace
-from qx.device.lab import open_lab
+from qx.device.session import open_session
 from qx.judge.judge import Judge
 from qx.loop import briefings
-from qx.loop.planner import plan
 from qx.loop.posts import OneDevice
 from qx.loop.session import Session, Terms, Watcher
-from qx.loop.situation import Move, Papers
-from qx.loop.standing import survey
-from qx.loop.thinking import Purse
-from qx.propose.author import prompt_for
+from qx.loop.thinking import Spending
+from qx.propose.models.author import prompt_for
 from qx.record.recorder import open_recorder
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
@@ -51,24 +51,24 @@ def measure(root: Path, experiments: int) -> list[dict[str, float]]:
     workspace, watcher, rows = Workspace.find(root), Watcher(), []
     with (
         open_recorder(workspace, watcher.progress, apply=True) as recorder,
-        open_lab(workspace, None, watcher.progress) as lab,
+        open_session(workspace, None, watcher.progress) as session,
     ):
-        judge = Judge(lab)
+        judge = Judge(session)
         slower = workspace.patch_to({PLANTED_SOURCE: with_repeats(root, 96)})
         rejection, profile = judge.judge(Proposal(kernel="scale", title="", patch=slower)), judge.profile("scale")
-        terms, purse = Terms(float("inf"), float("inf")), Purse(recorder, 0, False)
-        session = Session(Papers.read(workspace), terms, OneDevice(judge), recorder, purse, None, watcher)
+        terms, spending = Terms(float("inf"), float("inf")), Spending(recorder, 0, False)
+        session = Session(BeamInputs.read(workspace), terms, OneDevice(judge), recorder, spending, None, watcher)
         for number in range(experiments):
             started = time.process_time()
-            situation = replace(session.look(), no_author=None)
-            move = plan(survey(situation), situation)
+            beam = replace(session.look(), no_author=None)
+            move = plan(survey(beam), beam)
             planned = time.process_time()
             assert isinstance(move, Move), move
             session.record(replayed(move, profile if move.kind == "profile" else rejection, number))
             row = {"plan_ms": 1e3 * (planned - started), "record_ms": 1e3 * (time.process_time() - planned)}
             if move.kind == "write" and number % 5 == 0:
                 # The worst case: as if one family had made every attempt so far.
-                briefing = replace(briefings.for_author(move, situation), attempts=situation.history.attempts)
+                briefing = replace(briefings.for_author(move, beam), attempts=beam.history.attempts)
                 row["prompt_characters"] = len(prompt_for(briefing).text)
             rows.append(row)
     return rows

@@ -23,13 +23,14 @@ from pathlib import Path
 
 import psutil
 
-from qx.contract.progress import Progress
+from qx.base.progress import Progress
 from qx.contract.workspace import Workspace
-from qx.record import backlog, documents, notebook
-from qx.record.git import Git
-from qx.record.journal import Journal
-from qx.record.markdown import Page
-from qx.record.policy import check_commits
+from qx.git.repo import Git
+from qx.record.backlog import reader
+from qx.record.documents import notebook, pages
+from qx.record.documents.markdown import Page
+from qx.record.landing.journal import Journal
+from qx.record.policy.check import check_commits
 from qx.record.recorder import open_recorder
 from qx.record.store import Store, record_path
 
@@ -47,7 +48,7 @@ def git(root, *arguments):
 def start_users_work(root):
     """Staged, unstaged and untracked work, in files that qx edits too."""
     for state in ("staged", "unstaged"):
-        for path in (notebook.PATH, backlog.PATH, "notes.txt"):
+        for path in (notebook.PATH, reader.PATH, "notes.txt"):
             title, rest = (root / path).read_text().split("\n", 1)
             (root / path).write_text(f"{title}\nMy {state} line.\n{rest}")
             if state == "staged":
@@ -109,7 +110,7 @@ def make_workspace(root, cache):
     """One real win, and many written patches that are judged at once, so that a run records often."""
     shutil.copytree(PLANTED, root)
     workspace = Workspace.find(root)
-    contents = {path: documents.starter(path, "Planted") for path in documents.PATHS} | {"notes.txt": "Notes\n"}
+    contents = {path: pages.starter(path, "Planted") for path in pages.PATHS} | {"notes.txt": "Notes\n"}
     edits = {"win": {SOURCE: workspace.read(SOURCE).replace("kRepeats = 16", "kRepeats = 1")}}
     reference = "kernels/scale/reference.py"
     edits |= {f"forbidden{n}": {reference: f"{workspace.read(reference)}CHEAT = {n}\n"} for n in range(15)}
@@ -122,7 +123,7 @@ def make_workspace(root, cache):
         f"- Steps: {'; '.join(f'patch perf/patches/{name}.diff' for name in steps)}\n"
         for number, steps in enumerate(families, 1)
     )
-    contents[backlog.PATH] = f"# Planted Optimization Backlog\n\n## Beam\n{beam}\n## Parked (not on the beam)\n"
+    contents[reader.PATH] = f"# Planted Optimization Backlog\n\n## Beam\n{beam}\n## Parked (not on the beam)\n"
     for path, text in contents.items():
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         (root / path).write_text(text)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from qx.record.entry import figure
+from qx.record.documents.entry import figure
 from qx.record.store import Store
 from qx.review import benchmark
 

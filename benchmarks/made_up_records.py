@@ -5,9 +5,9 @@ import random
 import statistics
 from datetime import UTC, datetime, timedelta
 
+from qx.base.files import digest
 from qx.contract.device import Device, Roofline
 from qx.contract.experiment import CaseTiming, Comparison, Environment, Experiment, GateResult, Timing
-from qx.contract.files import digest
 from qx.contract.kernel import Case
 from qx.contract.patch import FileChange, Patch
 from qx.record.store import record_path

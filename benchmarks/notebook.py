@@ -11,9 +11,9 @@ from pathlib import Path
 
 from qx.contract.experiment import CaseTiming, Experiment, Timing
 from qx.contract.kernel import Case
-from qx.record import documents, notebook
-from qx.record.entry import entry_body
-from qx.record.markdown import Page
+from qx.record.documents import notebook, pages
+from qx.record.documents.entry import entry_body
+from qx.record.documents.markdown import Page
 
 REPEATS = 5
 HISTORY = 2_000
@@ -60,9 +60,7 @@ def entering_seconds():
         notebook.PATH: notebook.with_index(Page(entries, notebook.PATH)).text,
         "perf/backlog.md": "## Beam\n### 1. idea\n- Hypothesis: it helps\n",
     }
-    return median_seconds(
-        lambda: [documents.updated(path, texts.get(path), newest, history) for path in documents.PATHS]
-    )
+    return median_seconds(lambda: [pages.updated(path, texts.get(path), newest, history) for path in pages.PATHS])
 
 
 def main():

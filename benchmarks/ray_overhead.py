@@ -16,7 +16,7 @@ from datetime import datetime
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
-from loop.beams import add_kernel, family, patch_step, write_backlog
+from beam.beams import add_kernel, family, patch_step, write_backlog
 from support import PLANTED_SOURCE, commit_all, make_planted, qx_json
 
 OPTIONS = {"without_ray": (), "ray_local": ("--ray", "local")}

@@ -19,18 +19,18 @@ from pathlib import Path
 from statistics import mean
 from unittest.mock import patch
 
+from qx.beam.state import BeamInputs
 from qx.contract.experiment import Experiment
+from qx.fleet.snapshots import Snapshots
 from qx.loop import session
-from qx.loop.fleet.snapshots import Snapshots
-from qx.loop.importing import read_results
 from qx.loop.session import Watcher
-from qx.loop.situation import Papers
 from qx.loop.station import Profile
+from qx.packs.results import read_results
 from qx.record.recorder import Recorder
 from qx.record.store import Store
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
-from loop.beams import family, write_backlog
+from beam.beams import family, write_backlog
 from simulated_fleet import SimulatedFleet, SimulatedPost, copy_kernel, work
 from support import commit_all, make_planted
 
@@ -39,7 +39,7 @@ FAMILIES_PER_KERNEL = 2
 FAMILIES_PER_DEVICE = 1.5
 PHASES = {
     "writing the record and the documents": [(Recorder, "record")],
-    "reading the backlog and the contracts again": [(Papers, "read")],
+    "reading the backlog and the contracts again": [(BeamInputs, "read")],
     "planning over all families": [(session, "survey"), (session, "plan_several"), (session, "conclude")],
     "checking the workspace for changes to send": [(Snapshots, "take")],
 }

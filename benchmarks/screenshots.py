@@ -11,10 +11,10 @@ from rich.console import Console
 from rich.terminal_theme import MONOKAI
 
 from browser import open_browser
-from qx.cli.review_overview import show_overview
+from qx.cli.views.overview import show_overview
 from qx.contract.workspace import Workspace
 from qx.review.overview import Overview
-from qx.review.report import write_page
+from qx.review.report.page import write_page
 
 TERMINAL = """<meta charset="utf-8"><pre style="display: inline-block; margin: 0; padding: 16px 20px;
 font: 14px/1.4 'DejaVu Sans Mono', monospace; color: {foreground}; background: {background}">{code}</pre>"""

@@ -17,8 +17,8 @@ from pathlib import Path
 
 import numpy as np
 
-from qx.propose.search import Chooser, explore
-from qx.propose.space import Grid, Space
+from qx.propose.search.space import Grid, Space
+from qx.propose.search.strategy import Chooser, explore
 
 BUDGETS = (50, 100)
 KERNEL_TUNER_STRATEGIES = ("genetic_algorithm", "bayes_opt", "hybrid_vndx", "adaptive_tabu_greywolf")

@@ -21,15 +21,15 @@ from pathlib import Path
 import yaml
 
 from qx.adopt.example import example_files
+from qx.base.files import write_atomic
+from qx.base.progress import Progress
 from qx.contract.experiment import Proposal
-from qx.contract.files import write_atomic
-from qx.contract.progress import Progress
 from qx.contract.routes import Setting
 from qx.contract.workspace import Workspace
-from qx.device.lab import open_lab
+from qx.device.session import open_session
 from qx.judge.calibration import calibrate
 from qx.judge.judge import Judge
-from qx.propose.patches import routed_to
+from qx.propose.patches.candidates import routed_to
 
 PARTS = ("zoo", "self", "gain", "kills")
 # The incumbent computes its first rows twice, so leaving that out is a real gain of a known size. The launch and
@@ -136,11 +136,11 @@ def main() -> None:
             if not options.workspace:
                 prepare(Path(folder), options.device, options.extra_percent)
             progress = Progress(on_note=lambda text: print(text, file=sys.stderr, flush=True))
-            with open_lab(Workspace.find(options.workspace or Path(folder)), options.device, progress) as lab:
+            with open_session(Workspace.find(options.workspace or Path(folder)), options.device, progress) as session:
                 if "gain" in parts:
-                    report("gain", real_gain(Judge(lab), options.gain_trials))
+                    report("gain", real_gain(Judge(session), options.gain_trials))
                 if "self" in parts:
-                    report("self", against_itself(Judge(lab), options.self_trials))
+                    report("self", against_itself(Judge(session), options.self_trials))
     if "kills" in parts:
         from kills import kills
 

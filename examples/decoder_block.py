@@ -17,7 +17,7 @@ import torch
 from torch.nn import functional
 
 import qx.torch
-from qx.contract.errors import QxError
+from qx.base.errors import QxError
 
 HEAD_DIM, HEADS_PER_KV_HEAD, EPS = 128, 4, 1e-5
 # The dtype, and the largest error that is allowed, as a share of the output's root mean square.

@@ -3,13 +3,13 @@
 
 from contextlib import contextmanager
 
+from qx.base.files import digest
+from qx.base.progress import Progress
 from qx.contract.device import Device
 from qx.contract.experiment import CaseTiming, Environment, Experiment, Timing
-from qx.contract.files import digest
 from qx.contract.kernel import Case
-from qx.contract.progress import Progress
 from qx.contract.workspace import Workspace
-from qx.record import documents
+from qx.record.documents import pages
 from qx.record.recorder import open_recorder
 from support import PLANTED_SOURCE, commit_all, git
 
@@ -99,7 +99,7 @@ def write(root, files):
 
 
 def with_documents(root):
-    write(root, {path: documents.starter(path, "Planted") for path in documents.PATHS} | {"notes.txt": "old\n"})
+    write(root, {path: pages.starter(path, "Planted") for path in pages.PATHS} | {"notes.txt": "old\n"})
     commit_all(root)
     return root
 

@@ -6,8 +6,8 @@ import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from qx.contract.progress import Progress
-from qx.propose.clients import Prompt, Reply
+from qx.base.progress import Progress
+from qx.propose.models.clients import Prompt, Reply
 
 PROMPT = Prompt("The rules.", "The kernel.", "The task.")
 

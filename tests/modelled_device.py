@@ -35,8 +35,8 @@ class ModelledScreen:
         """`time_us(setting, case)` gives a time, or the status of a failure."""
         self.time_us, self.noise, self.rng = time_us, noise, random.Random(0)
         self.now, self.compiles, self.built, self.measured, self.ahead = 0.0, 0, set(), [], set()
-        for module in ("tune", "tune_meter"):
-            monkeypatch.setattr(f"qx.propose.{module}.time", SimpleNamespace(monotonic=lambda: self.now))
+        for module in ("tune", "meter"):
+            monkeypatch.setattr(f"qx.propose.search.{module}.time", SimpleNamespace(monotonic=lambda: self.now))
         monkeypatch.setattr("os.sched_getaffinity", lambda _: {0, 1})
 
     def prepare(self, settings, dtypes):

@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from qx.loop.fleet.connection import NODE_OPTIONS, private_environment
+from qx.fleet.connection import NODE_OPTIONS, private_environment
 
 
 class RayCluster:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from qx.contract.device import Device, Roofline
 from qx.contract.experiment import CaseTiming, Comparison, Environment, Experiment, GateResult, Timing
 from qx.contract.kernel import Case
-from qx.record import documents
+from qx.record.documents import pages
 
 _PIECES = [
     *"\n\r\f\x1c\x85\u2028\x00\x1b\ufeff |\\`*_#<>[]()&~:;.-é",
@@ -101,6 +101,6 @@ def win(id="x1", **fields):
 def entered(path, text, *history):
     """The document after each experiment in turn. Entering one a second time must change nothing."""
     for count, experiment in enumerate(history, 1):
-        text = documents.updated(path, text, experiment, history[:count])
-        assert documents.updated(path, text, experiment, history[:count]) == text
+        text = pages.updated(path, text, experiment, history[:count])
+        assert pages.updated(path, text, experiment, history[:count]) == text
     return text

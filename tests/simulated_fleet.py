@@ -6,17 +6,17 @@ from concurrent.futures import Future
 
 import yaml
 
+from qx.base.progress import Progress
+from qx.beam.state import BeamInputs
 from qx.contract.experiment import Experiment, Proposal, new_id, now
-from qx.contract.progress import Progress
 from qx.contract.routes import Setting
 from qx.contract.workspace import Workspace
 from qx.judge.judge import GateReport
 from qx.judge.sides import Side
 from qx.loop.session import Session, Terms, Watcher
-from qx.loop.situation import Papers
 from qx.loop.station import Note, Overall
-from qx.loop.thinking import Purse
-from qx.propose.patches import routed_to
+from qx.loop.thinking import Spending
+from qx.propose.patches.candidates import routed_to
 from qx.record.recorder import open_recorder
 
 
@@ -93,8 +93,10 @@ def work(root, fleet, watcher=None, client=None, budget_s=float("inf")):
     """Returns why it stopped, and what it recorded."""
     workspace, watcher = Workspace.find(root), watcher or Watcher()
     with open_recorder(workspace, watcher.progress, apply=True) as recorder:
-        terms, purse = Terms(float("inf"), budget_s), Purse(recorder, 10, False)
-        return Session(Papers.read(workspace), terms, fleet, recorder, purse, client, watcher).work(), recorder.recorded
+        terms, spending = Terms(float("inf"), budget_s), Spending(recorder, 10, False)
+        return Session(
+            BeamInputs.read(workspace), terms, fleet, recorder, spending, client, watcher
+        ).work(), recorder.recorded
 
 
 def copy_kernel(root, name, variants, knobs=None):

@@ -17,9 +17,9 @@ def main() -> int:
         print("perf_notebook: this Python has no qx. Install it with `pip install .` in qx's folder.", file=sys.stderr)
         return 3
 
-    from qx.cli.notebook import commands
+    from qx.base.errors import QxError
+    from qx.cli.commands.notebook import commands
     from qx.cli.output import print_json, printable
-    from qx.contract.errors import QxError
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -10,18 +10,18 @@ from pathlib import Path
 import yaml
 
 from qx.adopt.example import example_files
+from qx.base.files import write_atomic
+from qx.base.progress import Progress
 from qx.contract.experiment import Experiment, Proposal
-from qx.contract.files import write_atomic
-from qx.contract.knobs import set_knobs
 from qx.contract.patch import Patch
-from qx.contract.progress import Progress
 from qx.contract.routes import Setting
 from qx.contract.workspace import Workspace
-from qx.device.lab import open_lab
-from qx.device.units import Unit, make_unit
-from qx.judge.gates import GateReport
+from qx.cpp.knobs import set_knobs
+from qx.device.builds.units import Unit, make_unit
+from qx.device.session import open_session
+from qx.judge.gates.runner import GateReport
 from qx.judge.judge import Judge
-from qx.propose.patches import from_source
+from qx.propose.patches.candidates import from_source
 from zoo.honest import HONEST
 from zoo.specimen import TIMED, Specimen
 from zoo.wrong import WORK_ELSEWHERE, WRONG
@@ -42,7 +42,7 @@ class Zoo:
         apart = [[self._unit(each)] for each in specimens if each in WORK_ELSEWHERE]
         together = [self._unit(each) for each in specimens if each not in WORK_ELSEWHERE]
         incumbents = [self._unit(each, "plain") for each in specimens]
-        self.judge.lab.builder.build([*incumbents, *together], *apart, progress=self.judge.progress)
+        self.judge.session.builder.build([*incumbents, *together], *apart, progress=self.judge.progress)
 
     def verdict(self, specimen: Specimen, seed: int | None = None) -> Experiment:
         proposal = Proposal(kernel=_folder(specimen), title=specimen.name, patch=self._patch(specimen))
@@ -77,8 +77,8 @@ def open_zoo(root: Path) -> Iterator[Zoo]:
         # Only a winner meets the sanitizer, so the incumbent must lose clearly, even on a busy machine.
         plain = root / f"kernels/{folder}/variants/plain.cpp"
         plain.write_text(set_knobs(plain.read_text(), {"kWorkGroup": 4096}))
-    with open_lab(Workspace.find(root), "cpu", Progress()) as lab:
-        zoo = Zoo(Judge(lab))
+    with open_session(Workspace.find(root), "cpu", Progress()) as session:
+        zoo = Zoo(Judge(session))
         zoo.prepare(specimens)
         yield zoo
 

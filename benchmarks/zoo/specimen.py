@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from qx.adopt.example import SHIPPED
-from qx.contract.knobs import set_knobs
+from qx.cpp.knobs import set_knobs
 
 Edit = tuple[str, str]
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from qx.contract.progress import Progress
+from qx.base.progress import Progress
 from qx.contract.workspace import Workspace
 from qx.device.toolchain import find_toolchain
 from qx.export.library import build_library

@@ -6,13 +6,13 @@ import pytest
 import torch
 
 from adoptable import SOURCE, make_adopted
-from qx.adopt.draft import examine, full_draft, with_aligned_rows
-from qx.adopt.library import standard_meaning, standard_operations
-from qx.adopt.restricted import beyond_arithmetic
-from qx.adopt.source import find_function
-from qx.contract.errors import BadInput
+from qx.adopt.contracts.draft import examine, full_draft, with_aligned_rows
+from qx.adopt.contracts.library import standard_meaning, standard_operations
+from qx.adopt.contracts.restricted import beyond_arithmetic
+from qx.adopt.contracts.source import find_function
+from qx.base.errors import BadInput
 from qx.contract.kernel import Case
-from qx.record.manifest import read_operations
+from qx.record.landing.manifest import read_operations
 
 WIDE = """
 constexpr int kLanes = 16;

@@ -4,11 +4,11 @@ import shutil
 import pytest
 
 from qx.adopt import example
-from qx.contract.errors import NeedsPerson
-from qx.contract.progress import Progress
+from qx.base.errors import NeedsPerson
+from qx.base.progress import Progress
 from qx.contract.workspace import Workspace
-from qx.propose.patches import from_diff
-from qx.record.backlog import read_backlog
+from qx.propose.patches.candidates import from_diff
+from qx.record.backlog.reader import read_backlog
 from support import PROJECT, git, qx, qx_json
 
 

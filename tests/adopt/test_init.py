@@ -3,7 +3,7 @@ import pytest
 
 from adoptable import MANIFEST, make_adoptable
 from qx.adopt.workspace import initialize
-from qx.contract.errors import BadInput
+from qx.base.errors import BadInput
 from qx.contract.workspace import Workspace
 from support import git, qx, qx_json
 

@@ -4,11 +4,11 @@ import json
 import pytest
 
 from adoptable import MANIFEST, SOURCE, make_adopted
-from qx.adopt.kernel import Request, add_kernel
-from qx.contract.errors import BadInput
-from qx.contract.progress import Progress
+from qx.adopt.contracts.add import Request, add_kernel
+from qx.base.errors import BadInput
+from qx.base.progress import Progress
 from qx.contract.workspace import Workspace
-from qx.record.manifest import read_operations
+from qx.record.landing.manifest import read_operations
 from qx.record.store import Store
 from scripted_model import ScriptedModel
 from support import git, share_builds

@@ -10,7 +10,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from qx.cli.mcp_server import Tools, make_server
-from qx.device.lab import Lab
+from qx.device.session import DeviceSession
 from qx.record.store import Store
 from support import PLANTED_SOURCE, qx, with_repeats
 
@@ -67,7 +67,7 @@ def test_gate_and_profile(planted):
 
 @pytest.mark.parametrize("tool", ["gate", "try"])
 def test_an_agents_code_does_not_run_without_a_sandbox(planted, monkeypatch, tool):
-    monkeypatch.setattr(Lab, "sandboxed", False)
+    monkeypatch.setattr(DeviceSession, "sandboxed", False)
     _, [refused] = converse(make_server(planted, "cpu"), (tool, {"kernel": "scale", "source": "int x;"}))
     assert refused.is_error and "allow_unsandboxed" in refused.content[0].text
     assert Store(planted).experiments() == []

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from qx.record.notebook import PATH
+from qx.record.documents.notebook import PATH
 from support import PROJECT, qx, qx_json
 
 VALID = "# Notebook\n\n## 2026-01-01: a — KEPT\n"
@@ -67,5 +67,5 @@ def test_nothing_heavy_is_loaded(tmp_path):
     (tmp_path / "n.md").write_text(VALID)
     imports = tool(tmp_path, "migrate", "n.md", python=["-X", "importtime"]).stderr
     loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
-    assert "qx.record.migrate" in loaded
+    assert "qx.record.documents.migrate" in loaded
     assert not loaded & {"pydantic", "rich", "git", "torch", "yaml", "numpy"}

@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: MIT
 import pytest
 
-from qx.contract.errors import BadInput
-from qx.contract.knobs import find_knobs, set_knobs
+from qx.base.errors import BadInput
 from qx.contract.workspace import Workspace
+from qx.cpp.knobs import find_knobs, set_knobs
 from qx.device.discovery import devices_from
 from support import CPU_REPORT
 

@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: MIT
 import pytest
 
-from qx.contract.errors import BadInput, NeedsPerson
+from qx.base.errors import BadInput, NeedsPerson
 from qx.contract.settings import Settings
+from qx.device.checkup import disagreements
 from qx.device.discovery import choose_device, devices_from
 from qx.device.torch_device import torch_device_for
-from qx.judge.checkup import disagreements
 from support import CPU_REPORT
 
 ARC = CPU_REPORT | {

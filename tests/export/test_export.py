@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from qx.contract.errors import NeedsPerson
+from qx.base.errors import NeedsPerson
 from qx.contract.formula import evaluate
 from qx.contract.workspace import Workspace
 from qx.device.toolchain import find_toolchain

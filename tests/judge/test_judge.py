@@ -7,20 +7,20 @@ from dataclasses import replace
 
 import pytest
 
-from qx.contract.errors import BadInput, NeedsPerson
+from qx.base.errors import BadInput, NeedsPerson
+from qx.base.progress import Progress
 from qx.contract.experiment import Proposal
-from qx.contract.progress import Progress
 from qx.contract.routes import Setting
 from qx.contract.workspace import Workspace
-from qx.device.builder import Entry
-from qx.device.cache import Binary
-from qx.device.lab import open_lab
-from qx.device.units import make_unit
+from qx.device.builds.builder import Entry
+from qx.device.builds.cache import Binary
+from qx.device.builds.units import make_unit
+from qx.device.session import open_session
 from qx.device.worker import Worker, WorkerLost
+from qx.judge.gates.placement import Placement
 from qx.judge.judge import Judge
-from qx.judge.placement import Placement
-from qx.judge.screen import Screen
-from qx.propose.patches import from_source, routed_to
+from qx.judge.timing.screen import Screen
+from qx.propose.patches.candidates import from_source, routed_to
 from support import PLANTED_SOURCE, PROJECT, make_planted
 
 PLAIN = (PROJECT / "tests/workspaces/planted" / PLANTED_SOURCE).read_text()
@@ -44,13 +44,13 @@ def compiled(tmp_path_factory):
     with judge_of(make_planted(tmp_path_factory.mktemp("judge") / "planted")) as judge:
         kernels = [judge.workspace.patched(edit(judge, source)).kernel("scale") for source in SOURCES.values()]
         units = [make_unit(kernel, Setting(variant="plain"), "f32") for kernel in kernels]
-        judge.lab.builder.build(units, progress=Progress())
+        judge.session.builder.build(units, progress=Progress())
 
 
 @contextlib.contextmanager
 def judge_of(root):
-    with open_lab(Workspace.find(root), "cpu", Progress()) as lab:
-        yield Judge(lab)
+    with open_session(Workspace.find(root), "cpu", Progress()) as session:
+        yield Judge(session)
 
 
 @pytest.fixture
@@ -83,7 +83,7 @@ def test_a_win_carries_its_evidence(judge, planted):
 
 
 def test_each_way_to_lose_costs_that_candidate_alone(judge):
-    judge.lab.launcher = replace(judge.lab.launcher, timeout_s=3)
+    judge.session.launcher = replace(judge.session.launcher, timeout_s=3)
     expected = {
         "hangs": ("INCONCLUSIVE", "timeout"),
         "crashes_late": ("INCONCLUSIVE", "crash"),
@@ -135,7 +135,7 @@ def test_a_variant_beyond_the_tier_is_deferred(planted, monkeypatch):
 
 
 def test_a_device_that_stays_broken_stops_qx_and_blames_nobody(judge, monkeypatch):
-    monkeypatch.setattr("qx.device.lab.self_test_failure", lambda worker: "all results were wrong")
+    monkeypatch.setattr("qx.device.session.self_test_failure", lambda worker: "all results were wrong")
     with pytest.raises(NeedsPerson, match="self-test after a kernel hung or crashed"):
         verdict_on(judge, edit(judge, SOURCES["crashes_late"]))
 
@@ -174,7 +174,7 @@ def test_an_edit_reaches_every_contract_that_uses_the_file(judge, planted):
     ],
 )
 def test_a_faulty_contract_is_never_the_candidates_fault(judge, planted, monkeypatch, path, old, new, error, message):
-    monkeypatch.setattr(judge.lab, "device", judge.device.model_copy(update={"max_allocation_bytes": 1 << 32}))
+    monkeypatch.setattr(judge.session, "device", judge.device.model_copy(update={"max_allocation_bytes": 1 << 32}))
     rewrite(planted / "kernels/scale" / path, old, new)
     with pytest.raises(error, match=message):
         verdict_on(judge, edit(judge, FAST))
@@ -199,7 +199,7 @@ def test_a_screen_loses_one_setting_to_a_wrong_result(judge):
 
 
 def test_a_clock_that_voids_every_round_gives_no_figure(judge, monkeypatch):
-    judge.lab.roofline()
+    judge.session.roofline()
     call = Placement.call
 
     def reversed_timestamps(*arguments, **options):
@@ -215,7 +215,7 @@ def test_a_reply_that_is_no_sample_is_no_score(judge, tmp_path, reply):
     fake = tmp_path / "worker"
     fake.write_text(f"#!/bin/bash\nread -u $1; echo '{{}}' >&$1; read -u $1; echo '{reply}' >&$1\n")
     fake.chmod(0o755)
-    with Worker(replace(judge.lab.launcher, program=Binary(fake)), Progress()) as worker:
+    with Worker(replace(judge.session.launcher, program=Binary(fake)), Progress()) as worker:
         worker.define(0, [], [], [])
         with pytest.raises(WorkerLost, match="the worker failed"):
             worker.call(0, Entry("any"))

@@ -6,15 +6,15 @@ import shutil
 import pytest
 
 from qx.adopt.example import KERNELS as EXAMPLE_KERNELS
-from qx.contract.progress import Progress
+from qx.base.progress import Progress
 from qx.contract.routes import Setting
 from qx.contract.workspace import Workspace
-from qx.device.builder import Entry
-from qx.device.lab import open_lab
-from qx.device.units import make_unit
+from qx.device.builds.builder import Entry
+from qx.device.builds.units import make_unit
+from qx.device.session import open_session
 from qx.judge.judge import Judge
-from qx.judge.screen import Screen
-from qx.propose.patches import routed_to
+from qx.judge.timing.screen import Screen
+from qx.propose.patches.candidates import routed_to
 from support import PROJECT, share_builds
 
 ROOT = Workspace.find(PROJECT)
@@ -34,11 +34,11 @@ def judge(tmp_path_factory):
     shutil.copytree(PROJECT / "kernels", root / "kernels", ignore=shutil.ignore_patterns("routes"))
     shutil.copy(PROJECT / "qx.yaml", root)
     workspace = Workspace.find(root)
-    with open_lab(workspace, "cpu", Progress()) as lab:
+    with open_session(workspace, "cpu", Progress()) as session:
         wanted = [*VARIANTS, *((name, MATRIX.variant) for name in MATRIX_KERNELS)]
         units = [make_unit(workspace.kernel(name), Setting(variant=variant), "bf16") for name, variant in wanted]
-        lab.builder.build(units, progress=lab.progress)
-        yield Judge(lab)
+        session.builder.build(units, progress=session.progress)
+        yield Judge(session)
 
 
 @pytest.mark.parametrize(("name", "variant"), VARIANTS)
@@ -56,6 +56,6 @@ def test_a_variant_agrees_with_its_oracle(judge, name, variant):
 @pytest.mark.parametrize("name", MATRIX_KERNELS)
 def test_the_matrix_variant_builds_for_intel_and_a_cpu_falls_back(judge, name):
     kernel = judge.workspace.kernel(name)
-    assert isinstance(judge.lab.builder.find(make_unit(kernel, MATRIX, "bf16")), Entry)
+    assert isinstance(judge.session.builder.find(make_unit(kernel, MATRIX, "bf16")), Entry)
     routing = judge.workspace.patched(routed_to(kernel, judge.device, MATRIX)).kernel(name).routing(judge.device)
     assert {routing.setting_for(case).variant for case in kernel.contract.priority_cases("cpu")} == {"plain"}

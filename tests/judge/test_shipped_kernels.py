@@ -3,13 +3,13 @@
 
 import pytest
 
-from qx.contract.progress import Progress
+from qx.base.progress import Progress
 from qx.contract.routes import Setting
 from qx.contract.workspace import Workspace
-from qx.device.lab import open_lab
-from qx.device.units import make_unit
+from qx.device.builds.units import make_unit
+from qx.device.session import open_session
 from qx.judge.judge import Judge
-from qx.propose.patches import routed_to
+from qx.propose.patches.candidates import routed_to
 from support import share_builds
 from zoo.run import write_kernel
 
@@ -35,14 +35,14 @@ def judge(tmp_path_factory):
     for name, shape in SHAPES.items():
         write_kernel(root, name, name, [shape], DTYPES)
     workspace = Workspace.find(root)
-    with open_lab(workspace, "cpu", Progress()) as lab:
+    with open_session(workspace, "cpu", Progress()) as session:
         units = [
             make_unit(workspace.kernel(name), Setting(variant=variant), dtype)
             for name, variant in VARIANTS
             for dtype in DTYPES
         ]
-        lab.builder.build(units, progress=lab.progress)
-        yield Judge(lab)
+        session.builder.build(units, progress=session.progress)
+        yield Judge(session)
 
 
 @pytest.mark.parametrize(("name", "variant"), VARIANTS)

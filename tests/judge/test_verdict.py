@@ -4,7 +4,7 @@ import random
 import pytest
 
 from qx.contract.rules import Rules
-from qx.judge.profile import name_bottleneck
+from qx.judge.timing.profile import name_bottleneck
 from qx.judge.verdict import Paired, is_settled, rule_on_simplicity, rule_on_speed
 
 RULES = Rules()

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 
-from loop.beams import family, patch_step, write_backlog
+from beam.beams import family, patch_step, write_backlog
 from scripted_model import ScriptedModel, advice_reply, priced, refusal, variant_reply
 from support import PLANTED_SOURCE, commit_all, git, qx, qx_json, with_repeats
 

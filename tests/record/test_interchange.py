@@ -8,7 +8,7 @@ from qx.contract.experiment import CaseTiming, Experiment, Timing
 from qx.contract.kernel import Case
 from qx.contract.workspace import Workspace
 from qx.record.interchange import write_interchange
-from qx.record.manifest import read_operations, variant_entry, with_variants_entered
+from qx.record.landing.manifest import read_operations, variant_entry, with_variants_entered
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from landing_support import DEVICE, ROUTE, ROUTE_TEXT, judged, loss, record, recording, win
-from qx.contract.errors import BadInput
+from qx.base.errors import BadInput
 from qx.record.store import Store
 from support import PLANTED_SOURCE
 

@@ -6,14 +6,14 @@ import random
 import pytest
 
 from made_up_records import measurement, record, write_records
+from qx.base.files import digest
 from qx.contract.experiment import BeamChange, ModelUse
-from qx.contract.files import digest
 from qx.contract.patch import FileChange, Patch
 from qx.contract.workspace import Workspace
-from qx.review.history import History, decided
-from qx.review.ideas import idea_tree
-from qx.review.incumbents import setups
+from qx.review.history import ReviewHistory, decided
 from qx.review.overview import Overview
+from qx.review.report.incumbents import setups
+from qx.review.report.tree import idea_tree
 from support import PLANTED_SOURCE, with_repeats
 
 
@@ -39,14 +39,14 @@ def after(original, number, action, verdict, reason):
 )
 def test_what_ends_a_wait(action, verdict, reason, standing):
     candidate = record(1, "CANDIDATE", "faster", patch=edit("1"))
-    history = History([candidate, after(candidate, 2, action, verdict, reason)])
+    history = ReviewHistory([candidate, after(candidate, 2, action, verdict, reason)])
     assert history.standing(candidate) == standing
     assert (candidate in history.waiting) == (standing == "waits for you")
 
 
 def test_a_patch_that_won_twice_waits_once_and_its_old_id_still_names_it():
     first, other, second = (record(n, "CANDIDATE", "faster", patch=edit(text)) for n, text in enumerate("aba"))
-    history = History([first, other, second])
+    history = ReviewHistory([first, other, second])
     assert history.waiting == [other, second]
     assert history.latest(first) == second
 
@@ -95,7 +95,7 @@ def test_the_plotted_incumbent_steps_at_wins_and_reverts_but_not_with_noise(plan
     win = applied_win(planted, 2, 8, 2.0)
     noisy = record(1, "REJECTED", "slower", incumbent=win.incumbent, **measurement(random.Random(0), 0.5, 950, cases=1))
     revert = after(win, 3, "revert", "RECORDED", "reverted").model_copy(update={"environment": None})
-    [track] = setups(History([noisy, win, revert]))[win.environment.label].tracks["scale"].values()
+    [track] = setups(ReviewHistory([noisy, win, revert]))[win.environment.label].tracks["scale"].values()
     assert track.steps == [(0, 950), (1, 450), (2, 900)] and track.attempts == [(0, 1900), (1, 450)]
 
 
@@ -117,7 +117,7 @@ def test_an_idea_hangs_under_the_result_that_it_grew_from():
         BeamChange(action="remove", title="tiles"),
         BeamChange(action="add", title="wider tiles", fields={"Parent result": "see x00000001."}),
     ]
-    history = History([record(1, "REJECTED", "slower", family="tiles", beam_changes=changes)])
+    history = ReviewHistory([record(1, "REJECTED", "slower", family="tiles", beam_changes=changes)])
     [root] = idea_tree(history, [])["scale"]
     assert (root.title, root.state, root.reason) == ("tiles", "killed on Invented GPU", "two misses")
     assert [child.title for child in root.children] == ["wider tiles"]

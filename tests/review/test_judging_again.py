@@ -8,11 +8,11 @@ from types import SimpleNamespace
 import pytest
 
 from made_up_records import DEVICE, ENVIRONMENT, measurement
+from qx.base.errors import NeedsPerson
+from qx.base.progress import Progress
 from qx.cli.output import console
-from qx.cli.review_overview import show_rerun
-from qx.contract.errors import NeedsPerson
+from qx.cli.views.overview import show_rerun
 from qx.contract.experiment import Experiment, Proposal
-from qx.contract.progress import Progress
 from qx.contract.workspace import Workspace
 from qx.record.recorder import open_recorder
 from qx.review.actions import Reviewer
@@ -23,7 +23,7 @@ class StandInJudge:
     def __init__(self, workspace):
         self.workspace, self.device, self.progress = workspace, DEVICE, Progress()
         self.environment, self.asked = ENVIRONMENT, []
-        self.lab = SimpleNamespace(environment=lambda: self.environment)
+        self.session = SimpleNamespace(environment=lambda: self.environment)
         self.outcome = {"verdict": "CANDIDATE", "reason": "faster"}
 
     def opened_on(self, workspace, need_target=False):

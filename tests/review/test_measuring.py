@@ -5,13 +5,13 @@ import shutil
 
 import pytest
 
+from qx.base.errors import NeedsPerson
+from qx.base.progress import Progress
 from qx.cli.output import console
-from qx.cli.review_overview import show_rerun
-from qx.contract.errors import NeedsPerson
+from qx.cli.views.overview import show_rerun
 from qx.contract.experiment import Proposal
-from qx.contract.progress import Progress
 from qx.contract.workspace import Workspace
-from qx.device.lab import open_lab
+from qx.device.session import open_session
 from qx.judge.judge import Judge
 from qx.record.recorder import open_recorder
 from qx.review.actions import Reviewer
@@ -24,8 +24,11 @@ from support import PLANTED_SOURCE, commit_all, git, make_planted, with_repeats
 def judged(tmp_path_factory):
     workspace = Workspace.find(make_planted(tmp_path_factory.mktemp("judged") / "planted"))
     patch = workspace.patch_to({PLANTED_SOURCE: with_repeats(workspace.root, 1)})
-    with open_recorder(workspace, Progress(), apply=False) as recorder, open_lab(workspace, "cpu", Progress()) as lab:
-        candidate = recorder.record(Judge(lab).judge(Proposal(kernel="scale", title="work once", patch=patch)))
+    with (
+        open_recorder(workspace, Progress(), apply=False) as recorder,
+        open_session(workspace, "cpu", Progress()) as session,
+    ):
+        candidate = recorder.record(Judge(session).judge(Proposal(kernel="scale", title="work once", patch=patch)))
     assert candidate.verdict == "CANDIDATE", candidate.explanation
     return workspace.root, candidate
 

@@ -10,8 +10,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from made_up_records import measurement, record, write_records
+from qx.base.progress import Progress
 from qx.contract.patch import FileChange, Patch
-from qx.contract.progress import Progress
 from qx.contract.workspace import Workspace
 from qx.record.recorder import open_recorder
 from support import commit_all, make_planted, qx, qx_json

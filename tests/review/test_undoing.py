@@ -10,17 +10,17 @@ import sys
 import pytest
 
 from made_up_records import DEVICE, record
-from qx.contract.errors import BadInput, NeedsPerson
-from qx.contract.progress import Progress
+from qx.base.errors import BadInput, NeedsPerson
+from qx.base.progress import Progress
 from qx.contract.routes import Setting
 from qx.contract.workspace import Workspace
-from qx.propose import patches
-from qx.record.findings import read_findings
+from qx.propose.patches import candidates
+from qx.record.documents.findings import read_findings
 from qx.record.recorder import open_recorder
 from qx.record.store import Store
 from qx.review.actions import Reviewer
 from qx.review.carry import Conflict, carried, rewound
-from qx.review.history import History
+from qx.review.history import ReviewHistory
 from support import PLANTED_SOURCE, commit_all, git, qx_json, with_repeats
 
 NOTEBOOK = "perf/optimization_status.md"
@@ -42,7 +42,9 @@ def repeating(workspace, repeats):
 
 
 def routing(workspace, repeats):
-    return patches.routed_to(workspace.kernel("scale"), DEVICE, Setting(variant="plain", knobs={"kRepeats": repeats}))
+    return candidates.routed_to(
+        workspace.kernel("scale"), DEVICE, Setting(variant="plain", knobs={"kRepeats": repeats})
+    )
 
 
 def test_a_rejection_reaches_the_findings_and_changes_no_old_entry(planted, workspace):
@@ -104,7 +106,7 @@ def test_a_patch_is_carried_past_changes_to_other_lines(planted, workspace):
 
 def test_two_new_variants_are_not_in_each_others_way(planted, workspace):
     one, two = (
-        patches.from_source(workspace.kernel("scale"), DEVICE, name, with_repeats(planted, 1))
+        candidates.from_source(workspace.kernel("scale"), DEVICE, name, with_repeats(planted, 1))
         for name in ("one", "two")
     )
     win(workspace, 1, one)
@@ -114,11 +116,11 @@ def test_two_new_variants_are_not_in_each_others_way(planted, workspace):
 
 
 def test_a_variant_that_a_later_route_uses_cannot_be_taken_away(planted, workspace):
-    added = win(workspace, 1, patches.with_variant(workspace.kernel("scale"), "one", with_repeats(planted, 1)))
-    routed = win(workspace, 2, patches.routed_to(workspace.kernel("scale"), DEVICE, Setting(variant="one")))
+    added = win(workspace, 1, candidates.with_variant(workspace.kernel("scale"), "one", with_repeats(planted, 1)))
+    routed = win(workspace, 2, candidates.routed_to(workspace.kernel("scale"), DEVICE, Setting(variant="one")))
     with pytest.raises(Conflict, match="no such variant"):
         carried(workspace, added, undo=True)
-    then = rewound(workspace, History([added, routed]), added).kernel("scale")
+    then = rewound(workspace, ReviewHistory([added, routed]), added).kernel("scale")
     assert list(then.contract.variants) == ["plain"] and not then.routing(DEVICE).route.rules
 
 
@@ -136,6 +138,6 @@ def test_a_terminal_steps_through_what_waits(planted, workspace):
         with contextlib.suppress(OSError):
             while screen.read(4096):
                 pass
-    history = History(Store(planted).experiments())
+    history = ReviewHistory(Store(planted).experiments())
     assert process.returncode == 0 and history.waiting == [skipped, unseen]
     assert "too clever" in history.settled_by(rejected).explanation

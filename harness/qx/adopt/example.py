@@ -6,14 +6,14 @@ import shutil
 from pathlib import Path
 from string import Template
 
+from qx.base.errors import BadInput
+from qx.base.files import write_atomic
+from qx.base.progress import Progress
+from qx.base.yamlfile import line_of
 from qx.contract.device import Device
-from qx.contract.errors import BadInput
-from qx.contract.files import write_atomic
-from qx.contract.progress import Progress
-from qx.contract.yamlfile import line_of
 from qx.device.discovery import best_device
-from qx.record import documents
-from qx.record.git import Git
+from qx.git.repo import Git
+from qx.record.documents import pages
 
 # In a checkout, the kernels and guides here are links to the root's. A wheel holds the files themselves.
 SHIPPED = Path(__file__).parent.parent / "example"
@@ -42,7 +42,7 @@ def create_example(folder: Path, progress: Progress) -> Device:
 
 def starter_files(project_name: str) -> dict[str, str]:
     """What every new workspace gets, by path: the four documents that qx keeps, and the two guides."""
-    kept = {path: documents.starter(path, project_name) for path in documents.PATHS}
+    kept = {path: pages.starter(path, project_name) for path in pages.PATHS}
     return kept | _shipped("AGENTS.md", "perf/perf.md")
 
 

@@ -10,14 +10,14 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from qx.contract.errors import BadInput
-from qx.contract.files import BOM, read_text
-from qx.contract.limits import SOURCE_BYTES, YAML_BYTES
+from qx.base.errors import BadInput
+from qx.base.files import BOM, read_text
+from qx.base.limits import SOURCE_BYTES, YAML_BYTES
+from qx.base.yamlfile import Text, load_model
 from qx.contract.repository import RepositoryGate, RepositorySettings, ResultLabels
-from qx.contract.yamlfile import Text, load_model
-from qx.judge.entry_points import SOURCE_SUFFIXES
-from qx.judge.repository_gates import repository_files
-from qx.record.manifest import Foreign, Manifest
+from qx.experiment.entry_points import SOURCE_SUFFIXES
+from qx.judge.gates.repository_gates import repository_files
+from qx.record.landing.manifest import Foreign, Manifest
 
 NO_DEVICE = r"(?i)\bno\b.{0,30}\b(gpu|xpu|device)s?\b.{0,40}\bskip|\bskip.{0,40}\bno\b.{0,30}\b(gpu|xpu|device)"
 CTEST_PASSED = r"^100% tests passed"

@@ -11,13 +11,13 @@ import yaml
 
 from qx.adopt.example import create_example, starter_files
 from qx.adopt.survey import find_gates, find_repository_settings, git_root
-from qx.contract.errors import BadInput
-from qx.contract.files import write_atomic
-from qx.contract.progress import Progress
+from qx.base.errors import BadInput
+from qx.base.files import write_atomic
+from qx.base.progress import Progress
 from qx.contract.settings import Settings
 from qx.contract.workspace import Workspace
-from qx.judge.repository_gates import repository_files
-from qx.record import documents
+from qx.judge.gates.repository_gates import repository_files
+from qx.record.documents import pages
 
 _HEADLINES = {
     "example": "Made an example workspace in",
@@ -65,7 +65,7 @@ def initialize(folder: Path) -> Initialized:
         kind, settings = "new", Settings()
     else:
         kind, settings = "adopted", Settings(gates=find_gates(root), repository=find_repository_settings(root))
-    wanted = {path: text for path, text in starters.items() if kind == "new" or path in documents.PATHS}
+    wanted = {path: text for path, text in starters.items() if kind == "new" or path in pages.PATHS}
     wanted |= _ignore_builds(root)
     # Last, so that a call that was cut short is finished by the next.
     wanted["qx.yaml"] = _settings_text(settings)

@@ -10,9 +10,9 @@ from typing import Annotated
 import typer
 
 from qx import __version__
-from qx.cli import agents, bench, devices, export, init, judging, notebook, packs, policy, review, run, tuning
+from qx.base.errors import BadInput, NeedsPerson, QxError
+from qx.cli.commands import agents, bench, devices, export, init, judging, notebook, packs, policy, review, run, tuning
 from qx.cli.output import show_error
-from qx.contract.errors import BadInput, NeedsPerson, QxError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for commands in (init, run, judging, tuning, bench, export, review, notebook, policy, packs, devices, agents):

@@ -15,20 +15,20 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from qx import __version__
+from qx.base.errors import BadInput, NeedsPerson, QxError
+from qx.base.limits import SOURCE_BYTES
+from qx.base.progress import Progress
+from qx.beam.describe import describe_beam
 from qx.cli.output import plain_progress
-from qx.contract.errors import BadInput, NeedsPerson, QxError
 from qx.contract.experiment import Decision, Experiment, Proposal
-from qx.contract.limits import SOURCE_BYTES
 from qx.contract.patch import Patch
-from qx.contract.progress import Progress
 from qx.contract.workspace import Kernel, Workspace
-from qx.device.lab import open_lab
+from qx.device.session import open_session
 from qx.judge.judge import Judge
-from qx.loop.beam import describe_beam
-from qx.propose import patches
-from qx.propose.author import SENTENCES_LIMIT, TITLE_LIMIT
-from qx.propose.prose import for_the_record
-from qx.record.findings import read_findings
+from qx.propose.models.author import SENTENCES_LIMIT, TITLE_LIMIT
+from qx.propose.models.prose import for_the_record
+from qx.propose.patches import candidates
+from qx.record.documents.findings import read_findings
 from qx.record.recorder import open_recorder
 from qx.record.store import record_path
 
@@ -98,9 +98,9 @@ class Tools:
         kernel = Workspace.find(self._root).kernel(name)
         with (
             open_recorder(kernel.workspace, progress, apply=False) as recorder,
-            open_lab(kernel.workspace, self._device, progress) as lab,
+            open_session(kernel.workspace, self._device, progress) as session,
         ):
-            return _summary(recorder.record(Judge(lab).profile(name)))
+            return _summary(recorder.record(Judge(session).profile(name)))
 
     def _gate(self, name: str, source: str, diff: str, progress: Progress) -> Json:
         kernel = Workspace.find(self._root).kernel(name)
@@ -126,14 +126,14 @@ class Tools:
         if source and diff:
             raise BadInput("`source` and `patch` are both given. Give one.")
         workspace = kernel.workspace
-        patch = patches.from_diff(workspace, diff, "patch") if diff else Patch()
-        with open_lab(workspace, self._device, progress) as lab:
-            if (source or diff) and not lab.sandboxed and not workspace.settings.allow_unsandboxed:
+        patch = candidates.from_diff(workspace, diff, "patch") if diff else Patch()
+        with open_session(workspace, self._device, progress) as session:
+            if (source or diff) and not session.sandboxed and not workspace.settings.allow_unsandboxed:
                 raise NeedsPerson(
                     "this machine gives no sandbox, and an agent's code runs only inside one. A person can see why "
                     "with `qx doctor`, and may set `allow_unsandboxed: true` in qx.yaml."
                 )
-            yield Judge(lab), patches.from_source(kernel, lab.device, variant, source) if source else patch
+            yield Judge(session), candidates.from_source(kernel, session.device, variant, source) if source else patch
 
     async def _on_device(self, context: Context, work: Callable[[Progress], Json]) -> Json:
         """In a thread, with a heartbeat for clients that time out. A cancelled call stops its compiler and workers."""

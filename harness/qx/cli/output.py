@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from qx.contract.errors import QxError
-from qx.contract.progress import Progress
+from qx.base.errors import QxError
+from qx.base.progress import Progress
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -6,10 +6,11 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import BaseModel
 
+from qx.base.yamlfile import Lowercase
+from qx.contract.device_classes import DEVICE_CLASSES, ClassTraits, DeviceClass
+from qx.contract.dtypes import DTYPES
 from qx.contract.formula import Values
-from qx.contract.yamlfile import Lowercase
 
-DeviceClass = Annotated[Literal["intel-gpu", "nvidia-gpu", "cpu"], Lowercase]
 Tier = Literal["scalar", "simd_fp32", "simd_fp16", "xmx_fp16", "xmx_bf16"]
 TIERS: tuple[Tier, ...] = get_args(Tier)
 Capability = Annotated[Literal[Tier, "fp16", "fp64", "bf16", "atomic64", "xmx"], Lowercase]
@@ -51,6 +52,10 @@ class Device(BaseModel, frozen=True):
     def slug(self) -> str:
         return slug(self.name)
 
+    @property
+    def traits(self) -> ClassTraits:
+        return DEVICE_CLASSES[self.device_class]
+
     def lacks(self, required: list[Capability]) -> list[str]:
         """Those of `required` that this device does not give at its tier."""
         given: set[str] = set(TIERS[: TIERS.index(self.tier) + 1])
@@ -69,7 +74,7 @@ class Device(BaseModel, frozen=True):
             "local_memory": self.local_memory_bytes,
             "compute_units": self.compute_units,
             "sub_group_sizes": self.sub_group_sizes,
-            "is_cpu": self.device_class == "cpu",
+            "is_cpu": self.traits.is_host,
         }
 
 
@@ -91,7 +96,7 @@ class Roofline(BaseModel, frozen=True):
         return max([self.bandwidth_gbps, *(gbps for size, gbps in self.bandwidth_by_bytes if size >= bytes_moved / 2)])
 
     def gflops_in(self, dtype: str) -> float:
-        return max(self.gflops, self.matrix_gflops or 0) if dtype in ("f16", "bf16") else self.gflops
+        return max(self.gflops, self.matrix_gflops or 0) if DTYPES[dtype].uses_matrix_engines else self.gflops
 
     def floor_us(self, bytes_moved: float, flops: float, dtype: str) -> float:
         return max(bytes_moved / self.bandwidth_at(bytes_moved), flops / self.gflops_in(dtype)) / 1e3

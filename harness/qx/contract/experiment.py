@@ -3,13 +3,14 @@
 
 import secrets
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from qx.contract.device import Device, Roofline
 from qx.contract.kernel import Case
 from qx.contract.patch import Patch
+from qx.contract.reasons import Reason
 from qx.contract.routes import Setting
 
 Verdict = Literal["LANDED", "KEPT", "CANDIDATE", "MIXED", "REJECTED", "INCONCLUSIVE", "DEFERRED", "RECORDED"]
@@ -21,6 +22,12 @@ APPLIED: tuple[Verdict, ...] = ("LANDED", "KEPT")
 
 class Recorded(BaseModel):
     model_config = ConfigDict(frozen=True, validate_by_name=True, serialize_by_alias=True, allow_inf_nan=False)
+
+    def replace(self, **changes: Any) -> Self:
+        """A validated copy. Unlike `model_copy`, it refuses a wrong name or value."""
+        if strangers := changes.keys() - type(self).model_fields.keys():
+            raise TypeError(f"{type(self).__name__} has no field {min(strangers)}")
+        return self.model_validate(dict(self) | changes)
 
 
 class Decision(Recorded):
@@ -192,6 +199,12 @@ class Proposal(Recorded):
     refers_to: list[str] = []
     """The ids of the experiments that this one reruns, combines, accepts, rejects or reverts."""
 
+    def with_decisions(self, *decisions: Decision) -> Self:
+        return self.replace(decisions=[*self.decisions, *decisions])
+
+    def outcome_of(self, rule: str) -> str | None:
+        return next((decision.outcome for decision in self.decisions if decision.rule == rule), None)
+
 
 class Experiment(Proposal):
     format_version: Literal[1] = Field(1, alias="schema")
@@ -200,7 +213,7 @@ class Experiment(Proposal):
     finished: datetime = Field(default_factory=now)
     seconds: float = 0
     verdict: Verdict
-    reason: str
+    reason: Reason
     explanation: str
     """Why this verdict followed, in a sentence or two."""
     device: str
@@ -238,6 +251,10 @@ class Experiment(Proposal):
     def inputs(self) -> dict[str, str]:
         """Every file outside the patch on which the verdict rests."""
         return self.incumbent | self.candidate_inputs
+
+    @property
+    def proposal(self) -> Proposal:
+        return Proposal(**{name: getattr(self, name) for name in Proposal.model_fields})
 
     @classmethod
     def of(cls, proposal: Proposal, **outcome: object) -> "Experiment":

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from qx.contract.limits import FORMULA_CHARACTERS, FORMULA_DEPTH, FORMULA_MAGNITUDE
+from qx.base.limits import FORMULA_CHARACTERS, FORMULA_DEPTH, FORMULA_MAGNITUDE
 
 Values = Mapping[str, float | tuple[int, ...]]
 

@@ -7,18 +7,15 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, StringConstraints, model_validator
 
-from qx.contract.device import DEVICE_NAMES, Capability, DeviceClass
+from qx.base.limits import TENSOR_ELEMENTS, TENSOR_RANK
+from qx.base.yamlfile import Location, Lowercase, Misplaced, Text, Written
+from qx.contract.device import DEVICE_NAMES, Capability
+from qx.contract.device_classes import DeviceClass
+from qx.contract.dtypes import DTYPES, Dtype, Element
 from qx.contract.formula import FormulaError, Values, evaluate, names_in
-from qx.contract.limits import TENSOR_ELEMENTS, TENSOR_RANK
 from qx.contract.rules import Rules
-from qx.contract.yamlfile import Location, Lowercase, Misplaced, Text, Written
 
-Dtype = Annotated[Literal["f32", "f16", "bf16"], Lowercase]
-Element = Annotated[Literal["t", "f32", "f16", "bf16", "i64", "i32", "i8", "u8"], Lowercase]
 Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,63}$")]
-ITEMSIZE = {"f32": 4, "f16": 2, "bf16": 2, "i64": 8, "i32": 4, "i8": 1, "u8": 1}
-# The most that any result may be off, as a share of its own size plus its row's. Honest arithmetic is the usual bound.
-LOOSEST_TOLERANCE = {"f32": 1e-3, "f16": 1e-2, "bf16": 5e-2}
 RESERVED_NAMES = {"q", "T", "dtype", "itemsize", *DEVICE_NAMES}
 
 
@@ -34,7 +31,7 @@ class Case(BaseModel, frozen=True):
 
     @property
     def values(self) -> Values:
-        return {**self.shape, "itemsize": ITEMSIZE[self.dtype]}
+        return {**self.shape, "itemsize": DTYPES[self.dtype].itemsize}
 
     def __hash__(self) -> int:
         return hash(self.label)
@@ -149,7 +146,7 @@ class Contract(Written):
 
     def tolerance(self, element: str) -> float:
         stated: Mapping[str, float] = {str(dtype): value for dtype, value in self.tolerances.items()}
-        return stated.get(element, LOOSEST_TOLERANCE.get(element, 0))
+        return stated.get(element, DTYPES[element].loosest_tolerance)
 
     def is_legal(self, case: Case) -> bool:
         return all(self.dims[name].allows(size) for name, size in case.shape.items()) and all(
@@ -184,8 +181,10 @@ class Contract(Written):
                 ["default"], f"no variant is named {self.default!r}. Use one of: {', '.join(self.variants)}"
             )
         for dtype, tolerance in self.tolerances.items():
-            if tolerance > LOOSEST_TOLERANCE[dtype]:
-                raise Misplaced(["tolerances", dtype], f"loosens qx's rule. Use {LOOSEST_TOLERANCE[dtype]} or less")
+            if tolerance > DTYPES[dtype].loosest_tolerance:
+                raise Misplaced(
+                    ["tolerances", dtype], f"loosens qx's rule. Use {DTYPES[dtype].loosest_tolerance} or less"
+                )
         self._check_arguments()
         self._check_formulas()
         self._check_class_defaults()

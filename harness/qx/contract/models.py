@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator, model_validator
 
-from qx.contract.yamlfile import Lowercase, Misplaced, Text, Written
+from qx.base.yamlfile import Lowercase, Misplaced, Text, Written
 
 Role = Literal["author", "advisor"]
 DEFAULT_MODEL = "claude-opus-5-6"

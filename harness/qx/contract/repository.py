@@ -7,7 +7,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, PositiveFloat, StringConstraints, model_validator
 
-from qx.contract.yamlfile import Misplaced, Text, Written
+from qx.base.yamlfile import Misplaced, Text, Written
 
 OWN_GATES = ("oracle", "parity", "sanitizer")
 

@@ -6,9 +6,10 @@ from typing import Literal
 import yaml
 from pydantic import Field
 
-from qx.contract.device import DeviceClass
-from qx.contract.kernel import Case, Dtype
-from qx.contract.yamlfile import Written
+from qx.base.yamlfile import Written
+from qx.contract.device_classes import DeviceClass
+from qx.contract.dtypes import Dtype
+from qx.contract.kernel import Case
 
 
 class Setting(Written):

@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from qx.contract.yamlfile import Misplaced, Written
+from qx.base.yamlfile import Misplaced, Written
 
 _STRICTER = {"rounds": max, "knob_bar": max, "source_bar": max, "regression_limit": min, "honest_error_factor": min}
 

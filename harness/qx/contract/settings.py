@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat, StringConstraints
 
+from qx.base.yamlfile import Written
 from qx.contract.device import Device, slug
 from qx.contract.models import ModelSettings
 from qx.contract.repository import RepositoryGate, RepositorySettings
 from qx.contract.rules import Rules
-from qx.contract.yamlfile import Written
 
 ProfileName = Annotated[str, StringConstraints(pattern=r"^[\w-]+$")]
 

@@ -6,17 +6,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from qx.base.errors import BadInput, unknown
+from qx.base.files import read_text
+from qx.base.limits import SOURCE_BYTES, YAML_BYTES
+from qx.base.yamlfile import Location, line_of, load_model
 from qx.contract.device import Device
-from qx.contract.errors import BadInput, unknown
-from qx.contract.files import read_text
 from qx.contract.kernel import Case, Contract
-from qx.contract.knobs import find_knobs
-from qx.contract.limits import SOURCE_BYTES, YAML_BYTES
 from qx.contract.patch import FileChange, Patch
 from qx.contract.routes import Route, RouteRule, Setting
 from qx.contract.rules import Rules
 from qx.contract.settings import Settings
-from qx.contract.yamlfile import Location, line_of, load_model
+from qx.cpp.knobs import find_knobs
 
 
 def find_root(start: Path) -> Path | None:

@@ -8,11 +8,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from qx.base.errors import BadInput, NeedsPerson
+from qx.base.progress import Progress
 from qx.contract.device import TIERS, Device, Tier
-from qx.contract.errors import BadInput, NeedsPerson
-from qx.contract.progress import Progress
 from qx.contract.settings import Settings, names_device
-from qx.device.compiler import Compiler
+from qx.device.builds.compiler import Compiler
 from qx.device.sandbox import make_sandbox
 from qx.device.toolchain import find_toolchain
 from qx.device.worker import Launcher, Worker, WorkerLost, build_worker

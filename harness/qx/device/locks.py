@@ -8,8 +8,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from qx.base.progress import Progress
 from qx.contract.device import Device, slug
-from qx.contract.progress import Progress
 
 # Not TMPDIR, which differs between users and sessions.
 LOCK_FOLDER = Path("/tmp")

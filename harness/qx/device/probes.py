@@ -5,9 +5,9 @@ import time
 
 import numpy as np
 
+from qx.base.limits import MIB
 from qx.contract.device import Device, Roofline
-from qx.contract.limits import MIB
-from qx.device.builder import Entry
+from qx.device.builds.builder import Entry
 from qx.device.worker import Buffer, Worker
 
 SELF_TEST_SIZES = (1, 255, 256, 1000, 65536)

@@ -16,8 +16,8 @@ from typing import IO
 
 import psutil
 
-from qx.contract.limits import MIB
-from qx.contract.progress import Progress
+from qx.base.limits import MIB
+from qx.base.progress import Progress
 from qx.device.toolchain import Toolchain, pinned_prefix
 
 FILE_LIMIT_BYTES = 512 * MIB

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from qx.contract.errors import NeedsPerson
-from qx.contract.files import write_atomic
+from qx.base.errors import NeedsPerson
+from qx.base.files import write_atomic
 
 PINNED_VERSION = "2025.3.2"
 PACKAGES = [f"dpcpp_linux-64={PINNED_VERSION}", "bubblewrap"]

@@ -5,8 +5,8 @@ import time
 
 import torch
 
+from qx.base.errors import NeedsPerson
 from qx.contract.device import Device
-from qx.contract.errors import NeedsPerson
 
 XPU_INSTALL = "pip install --force-reinstall 'torch==2.11.0' --index-url https://download.pytorch.org/whl/xpu"
 _PRODUCTS, _BATCHES = 8, 4

@@ -14,13 +14,13 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from qx.contract.errors import NeedsPerson
-from qx.contract.files import digest
-from qx.contract.limits import MIB
-from qx.contract.progress import Progress
-from qx.device.builder import Entry
-from qx.device.cache import Binary, BuildCache
-from qx.device.compiler import Compiler, first_diagnostic
+from qx.base.errors import NeedsPerson
+from qx.base.files import digest
+from qx.base.limits import MIB
+from qx.base.progress import Progress
+from qx.device.builds.builder import Entry
+from qx.device.builds.cache import Binary, BuildCache
+from qx.device.builds.compiler import Compiler, first_diagnostic
 from qx.device.sandbox import POLL_S, Sandbox
 from qx.device.toolchain import cache_folder
 

@@ -4,8 +4,9 @@
 import ast
 from dataclasses import dataclass
 
+from qx.contract.dtypes import DTYPES, Dtype
 from qx.contract.formula import Values, names_in, parse
-from qx.contract.kernel import ITEMSIZE, Contract, Dtype
+from qx.contract.kernel import Contract
 from qx.contract.routes import Setting
 from qx.contract.workspace import Routing
 
@@ -39,7 +40,7 @@ def branches(routing: Routing, dtype: Dtype) -> list[Branch]:
     kernel, device, found = routing.kernel, routing.device, []
     for rule in routing.rules:
         variant, setting = kernel.contract.variants[rule.variant], kernel.complete(rule.setting)
-        known = {"itemsize": ITEMSIZE[dtype], **device.formula_values(), **setting.knobs}
+        known = {"itemsize": DTYPES[dtype].itemsize, **device.formula_values(), **setting.knobs}
         if dtype not in (rule.dtypes or [dtype]) or device.lacks(variant.requires) or not variant.permits(known):
             continue
         conditions = [f"{name} >= {sizes.min}" for name, sizes in rule.shape.items() if sizes.min is not None]
@@ -61,7 +62,7 @@ def legal_shape(contract: Contract, dtype: Dtype) -> dict[str, str]:
         rules.append(f"{name} >= {dim.min}")
         rules += [f"{name} <= {dim.max}"] * (dim.max is not None)
         rules += [f"{name} % {dim.multiple_of} == 0"] * (dim.multiple_of > 1)
-    return {rule: to_cpp(rule, {"itemsize": ITEMSIZE[dtype]}) for rule in (*rules, *contract.legal)}
+    return {rule: to_cpp(rule, {"itemsize": DTYPES[dtype].itemsize}) for rule in (*rules, *contract.legal)}
 
 
 def to_cpp(formula: str, known: Values) -> str:

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from qx.base.errors import BadInput, NeedsPerson
+from qx.base.files import digest, write_atomic
+from qx.base.progress import Progress
 from qx.contract.device import Device
-from qx.contract.errors import BadInput, NeedsPerson
-from qx.contract.files import digest, write_atomic
-from qx.contract.progress import Progress
 from qx.contract.settings import names_device
 from qx.contract.workspace import Kernel, Workspace
-from qx.device.builder import Builder
-from qx.device.compiler import check_flags, first_diagnostic
+from qx.device.builds.builder import Builder
+from qx.device.builds.compiler import check_flags, first_diagnostic
+from qx.device.builds.pack import read_manifest
 from qx.device.discovery import choose_device
-from qx.device.lab import Machine, scratch_folder
-from qx.device.pack import read_manifest
+from qx.device.session import Machine, scratch_folder
 from qx.export.sources import NAME, Sources
 from qx.record.store import Store
 
@@ -55,7 +55,7 @@ def build_library(workspace: Workspace, kernels: Sequence[Kernel], asked: str | 
         is_absent = asked and not any(names_device(asked, device) for device in machine.devices)
         devices = [*machine.devices, *(_recorded_devices(workspace) if is_absent else [])]
         device = choose_device(devices, workspace.settings, asked, need_target=True)
-        builder = machine.lab(device).builder
+        builder = machine.session(device).builder
         sources = Sources([kernel.routing(device) for kernel in kernels])
         path = _compile(builder, sources, kernels[0], progress)
     return Library(device, sources, path, builder.compiler.toolchain.libraries)

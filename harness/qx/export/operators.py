@@ -8,11 +8,10 @@ from typing import Any
 
 import torch
 
-from qx.contract.kernel import ITEMSIZE, Dtype
+from qx.contract.dtypes import DTYPES, Dtype
 from qx.contract.workspace import Kernel
 from qx.export.signature import Signature
 from qx.export.sources import c_name, identifier
-from qx.judge.reference import TORCH_TYPES
 
 Shapes = tuple[tuple[int, ...], ...]
 
@@ -60,7 +59,9 @@ class Operator:
         """The outputs without their contents, for torch.compile."""
         inputs, _, passed = self._split(arguments)
         dtype = self._dtype([each.dtype for each in inputs])
-        values = self._signature.dimensions([each.shape for each in inputs], passed) | {"itemsize": ITEMSIZE[dtype]}
+        values = self._signature.dimensions([each.shape for each in inputs], passed) | {
+            "itemsize": DTYPES[dtype].itemsize
+        }
         return _packed(
             [
                 inputs[0].new_empty(self._signature.shape(name, values), dtype=self._type(name, dtype))
@@ -74,7 +75,7 @@ class Operator:
         """All that depends only on the shapes and types: the library's function, the dimensions, what to allocate."""
         signature, dtype = self._signature, self._dtype(types)
         dims = signature.dimensions(shapes, passed)
-        values = dims | {"itemsize": ITEMSIZE[dtype]}
+        values = dims | {"itemsize": DTYPES[dtype].itemsize}
         for name, shape in zip(signature.inputs, shapes, strict=True):
             if list(shape) != (expected := signature.shape(name, values)):
                 raise ValueError(f"{self._kernel.name} needs {name} to have the shape {expected}, not {list(shape)}")
@@ -85,7 +86,7 @@ class Operator:
         return function, (ctypes.c_int64 * len(dims))(*dims.values()), allocations
 
     def _type(self, name: str, dtype: Dtype) -> torch.dtype:
-        return TORCH_TYPES[self._contract.arguments[name].element(dtype)]
+        return DTYPES[self._contract.arguments[name].element(dtype)].torch
 
     def _dtype(self, types: Sequence[torch.dtype]) -> Dtype:
         names = self._signature.inputs

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from qx.contract.errors import NeedsPerson
+from qx.base.errors import NeedsPerson
 from qx.device.toolchain import Toolchain, installed_by_pip
 from qx.export.library import Library
 from qx.export.sources import NAME

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import jinja2
 
-from qx.contract.errors import BadInput
-from qx.contract.kernel import ITEMSIZE, Dtype
+from qx.base.errors import BadInput
+from qx.contract.dtypes import DTYPES, Dtype
 from qx.contract.workspace import Kernel, Routing
-from qx.device.units import CPP_TYPES, Options, Unit, make_unit, staged_files
+from qx.device.builds.units import CompileOptions, Unit, make_unit, staged_files
 from qx.export.conditions import Branch, branches, legal_shape
 
 NAME = "qx_kernels"
@@ -61,7 +61,7 @@ class Function:
     @property
     def parameters(self) -> list[str]:
         contract = self.kernel.contract
-        types = {name: CPP_TYPES[argument.element(self.dtype)] for name, argument in contract.arguments.items()}
+        types = {name: DTYPES[argument.element(self.dtype)].cpp for name, argument in contract.arguments.items()}
         return [
             "sycl::queue& q",
             *(f"{'const ' * (each.role == 'in')}{types[name]}* {name}" for name, each in contract.tensors.items()),
@@ -72,7 +72,7 @@ class Function:
     @property
     def alignments(self) -> dict[str, int]:
         contract = self.kernel.contract
-        sizes = {name: ITEMSIZE[argument.element(self.dtype)] for name, argument in contract.tensors.items()}
+        sizes = {name: DTYPES[argument.element(self.dtype)].itemsize for name, argument in contract.tensors.items()}
         return {name: max(size, contract.alignment) for name, size in sizes.items()}
 
     @property
@@ -103,7 +103,7 @@ class Sources:
 
     def staged(self) -> tuple[dict[str, str], list[str]]:
         """The files of one compile, and its arguments. Variants share a file only where the judge's builds may."""
-        alike: dict[Options, list[Unit]] = defaultdict(list)
+        alike: dict[CompileOptions, list[Unit]] = defaultdict(list)
         for unit in self._units:
             alike[unit.options].append(unit)
         files, compiled = {f"{NAME}.hpp": self.render("library.hpp")}, []

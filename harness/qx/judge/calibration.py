@@ -6,15 +6,15 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from qx.contract.errors import NeedsPerson
+from qx.base.errors import NeedsPerson
 from qx.contract.patch import Patch
 from qx.contract.rules import Rules
 from qx.device.worker import WorkerLost
-from qx.judge.comparison import EFFORTS, compare
-from qx.judge.hearing import IncumbentFails
+from qx.judge.evaluation import IncumbentFails
+from qx.judge.gates.placement import Misbehaved
 from qx.judge.judge import Judge, draw_seed
-from qx.judge.placement import Misbehaved
-from qx.judge.timing import UnusableClock, play_round
+from qx.judge.timing.comparison import EFFORTS, compare
+from qx.judge.timing.rounds import UnusableClock, play_round
 from qx.judge.verdict import Paired, is_settled, rule_on_speed, summarize
 
 GAINS = (0.04, 0.05, 0.06, 0.08, 0.10, 0.12, 0.15, 0.20, 0.30, 0.50, 1.0, 2.0, 4.0)
@@ -40,7 +40,7 @@ class Calibration:
 
 
 def calibrate(judge: Judge, kernel_name: str, trials: int, seed: int | None = None) -> Calibration:
-    lab = judge.lab
+    session = judge.session
     hearing = judge.hearing(kernel_name, Patch(), draw_seed(seed))
     report = hearing.admit(everything=True) or hearing.gate(with_incumbent=True)
     if not report.passed:
@@ -51,12 +51,17 @@ def calibrate(judge: Judge, kernel_name: str, trials: int, seed: int | None = No
     try:
         for trial in range(trials):
             ruling = compare(
-                lab, matches, rules, rules.knob_bar, hearing.rng, on_attempt=lambda cases: rounds.extend(_rounds(cases))
+                session,
+                matches,
+                rules,
+                rules.knob_bar,
+                hearing.rng,
+                on_attempt=lambda cases: rounds.extend(_rounds(cases)),
             ).ruling
             verdicts[f"{ruling.verdict} {ruling.reason}"] += 1
-            lab.progress.note(f"trial {trial + 1} of {trials}: {ruling.verdict} {ruling.reason}")
+            session.progress.note(f"trial {trial + 1} of {trials}: {ruling.verdict} {ruling.reason}")
         while len(rounds) < LEAST_ROUNDS:
-            play_round(lab, matches, hearing.rng)
+            play_round(session, matches, hearing.rng)
             rounds.append(_rounds([match.paired() for match in matches])[-1])
     except (Misbehaved, UnusableClock, WorkerLost) as error:
         raise NeedsPerson(f"the incumbent of {kernel_name} cannot be timed: {error}. Check with `qx gate`.") from error
@@ -67,7 +72,7 @@ def calibrate(judge: Judge, kernel_name: str, trials: int, seed: int | None = No
             break
     return Calibration(
         kernel=kernel_name,
-        device=lab.device.name,
+        device=session.device.name,
         cases=[match.case.label for match in matches],
         trials=trials,
         false_wins=verdicts["CANDIDATE faster"],

@@ -3,27 +3,27 @@
 
 import secrets
 import subprocess
-import sys
 import time
 from dataclasses import replace
 from typing import Any
 
 from qx.contract.experiment import Experiment, GateResult, Proposal, Verdict
 from qx.contract.patch import Patch
-from qx.device.lab import Lab, without_paths
+from qx.device.session import DeviceSession
 from qx.device.torch_device import torch_device_for
 from qx.device.worker import WorkerLost
-from qx.judge.comparison import Measured, compare, time_alone
-from qx.judge.conditions import reasons_to_wait, repository_results, stale_devices
-from qx.judge.gates import GateReport
-from qx.judge.hearing import Hearing, IncumbentFails
-from qx.judge.placement import Misbehaved
-from qx.judge.profile import profile_report
-from qx.judge.reference import keep_freed_memory
+from qx.experiment.waits import reasons_to_wait, stale_devices
+from qx.judge.evaluation import Evaluation, IncumbentFails
+from qx.judge.gates.placement import Misbehaved
+from qx.judge.gates.reference import keep_freed_memory
+from qx.judge.gates.repository_gates import run_repository_gates
+from qx.judge.gates.runner import GateReport
 from qx.judge.scope import adds_complexity, code_growth
 from qx.judge.sides import Side
-from qx.judge.timing import UnusableClock
-from qx.judge.verdict import Ruling
+from qx.judge.timing.comparison import Measured, compare, time_alone
+from qx.judge.timing.profile import profile_report
+from qx.judge.timing.rounds import UnusableClock
+from qx.judge.verdict import Outcome
 
 __all__ = ["GateReport", "Judge"]
 
@@ -31,14 +31,19 @@ _VERDICTS: dict[str | None, Verdict] = {"wrong_result": "REJECTED", "forbidden":
 
 
 class Judge:
-    def __init__(self, lab: Lab) -> None:
-        self.lab, self.workspace, self.device, self.progress = lab, lab.workspace, lab.device, lab.progress
-        self.torch_device = torch_device_for(lab.device)
+    def __init__(self, session: DeviceSession) -> None:
+        self.session, self.workspace, self.device, self.progress = (
+            session,
+            session.workspace,
+            session.device,
+            session.progress,
+        )
+        self.torch_device = torch_device_for(session.device)
         self._proven: set[str] = set()
         keep_freed_memory()
 
-    def hearing(self, kernel_name: str, patch: Patch, seed: int, to_first: Patch | None = None) -> Hearing:
-        return Hearing(self.lab, self.torch_device, kernel_name, patch, seed, self._proven, to_first)
+    def hearing(self, kernel_name: str, patch: Patch, seed: int, to_first: Patch | None = None) -> Evaluation:
+        return Evaluation(self.session, self.torch_device, kernel_name, patch, seed, self._proven, to_first)
 
     def gate(self, kernel_name: str, patch: Patch = Patch(), seed: int | None = None) -> GateReport:  # noqa: B008
         hearing = self.hearing(kernel_name, patch, draw_seed(seed))
@@ -64,7 +69,7 @@ class Judge:
             Proposal(kernel=kernel_name, title=f"{kernel_name}: profile", proposer="qx"), "profile"
         )
         if case.ruling.verdict == "RECORDED":
-            report = profile_report(self.lab, case.hearing.matches(paired=False), case.evidence["timings"])
+            report = profile_report(self.session, case.hearing.matches(paired=False), case.evidence["timings"])
             case.ruling, case.evidence["profile"] = replace(case.ruling, explanation=report.conclusion), report
         return case.experiment()
 
@@ -77,7 +82,7 @@ class Judge:
             case.measure()
         ruling = case.ruling
         if "comparison" in case.evidence and ruling.reason != "implausible":
-            case.ruling = Ruling("RECORDED", "overall", ruling.explanation)
+            case.ruling = Outcome("RECORDED", "overall", ruling.explanation)
         return case.experiment().model_copy(update={"incumbent": self.incumbent_hashes(kernel_name)})
 
     def unmeasured(self, proposal: Proposal, verdict: Verdict, reason: str, explanation: str) -> Experiment:
@@ -89,8 +94,7 @@ class Judge:
             explanation=explanation,
             device=self.device.name,
             incumbent=self.incumbent_hashes(proposal.kernel) if proposal.kernel and is_known else {},
-            environment=self.lab.environment(),
-            command=["qx", *map(without_paths, sys.argv[1:])],
+            environment=self.session.environment(),
             commit=self._head(),
         )
 
@@ -103,7 +107,7 @@ class Judge:
         report = case.hearing.admit(everything=True) or case.hearing.gate(with_incumbent=False)
         if case.note_gates(report):
             case.hearing.trust_winner()
-            case.measure(alone=Ruling("RECORDED", reason, "The incumbent passes both gates and was timed alone."))
+            case.measure(alone=Outcome("RECORDED", reason, "The incumbent passes both gates and was timed alone."))
         elif report.reason != "needs_device":
             raise IncumbentFails(case.hearing.kernel, report)
         return case
@@ -120,17 +124,17 @@ class _Case:
 
     def __init__(self, judge: Judge, proposal: Proposal, seed: int, to_first: Patch | None = None) -> None:
         assert proposal.kernel
-        self._judge, self._lab, self._proposal, self._started = judge, judge.lab, proposal, time.monotonic()
+        self._judge, self._session, self._proposal, self._started = judge, judge.session, proposal, time.monotonic()
         self._is_overall = to_first is not None
         self.hearing = judge.hearing(proposal.kernel, proposal.patch, seed, to_first)
         incumbent = self.hearing.incumbent
-        self.ruling = Ruling("INCONCLUSIVE", "overlap", "")
+        self.ruling = Outcome("INCONCLUSIVE", "overlap", "")
         self.evidence: dict[str, Any] = {
             "seed": seed,
             "route": incumbent.routing.origin,
             "incumbent": incumbent.input_hashes(incumbent.routed()),
         }
-        self._repair: Ruling | None = None
+        self._repair: Outcome | None = None
 
     def passes_gates(self) -> bool:
         goal = self._proposal.goal
@@ -145,25 +149,25 @@ class _Case:
             words = (
                 f"It passes both gates, which the incumbent does not. No speed is claimed. {failure.report.explanation}"
             )
-            self._repair = Ruling("CANDIDATE", reason, words)
+            self._repair = Outcome("CANDIDATE", reason, words)
             return self.note_gates(self.hearing.gate(with_incumbent=False))
 
     def note_gates(self, report: GateReport) -> bool:
         self.evidence |= {"gates": report.gates, "gate_results": report.results, "diagnostic": report.diagnostic}
         if report.reason:
-            self.ruling = Ruling(_VERDICTS.get(report.reason, "INCONCLUSIVE"), report.reason, report.explanation)
+            self.ruling = Outcome(_VERDICTS.get(report.reason, "INCONCLUSIVE"), report.reason, report.explanation)
         return report.passed
 
-    def measure(self, alone: Ruling | None = None) -> None:
+    def measure(self, alone: Outcome | None = None) -> None:
         try:
             measured = self._timed(alone or self._repair)
         except Misbehaved as error:
             self._fail("oracle", GateResult(status="fail", detail=str(error)), f"In a timed call, {error}.")
         except UnusableClock as error:
-            self.ruling = Ruling("INCONCLUSIVE", "implausible", f"No time can be trusted: {error}.")
+            self.ruling = Outcome("INCONCLUSIVE", "implausible", f"No time can be trusted: {error}.")
         except WorkerLost as lost:
-            self._lab.self_test(" after a kernel hung or crashed")
-            self.ruling = Ruling("INCONCLUSIVE", lost.reason, f"While it was timed, {lost}.")
+            self._session.self_test(" after a kernel hung or crashed")
+            self.ruling = Outcome("INCONCLUSIVE", lost.reason, f"While it was timed, {lost}.")
             self.evidence["diagnostic"] = f"{self.ruling.explanation}\n{lost.output[-1500:]}"
         else:
             self.ruling = measured.ruling
@@ -177,14 +181,14 @@ class _Case:
         if sanitized.status == "fail":
             return self._fail("sanitizer", sanitized, f"The device AddressSanitizer reports: {sanitized.detail}.")
         patch = self._proposal.patch
-        own_gates = repository_results(self._lab, patch)
+        own_gates = repository_results(self._session, patch)
         self.evidence["gate_results"] |= own_gates
         self.evidence["gates"] |= {name: result.status for name, result in own_gates.items()}
         for name, result in own_gates.items():
             if result.status == "fail":
                 return self._fail(name, result, f"The repository's gate {name} fails: {result.detail}")
-        self.evidence["waits"] = reasons_to_wait(self._lab, patch, own_gates)
-        self.evidence["stale_devices"] = stale_devices(self.hearing.kernel, patch, self._lab.device)
+        self.evidence["waits"] = reasons_to_wait(self._session, patch, own_gates)
+        self.evidence["stale_devices"] = stale_devices(self.hearing.kernel, patch, self._session.device)
         self.hearing.trust_winner()
 
     def experiment(self) -> Experiment:
@@ -205,25 +209,32 @@ class _Case:
         record = self._judge.unmeasured(self._proposal, ruling.verdict, ruling.reason, ruling.explanation)
         return record.model_copy(update=self.evidence | {"seconds": round(time.monotonic() - self._started, 1)})
 
-    def _timed(self, alone: Ruling | None) -> Measured:
+    def _timed(self, alone: Outcome | None) -> Measured:
         hearing, patch = self.hearing, self._proposal.patch
         if alone:
-            return time_alone(self._lab, hearing.matches(paired=False), alone, hearing.rng)
+            return time_alone(self._session, hearing.matches(paired=False), alone, hearing.rng)
         is_simpler = self._proposal.goal == "simpler" and code_growth(patch) < 0
         matches = hearing.matches(paired=True)
         if not any(match.case.weight for match in matches):
             return Measured(
-                Ruling("RECORDED", "no_change", "It changes no priority case here, so nothing was timed."), []
+                Outcome("RECORDED", "no_change", "It changes no priority case here, so nothing was timed."), []
             )
         rules = hearing.kernel.rules
         bar = rules.source_bar if adds_complexity(patch) else rules.knob_bar
-        return compare(self._lab, matches, rules, bar, hearing.rng, simpler=is_simpler)
+        return compare(self._session, matches, rules, bar, hearing.rng, simpler=is_simpler)
 
     def _fail(self, gate: str, result: GateResult, explanation: str) -> None:
-        self.ruling = Ruling("REJECTED", "wrong_result", explanation)
+        self.ruling = Outcome("REJECTED", "wrong_result", explanation)
         self.evidence["gate_results"] = self.evidence["gate_results"] | {gate: result}
         self.evidence["gates"] = self.evidence["gates"] | {gate: "fail"}
         self.evidence["diagnostic"] = explanation
+
+
+def repository_results(session: DeviceSession, patch: Patch) -> dict[str, GateResult]:
+    settings = session.workspace.settings
+    if settings.is_target(session.device):
+        return run_repository_gates(session.workspace, patch, session.progress)
+    return {gate.name: GateResult(detail="it runs on a target device only") for gate in settings.gates}
 
 
 def draw_seed(given: int | None) -> int:

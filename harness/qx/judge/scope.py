@@ -4,12 +4,12 @@
 import posixpath
 import re
 
+from qx.base.errors import BadInput
 from qx.contract.device import Device
-from qx.contract.errors import BadInput
-from qx.contract.knobs import code_only, find_knobs, set_knobs
 from qx.contract.patch import Patch
 from qx.contract.workspace import Kernel, Workspace
-from qx.device.units import local_headers
+from qx.cpp.knobs import code_only, find_knobs, set_knobs
+from qx.device.builds.units import local_headers
 
 SOURCE_SUFFIXES = (".cpp", ".cc", ".cxx", ".hpp", ".hh", ".h", ".inc", ".inl")
 
@@ -22,7 +22,7 @@ def source_files(kernel: Kernel) -> set[str]:
     return {path for variant in kernel.contract.variants for path in variant_files(kernel, variant)}
 
 
-def trespass(kernel: Kernel, patch: Patch, device: Device) -> str | None:
+def out_of_scope(kernel: Kernel, patch: Patch, device: Device) -> str | None:
     """What the patch touches that is not its to touch: anything but this kernel's code, variants and own route."""
     workspace, sources = kernel.workspace, source_files(kernel)
     for path in patch.paths:

@@ -4,12 +4,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from qx.contract.files import digest
-from qx.contract.kernel import Case, Dtype
+from qx.base.files import digest
+from qx.contract.dtypes import Dtype
+from qx.contract.kernel import Case
 from qx.contract.routes import Setting
 from qx.contract.workspace import Kernel, Routing
-from qx.device.builder import Built, Entry
-from qx.device.units import Unit, make_unit
+from qx.device.builds.builder import Built, Entry
+from qx.device.builds.units import Unit, make_unit
 from qx.judge.scope import variant_files
 
 Implementation = tuple[Setting, Dtype]

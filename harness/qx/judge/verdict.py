@@ -60,7 +60,7 @@ class Summary:
 
 
 @dataclass(frozen=True)
-class Ruling:
+class Outcome:
     verdict: Verdict
     reason: str
     explanation: str
@@ -133,7 +133,7 @@ def is_settled(cases: Sequence[Paired], rules: Rules, bar: float) -> bool:
     return max(ratios) < CLEAR_LOSS or (max(ratios) >= 1 and count >= FUTILE_ROUNDS)
 
 
-def rule_on_speed(cases: Sequence[Paired], rules: Rules, bar: float) -> Ruling:
+def rule_on_speed(cases: Sequence[Paired], rules: Rules, bar: float) -> Outcome:
     priority = [case for case in cases if case.weight]
     summary = summarize(priority)
     count, ratio = len(summary.round_ratios), summary.ratio
@@ -143,30 +143,30 @@ def rule_on_speed(cases: Sequence[Paired], rules: Rules, bar: float) -> Ruling:
         winners = [case.label for case in priority if (each := summarize([case])).ahead and each.ratio > 1 + bar]
         if wins or winners:
             losses = "; ".join(f"{case.label} ({1 / summarize([case]).ratio - 1:.0%})" for case in losers)
-            return Ruling(
+            return Outcome(
                 "MIXED", "regresses", f"Faster at {'; '.join(winners) or 'the priority cases'}, but slower at {losses}."
             )
     if wins:
-        return Ruling(
+        return Outcome(
             "CANDIDATE", "faster", f"Ahead in all {count} rounds with the ranges apart, by more than the {bar:.0%} bar."
         )
     if complete and summary.ahead:
-        return Ruling("REJECTED", "below_bar", f"The gain of {ratio - 1:.1%} is real, but under the {bar:.0%} bar.")
+        return Outcome("REJECTED", "below_bar", f"The gain of {ratio - 1:.1%} is real, but under the {bar:.0%} bar.")
     if summary.behind and (complete or (count >= CLEAR_LOSS_ROUNDS and max(summary.round_ratios) < CLEAR_LOSS)):
-        return Ruling(
+        return Outcome(
             "REJECTED", "slower", f"Behind in all {count} rounds with the ranges apart: {1 / ratio - 1:.0%} slower."
         )
     low, high = summary.bounds
     seen = f"Ahead in {sum(each > 1 for each in summary.round_ratios)} of {count} rounds"
     if 1 / (1 + bar) < low and high < 1 + bar:
-        return Ruling(
+        return Outcome(
             "INCONCLUSIVE", "neutral", f"{seen}, and so close that no gain over the {bar:.0%} bar can hide there."
         )
     ranges = "the ranges overlap" if min(summary.round_ratios) > 1 else "a win needs every one"
-    return Ruling("INCONCLUSIVE", "overlap", f"{seen}, and {ranges}: the samples settle nothing.")
+    return Outcome("INCONCLUSIVE", "overlap", f"{seen}, and {ranges}: the samples settle nothing.")
 
 
-def rule_on_simplicity(cases: Sequence[Paired], rules: Rules, bar: float) -> Ruling:
+def rule_on_simplicity(cases: Sequence[Paired], rules: Rules, bar: float) -> Outcome:
     """Shorter code need not be faster, but must be shown to lose little."""
     ruling = rule_on_speed(cases, rules, bar)
     summary, least = summarize([case for case in cases if case.weight]), 1 / (1 + rules.regression_limit)
@@ -174,7 +174,7 @@ def rule_on_simplicity(cases: Sequence[Paired], rules: Rules, bar: float) -> Rul
     if ruling.verdict in ("CANDIDATE", "MIXED") or (ruling.reason == "slower" and summary.ratio < least):
         return ruling
     if losers := [case.label for case in cases if regresses(case, rules)]:
-        return Ruling("REJECTED", "slower", f"Shorter, but over {limit} slower at {'; '.join(losers)}.")
+        return Outcome("REJECTED", "slower", f"Shorter, but over {limit} slower at {'; '.join(losers)}.")
     if summary.bounds[0] > least:
-        return Ruling("CANDIDATE", "simpler", f"Shorter, and shown to lose under {limit}. No speed is claimed.")
-    return Ruling("INCONCLUSIVE", "overlap", f"Shorter, but the samples cannot rule out a loss of {limit}.")
+        return Outcome("CANDIDATE", "simpler", f"Shorter, and shown to lose under {limit}. No speed is claimed.")
+    return Outcome("INCONCLUSIVE", "overlap", f"Shorter, but the samples cannot rule out a loss of {limit}.")

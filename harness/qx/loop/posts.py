@@ -5,11 +5,11 @@ from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future
 from typing import Any, Protocol
 
+from qx.base.errors import DeviceFails
+from qx.base.progress import Progress
 from qx.contract.device import Device
-from qx.contract.errors import DeviceFails
 from qx.contract.experiment import Experiment
 from qx.contract.patch import Patch
-from qx.contract.progress import Progress
 from qx.judge.judge import GateReport, Judge
 from qx.loop.station import Job, Station
 

@@ -6,29 +6,29 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from qx.contract.errors import BadInput, NeedsPerson, OutOfTime, QxError
+from qx.base.errors import BadInput, NeedsPerson, OutOfTime, QxError
+from qx.base.progress import Progress
+from qx.beam import budget
+from qx.beam.escalation import advice_move
+from qx.beam.state import BeamInputs, Focus, Stop
+from qx.beam.status import profile_move
 from qx.contract.experiment import Decision, Experiment
-from qx.contract.progress import Progress
 from qx.contract.workspace import Workspace
-from qx.device.lab import open_lab
+from qx.device.session import open_session
+from qx.fleet.connection import connected
 from qx.judge.judge import Judge
-from qx.loop import budget
 from qx.loop.briefings import pressing_kernels
-from qx.loop.escalation import advice_move
-from qx.loop.fleet.connection import connected
 from qx.loop.posts import Fleet, OneDevice
 from qx.loop.session import Session, Terms, Watcher
-from qx.loop.situation import Focus, Papers, Stop
-from qx.loop.standing import profile_move
-from qx.loop.thinking import Purse
-from qx.propose.advisor import MOST_KERNELS
-from qx.propose.clients import HOW_TO_ADD_A_MODEL, Client, connect
+from qx.loop.thinking import Spending
+from qx.propose.models.advisor import MOST_KERNELS
+from qx.propose.models.clients import HOW_TO_ADD_A_MODEL, Client, connect
 from qx.record.recorder import open_recorder
 from qx.record.store import Store
 
 
 @dataclass(frozen=True)
-class Options:
+class RunOptions:
     started: float
     """Of the process, on the clock of time.monotonic."""
     budget_s: float = float("inf")
@@ -46,50 +46,50 @@ class Options:
 
 
 @dataclass
-class Outcome:
+class RunResult:
     stop: Stop = field(default_factory=lambda: Stop("interrupted", "Stopped on request. Run qx again to go on."))
     experiments: list[Experiment] = field(default_factory=list)
     """Those of this call."""
     device: str | None = None
-    purse: Purse | None = None
+    spending: Spending | None = None
     error: QxError | None = None
 
 
-def work_beam(workspace: Workspace, options: Options, watcher: Watcher) -> Outcome:
+def work_beam(workspace: Workspace, options: RunOptions, watcher: Watcher) -> RunResult:
     """Raises BadInput for what is wrong at the start. Every later end is told in the outcome."""
-    papers = Papers.read(workspace)
+    inputs = BeamInputs.read(workspace)
     client = connect(workspace.settings.models, options.no_model, workspace.root)
-    return _run(Session.work, papers, client, options, watcher)
+    return _run(Session.work, inputs, client, options, watcher)
 
 
-def ask_advisor(workspace: Workspace, options: Options, watcher: Watcher) -> Outcome:
-    papers = Papers.read(workspace)
-    if not papers.kernels:
+def ask_advisor(workspace: Workspace, options: RunOptions, watcher: Watcher) -> RunResult:
+    inputs = BeamInputs.read(workspace)
+    if not inputs.kernels:
         raise BadInput("there is no kernel to advise on. Start a contract with `qx kernel add`.")
     client = connect(workspace.settings.models, root=workspace.root)
     if client is None:
         raise NeedsPerson(f"the advisor is a model, and there is none. {HOW_TO_ADD_A_MODEL}")
-    return _run(_advise, papers, client, options, watcher)
+    return _run(_advise, inputs, client, options, watcher)
 
 
 def _advise(session: Session) -> Stop:
-    situation = session.look()
-    for kernel in pressing_kernels(situation)[:MOST_KERNELS]:
-        if situation.history.current_profile(kernel.name) is None:
-            session.take(profile_move(kernel.name, "The advisor needs to know what holds it back."), situation)
+    beam = session.look()
+    for kernel in pressing_kernels(beam)[:MOST_KERNELS]:
+        if beam.history.current_profile(kernel.name) is None:
+            session.take(profile_move(kernel.name, "The advisor needs to know what holds it back."), beam)
     asked = Decision(rule="escalation", outcome="advisor", reason="A person asked, with `qx advise`.")
-    record = session.take(advice_move(situation).because(asked), session.look())
+    record = session.take(advice_move(beam).because(asked), session.look())
     return Stop(record.reason, record.explanation)
 
 
 def _run(
-    work: Callable[[Session], Stop], papers: Papers, client: Client | None, options: Options, watcher: Watcher
-) -> Outcome:
-    workspace, progress, outcome = papers.workspace, watcher.progress, Outcome()
+    work: Callable[[Session], Stop], inputs: BeamInputs, client: Client | None, options: RunOptions, watcher: Watcher
+) -> RunResult:
+    workspace, progress, outcome = inputs.workspace, watcher.progress, RunResult()
     terms = Terms(
         options.started + options.budget_s,
         options.budget_s,
-        Focus.of(papers, options.family, options.kernel),
+        Focus.of(inputs, options.family, options.kernel),
         options.review,
     )
     max_usd = workspace.settings.models.max_usd if options.max_usd is None else options.max_usd
@@ -103,15 +103,15 @@ def _run(
             push=options.push,
             new_run=options.new_run,
         ) as recorder:
-            outcome.experiments, outcome.purse = recorder.recorded, Purse(recorder, max_usd, options.new_run)
+            outcome.experiments, outcome.spending = recorder.recorded, Spending(recorder, max_usd, options.new_run)
             progress.deadline = terms.ends - budget.report_seconds(0)
             with _open_fleet(workspace, options, progress) as fleet:
                 outcome.device = _introduce(fleet, workspace, progress)
-                outcome.stop = work(Session(papers, terms, fleet, recorder, outcome.purse, client, watcher))
+                outcome.stop = work(Session(inputs, terms, fleet, recorder, outcome.spending, client, watcher))
             progress.deadline = float("inf")
             recorder.stop(outcome.stop.reason)
     except KeyboardInterrupt:
-        outcome.stop = Outcome().stop
+        outcome.stop = RunResult().stop
     except OutOfTime:
         outcome.stop = Stop("budget", "The budget ended before the device was ready. Give a longer one.")
     except OSError as error:
@@ -126,13 +126,13 @@ def _run(
 
 
 @contextmanager
-def _open_fleet(workspace: Workspace, options: Options, progress: Progress) -> Iterator[Fleet]:
+def _open_fleet(workspace: Workspace, options: RunOptions, progress: Progress) -> Iterator[Fleet]:
     if options.ray is None:
-        with open_lab(workspace, options.device, progress, need_target=True) as lab:
-            yield OneDevice(Judge(lab))
+        with open_session(workspace, options.device, progress, need_target=True) as session:
+            yield OneDevice(Judge(session))
     else:
         with connected(options.ray, progress):
-            from qx.loop.fleet.cluster import open_fleet
+            from qx.fleet.cluster import open_fleet
 
             with open_fleet(workspace, options.device, progress) as fleet:
                 yield fleet
@@ -147,7 +147,7 @@ def _introduce(fleet: Fleet, workspace: Workspace, progress: Progress) -> str:
     return ", ".join(counts)
 
 
-def _money_cap(client: Client | None, max_usd: float, store: Store, options: Options) -> str:
+def _money_cap(client: Client | None, max_usd: float, store: Store, options: RunOptions) -> str:
     if client is None:
         hint = "" if options.no_model else f" {HOW_TO_ADD_A_MODEL}"
         return f"No model, so no money is spent, and steps that need one are DEFERRED.{hint}"

@@ -6,23 +6,23 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from qx.contract.errors import BadInput, OutOfTime
+from qx.base.errors import BadInput, OutOfTime
+from qx.base.progress import Progress
+from qx.beam import budget
+from qx.beam.endings import conclude
+from qx.beam.history import History
+from qx.beam.planner import STOP_REASONS, plan_several
+from qx.beam.state import BeamInputs, BeamState, Focus, Move, Obstacle, Stop
+from qx.beam.status import FamilyStatus, survey
 from qx.contract.experiment import Experiment, Proposal
-from qx.contract.progress import Progress
-from qx.loop import budget
-from qx.loop.dispatch import Dispatch, Errand
-from qx.loop.endings import conclude
-from qx.loop.history import History
+from qx.fleet.dispatch import Dispatch, Errand
+from qx.fleet.overtaking import held_back, overtakers, second_hearing
+from qx.fleet.sharing import SharedSearch
 from qx.loop.jobs import Jobs, if_in_time
-from qx.loop.overtaking import held_back, overtakers, second_hearing
-from qx.loop.planner import STOP_REASONS, plan_several
 from qx.loop.posts import Fleet, Post
-from qx.loop.sharing import SharedSearch
-from qx.loop.situation import Focus, Move, Obstacle, Papers, Situation, Stop
-from qx.loop.standing import Standing, survey
 from qx.loop.station import Job, Overall, Try
-from qx.loop.thinking import Purse
-from qx.propose.clients import HOW_TO_ADD_A_MODEL, Client, OverBudget
+from qx.loop.thinking import Spending
+from qx.propose.models.clients import HOW_TO_ADD_A_MODEL, Client, OverBudget
 from qx.record.recorder import Recorder
 from qx.record.store import was_applied
 
@@ -32,7 +32,7 @@ class Watcher:
     """How a run shows itself, without printing."""
 
     progress: Progress = field(default_factory=Progress)
-    on_beam: Callable[[Sequence[Standing]], None] = lambda standings: None
+    on_beam: Callable[[Sequence[FamilyStatus]], None] = lambda standings: None
     on_move: Callable[[Move], None] = lambda move: None
     on_record: Callable[[Experiment], None] = lambda experiment: None
 
@@ -49,18 +49,18 @@ class Terms:
 class Session:
     def __init__(
         self,
-        papers: Papers,
+        inputs: BeamInputs,
         terms: Terms,
         fleet: Fleet,
         recorder: Recorder,
-        purse: Purse,
+        spending: Spending,
         client: Client | None,
         watcher: Watcher,
     ) -> None:
-        self._papers, self._terms, self._fleet, self._recorder = papers, terms, fleet, recorder
+        self._inputs, self._terms, self._fleet, self._recorder = inputs, terms, fleet, recorder
         self._client, self._watcher, self._progress = client, watcher, watcher.progress
         self._dispatch = Dispatch(fleet, watcher.progress)
-        self._jobs = Jobs(fleet.posts, client, purse, watcher.on_move)
+        self._jobs = Jobs(fleet.posts, client, spending, watcher.on_move)
         experiments = recorder.store.experiments()
         self._devices = {post.device.name: post.device for post in fleet.posts}
         self._unsandboxed = {post.device.name for post in fleet.posts if not post.sandboxed}
@@ -98,32 +98,32 @@ class Session:
         """Gives a move to each idle device of that name. Returns why some got none."""
         if not (idle := self._dispatch.idle(device_name)):
             return None
-        situation = self.look(device_name)
-        standings = survey(situation)
+        beam = self.look(device_name)
+        standings = survey(beam)
         self._watcher.on_beam(standings)
-        moves, stop = plan_several(standings, situation, len(idle))
+        moves, stop = plan_several(standings, beam, len(idle))
         # Devices that are left over help with the searches, in equal shares.
-        share = self._dispatch.usable(device_name) // (len(situation.under_way) + len(moves) or 1) if stop else 1
+        share = self._dispatch.usable(device_name) // (len(beam.under_way) + len(moves) or 1) if stop else 1
         posts, spare = idle[: len(moves)], idle[len(moves) :]
         for move, post in zip(moves, posts, strict=True):
             helpers = [other for other in spare if other.setup == post.setup][: max(share - 1, 0)]
-            used = self._start(move, situation, standings, [post, *helpers])
+            used = self._start(move, beam, standings, [post, *helpers])
             spare = [other for other in spare if other not in used]
         return stop
 
-    def look(self, device_name: str | None = None) -> Situation:
+    def look(self, device_name: str | None = None) -> BeamState:
         """Reads the backlog, findings and contracts again, since people steer a run by editing them."""
         self._snapshot = None
         try:
-            self._papers, self._unreadable = Papers.read(self._papers.workspace, self._papers), None
+            self._inputs, self._unreadable = BeamInputs.read(self._inputs.workspace, self._inputs), None
         except BadInput as error:
             if str(error) != self._unreadable:
                 self._progress.note(f"{error} Until then the run keeps to the last backlog that it could read.")
             self._unreadable = str(error)
-        settings, name = self._papers.workspace.settings, device_name or next(iter(self._devices))
+        settings, name = self._inputs.workspace.settings, device_name or next(iter(self._devices))
         may_run_model_code = name not in self._unsandboxed or settings.allow_unsandboxed
-        return Situation(
-            self._papers,
+        return BeamState(
+            self._inputs,
             self._histories[name],
             self._devices[name],
             self._terms.focus,
@@ -137,19 +137,19 @@ class Session:
             under_way=self._dispatch.under_way(name),
         )
 
-    def take(self, move: Move, situation: Situation) -> Experiment:
+    def take(self, move: Move, beam: BeamState) -> Experiment:
         """One move alone, up to its record."""
-        self._start(move, situation, (), self._dispatch.idle(situation.history.device_name)[:1])
+        self._start(move, beam, (), self._dispatch.idle(beam.history.device_name)[:1])
         while not (record := self._settle(*self._dispatch.collect())):
             self._dispatch.start_due()
         return record
 
-    def _start(self, move: Move, situation: Situation, standings: Sequence[Standing], posts: list[Post]) -> list[Post]:
+    def _start(self, move: Move, beam: BeamState, standings: Sequence[FamilyStatus], posts: list[Post]) -> list[Post]:
         """On the first of `posts`, or on several for a search. Returns those that it took."""
         self._watcher.on_move(move)
-        job = self._jobs.for_move(move, situation, standings)
-        errand = self._errand(situation.history.device_name, move, job)
-        kernel = situation.papers.kernels.get(str(move.proposal.kernel))
+        job = self._jobs.for_move(move, beam, standings)
+        errand = self._errand(beam.history.device_name, move, job)
+        kernel = beam.inputs.kernels.get(str(move.proposal.kernel))
         if kernel and isinstance(job, Try) and (search := SharedSearch.of(job, kernel, len(posts))):
             for scout, post in zip(search.scouts, posts, strict=False):
                 self._dispatch.send(replace(errand, job=scout, search=search, setup=post.setup), post)
@@ -170,7 +170,7 @@ class Session:
             return None
         if result is None:
             return None
-        workspace = self._papers.workspace
+        workspace = self._inputs.workspace
         needs_today = result.profile or (result.verdict == "CANDIDATE" and not result.waits)
         if not needs_today or not (newer := overtakers(result, self._applied[errand.changes_seen :], workspace)):
             return self.record(result)
@@ -196,14 +196,14 @@ class Session:
 
     def _with_conclusions(self, experiment: Experiment) -> Experiment:
         """One record holds a verdict and what it does to the beam, so that no kill can come between the two."""
-        situation = self.look(experiment.device)
-        lands = experiment.verdict == "CANDIDATE" and situation.applies and not experiment.waits
+        beam = self.look(experiment.device)
+        lands = experiment.verdict == "CANDIDATE" and beam.applies and not experiment.waits
         foreseen = experiment.model_copy(
-            update={"run": situation.run_id, "verdict": "KEPT" if lands else experiment.verdict}
+            update={"run": beam.run_id, "verdict": "KEPT" if lands else experiment.verdict}
         )
-        situation = replace(situation, history=situation.history.including(foreseen))
+        beam = replace(beam, history=beam.history.including(foreseen))
         joining = sum(change.action == "add" for change in experiment.beam_changes)
-        found = conclude(survey(situation), situation, joining)
+        found = conclude(survey(beam), beam, joining)
         # A backlog that cannot be read may hold edits to a family, which removing it would lose.
         changes = [change for change in found.changes if not (self._unreadable and change.action == "remove")]
         return experiment.model_copy(
@@ -239,7 +239,7 @@ class Session:
         return self._out_of_money
 
     def _kernels_in_focus(self) -> list[str]:
-        return [name for name in self._papers.kernels if self._terms.focus.kernel in (None, name)]
+        return [name for name in self._inputs.kernels if self._terms.focus.kernel in (None, name)]
 
     def _closing_time(self) -> float:
         return self._terms.ends - budget.report_seconds(self._count)

@@ -5,14 +5,14 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from qx.beam.history import fingerprint
 from qx.contract.experiment import Decision, Experiment, Proposal, Search, Verdict
 from qx.contract.patch import Patch
 from qx.contract.workspace import Kernel
 from qx.judge.judge import GateReport, Judge
-from qx.judge.screen import Screen
-from qx.loop.history import fingerprint
-from qx.propose.patches import then
-from qx.propose.tune import TuneResult, tune
+from qx.judge.timing.screen import Screen
+from qx.propose.patches.candidates import then
+from qx.propose.search.tune import TuneResult, tune
 
 Part = Mapping[str, Mapping[str, list[int]]]
 """Of a search space: for some variants, some values of each knob."""
@@ -70,10 +70,10 @@ class Station:
     def __init__(self, judge: Judge) -> None:
         self._judge = judge
         self.device = judge.device
-        self.sandboxed = judge.lab.sandboxed
+        self.sandboxed = judge.session.sandboxed
         self.progress = judge.progress
         self.node: str | None = None
-        self.setup = f"{self.device.driver} {self.device.tier} {judge.lab.builder.compiler.toolchain.version}"
+        self.setup = f"{self.device.driver} {self.device.tier} {judge.session.builder.compiler.toolchain.version}"
 
     def gate(self, kernel: str, patch: Patch) -> GateReport:
         return self._judge.gate(kernel, patch)

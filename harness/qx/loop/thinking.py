@@ -5,16 +5,16 @@ import threading
 from concurrent.futures import Future, wait
 from contextlib import suppress
 
+from qx.base.progress import Progress
+from qx.beam.state import Move
 from qx.contract.experiment import ModelUse
-from qx.contract.progress import Progress
-from qx.loop.situation import Move
-from qx.propose.author import Author, Draft
-from qx.propose.clients import Client
-from qx.propose.context import Briefing, editable_paths
+from qx.propose.models.author import Author, Draft
+from qx.propose.models.clients import Client
+from qx.propose.models.context import Briefing, editable_paths
 from qx.record.recorder import Recorder
 
 
-class Purse:
+class Spending:
     """The `Ledger` of one call of qx. Its cap covers all that was spent since the last --new-run."""
 
     def __init__(self, recorder: Recorder, max_usd: float, new_run: bool) -> None:
@@ -41,13 +41,13 @@ class Purse:
 
 
 class DraftAhead:
-    def __init__(self, move: Move, briefing: Briefing, client: Client, purse: Purse, progress: Progress) -> None:
+    def __init__(self, move: Move, briefing: Briefing, client: Client, spending: Spending, progress: Progress) -> None:
         self._subject = self._subject_of(move, briefing)
         self.family = move.proposal.family
         # Its own, so that it can be called off, and so that the stage on show stays the device's.
         self._progress = Progress(on_note=progress.on_note, deadline=progress.deadline)
         self._future: Future[Draft] = Future()
-        author = Author(client, purse, self._progress)
+        author = Author(client, spending, self._progress)
         threading.Thread(target=self._think, args=(author, briefing), daemon=True).start()
 
     def fits(self, move: Move, briefing: Briefing) -> bool:

@@ -6,21 +6,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from qx.contract.errors import OutOfTime
+from qx.base.errors import OutOfTime
+from qx.base.progress import Progress
+from qx.beam.endings import LARGEST_BEAM
+from qx.beam.questions import one_factor
+from qx.beam.state import BeamState, Move
+from qx.beam.status import findings_decision, survey
 from qx.contract.experiment import BeamChange, Decision, ModelUse
 from qx.contract.patch import Patch
-from qx.contract.progress import Progress
 from qx.loop import briefings
-from qx.loop.endings import LARGEST_BEAM
 from qx.loop.posts import Post
-from qx.loop.questions import one_factor
-from qx.loop.situation import Move, Situation
-from qx.loop.standing import findings_decision, survey
-from qx.loop.thinking import DraftAhead, Purse
-from qx.propose.advisor import advise
-from qx.propose.author import Author, Draft
-from qx.propose.clients import BadReply, Client, OverBudget, Refused
-from qx.propose.context import Briefing
+from qx.loop.thinking import DraftAhead, Spending
+from qx.propose.models.advisor import advise
+from qx.propose.models.author import Author, Draft
+from qx.propose.models.clients import BadReply, Client, OverBudget, Refused
+from qx.propose.models.context import Briefing
 
 
 class _Fault(NamedTuple):
@@ -33,26 +33,26 @@ class _Fault(NamedTuple):
 class Writer:
     """Turns the moves that need a model into moves that do not."""
 
-    def __init__(self, client: Client, purse: Purse, station: Post, progress: Progress) -> None:
-        self._client, self._purse, self._station, self._progress = client, purse, station, progress
-        self._author = Author(client, purse, progress)
+    def __init__(self, client: Client, spending: Spending, station: Post, progress: Progress) -> None:
+        self._client, self._spending, self._station, self._progress = client, spending, station, progress
+        self._author = Author(client, spending, progress)
         self._ahead: DraftAhead | None = None
         self._dropped: list[ModelUse] = []
 
-    def write(self, move: Move, situation: Situation) -> Move:
-        return self._asking(self._write, move, situation)
+    def write(self, move: Move, beam: BeamState) -> Move:
+        return self._asking(self._write, move, beam)
 
-    def advise(self, move: Move, situation: Situation) -> Move:
-        return self._asking(self._advise, move, situation)
+    def advise(self, move: Move, beam: BeamState) -> Move:
+        return self._asking(self._advise, move, beam)
 
-    def think_ahead(self, upcoming: Sequence[Move], situation: Situation) -> None:
+    def think_ahead(self, upcoming: Sequence[Move], beam: BeamState) -> None:
         """Starts on the first of `upcoming`, unless a draft for one of them is under way or ready."""
-        if self._ahead and not any(self._ahead.fits(move, briefings.for_author(move, situation)) for move in upcoming):
+        if self._ahead and not any(self._ahead.fits(move, briefings.for_author(move, beam)) for move in upcoming):
             self.drop_ahead("its step or its files have changed")
         if upcoming and not self._ahead:
-            move, briefing = upcoming[0], briefings.for_author(upcoming[0], situation)
+            move, briefing = upcoming[0], briefings.for_author(upcoming[0], beam)
             self._progress.note(f"The author drafts for {move.proposal.family!r} while the device works.")
-            self._ahead = DraftAhead(move, briefing, self._client, self._purse, self._progress)
+            self._ahead = DraftAhead(move, briefing, self._client, self._spending, self._progress)
 
     def drop_ahead(self, why: str) -> None:
         if ahead := self._ahead:
@@ -60,19 +60,19 @@ class Writer:
             self._dropped += ahead.drop()
             self._progress.note(f"Dropped the draft for {ahead.family!r}: {why}.")
 
-    def _asking(self, ask: Callable[[Move, Situation], Move], move: Move, situation: Situation) -> Move:
+    def _asking(self, ask: Callable[[Move, BeamState], Move], move: Move, beam: BeamState) -> Move:
         """What a model fails to answer says nothing about the family, so it is DEFERRED."""
-        move = move.followed_by(Decision(rule="model", outcome=situation.model, reason=f"Asked {situation.model}."))
+        move = move.followed_by(Decision(rule="model", outcome=beam.model, reason=f"Asked {beam.model}."))
         try:
-            return ask(move, situation)
+            return ask(move, beam)
         except (Refused, BadReply) as error:
             return _unanswered(move, error, [])
 
-    def _write(self, move: Move, situation: Situation) -> Move:
-        briefing = briefings.for_author(move, situation)
+    def _write(self, move: Move, beam: BeamState) -> Move:
+        briefing = briefings.for_author(move, beam)
         draft = self._first_draft(move, briefing)
-        most = situation.papers.workspace.settings.models.max_repairs
-        fault = self._fault(draft, briefing, situation)
+        most = beam.inputs.workspace.settings.models.max_repairs
+        fault = self._fault(draft, briefing, beam)
         for repair in range(1, most + 1):
             if fault is None:
                 break
@@ -86,11 +86,11 @@ class Writer:
                 return _unanswered(move, error, draft.model_use)
             except OverBudget:
                 break
-            fault = self._fault(draft, briefing, situation)
+            fault = self._fault(draft, briefing, beam)
         return self._drafted(move, draft, briefing, fault)
 
-    def _fault(self, draft: Draft, briefing: Briefing, situation: Situation) -> _Fault | None:
-        if objection := _objection(draft, briefing, situation):
+    def _fault(self, draft: Draft, briefing: Briefing, beam: BeamState) -> _Fault | None:
+        if objection := _objection(draft, briefing, beam):
             return _Fault("not_applied", objection, objection)
         report = self._station.gate(briefing.kernel.name, draft.patch)
         reason = report.reason or ""
@@ -131,10 +131,10 @@ class Writer:
                 return replace(move, kind="tune", variants=(draft.variant,))
         return replace(move, kind="judge")
 
-    def _advise(self, move: Move, situation: Situation) -> Move:
+    def _advise(self, move: Move, beam: BeamState) -> Move:
         self._progress.stage("the advisor thinks")
-        advice = advise(self._client, self._purse, self._progress, briefings.for_advisor(situation))
-        room = max(0, LARGEST_BEAM - sum(each.is_open and not each.idea.is_cleanup for each in survey(situation)))
+        advice = advise(self._client, self._spending, self._progress, briefings.for_advisor(beam))
+        room = max(0, LARGEST_BEAM - sum(each.is_open and not each.idea.is_cleanup for each in survey(beam)))
         joining, parked = advice.families[:room], [_parked(family) for family in advice.families[room:]]
         said = f"Ideas, not evidence: {len(joining)} joined the beam"
         said += f", and {len(parked)} were parked, as it is full." if parked else "."
@@ -143,11 +143,11 @@ class Writer:
         )
 
 
-def _objection(draft: Draft, briefing: Briefing, situation: Situation) -> str | None:
+def _objection(draft: Draft, briefing: Briefing, beam: BeamState) -> str | None:
     """What keeps a draft from the device."""
     if draft.problem:
         return draft.problem
-    if (findings := findings_decision(draft.title, situation)).outcome == "rejected" and draft.title != briefing.family[
+    if (findings := findings_decision(draft.title, beam)).outcome == "rejected" and draft.title != briefing.family[
         "Title"
     ]:
         return f"{findings.reason} Try another idea."

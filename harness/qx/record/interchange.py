@@ -7,12 +7,12 @@ import statistics
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from qx.contract.errors import BadInput
+from qx.base.errors import BadInput
+from qx.base.files import write_atomic
 from qx.contract.experiment import CaseTiming, Experiment, Timing
-from qx.contract.files import write_atomic
 from qx.contract.repository import ResultLabels
 from qx.contract.workspace import Workspace
-from qx.record.manifest import read_operations
+from qx.record.landing.manifest import read_operations
 
 Row = dict[str, object]
 

@@ -5,23 +5,22 @@ import fcntl
 import os
 import secrets
 import signal
-import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 
-from qx.contract.errors import BadInput, NeedsPerson, OutOfTime, QxError
+from qx.base.errors import BadInput, NeedsPerson, OutOfTime, QxError
+from qx.base.files import digest, write_atomic
+from qx.base.progress import Progress
 from qx.contract.experiment import Environment, Experiment, ModelUse, now
-from qx.contract.files import digest, write_atomic
-from qx.contract.progress import Progress
 from qx.contract.run import Run
 from qx.contract.workspace import Workspace
-from qx.record import git_state
-from qx.record.git import Git
-from qx.record.journal import Journal
-from qx.record.landing import Landing
+from qx.git import state
+from qx.git.repo import Git
+from qx.record.landing.journal import Journal
+from qx.record.landing.transaction import Landing
 from qx.record.portable import portable, portable_command, portable_text
 from qx.record.store import RESULTS, Store, run_folder, run_path, serialized
 
@@ -51,7 +50,9 @@ class Recorder:
             self.report_changes(experiment.environment)
         # The order of the records is the order of their times, even if the clock is set back.
         finished = max([experiment.finished, *(old.finished + timedelta(microseconds=1) for old in history[-1:])])
-        stamped = experiment.model_copy(update={"run": self.run_id, "finished": finished.astimezone()})
+        stamped = experiment.replace(
+            run=self.run_id, finished=finished.astimezone(), command=experiment.command or self._run.command
+        )
         wins = self._apply and experiment.verdict == "CANDIDATE" and not experiment.waits
         with _interrupt_held_back():
             self._landing.recover()
@@ -114,7 +115,7 @@ class Recorder:
 
     def _push_commits(self) -> None:
         if self._push and self._landing.git and self._landing.branch:
-            git_state.push(self._landing.git, self._landing.branch)
+            state.push(self._landing.git, self._landing.branch)
 
 
 @contextmanager
@@ -126,6 +127,7 @@ def open_recorder(
     commit: bool = False,
     push: bool = False,
     new_run: bool = False,
+    command: Sequence[str] = (),
 ) -> Iterator[Recorder]:
     """Locks the workspace, checks the repository, and completes what a killed qx left."""
     if push and not commit:
@@ -138,12 +140,12 @@ def open_recorder(
         branch = (git.branch() or "HEAD") if git and commit else None
         _require_repository_state(git, branch, apply)
         if git and branch and push:
-            git_state.upstream(git, branch)
+            state.upstream(git, branch)
         run = Run(
             id=f"{started:%Y-%m-%d-%H%M%S}-{secrets.token_hex(2)}",
             started=started,
             finished=started,
-            command=["qx", *portable_command(sys.argv[1:], root)],
+            command=["qx", *portable_command(list(command), root)],
             new_run=new_run,
         )
         landing = Landing(workspace, Store(root), git, Journal(root, git), progress, branch)
@@ -164,9 +166,9 @@ def open_recorder(
 
 
 def _require_repository_state(git: Git | None, branch: str | None, apply: bool) -> None:
-    if git and branch and (obstacle := git_state.commit_obstacle(git, branch)):
+    if git and branch and (obstacle := state.commit_obstacle(git, branch)):
         raise NeedsPerson(obstacle)
-    if git and apply and (operation := git_state.unfinished_operation(git)):
+    if git and apply and (operation := state.unfinished_operation(git)):
         raise NeedsPerson(operation)
 
 

@@ -9,10 +9,10 @@ from typing import Generic, TypeVar
 
 from pydantic import ValidationError
 
-from qx.contract.errors import BadInput, unknown
+from qx.base.errors import BadInput, unknown
+from qx.base.files import BOM, read_text
+from qx.base.limits import RECORD_BYTES, SOURCE_BYTES
 from qx.contract.experiment import APPLIED, Decision, Experiment
-from qx.contract.files import BOM, read_text
-from qx.contract.limits import RECORD_BYTES, SOURCE_BYTES
 from qx.contract.patch import FileChange, Patch
 from qx.contract.run import Run
 

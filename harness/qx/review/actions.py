@@ -6,19 +6,19 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from qx.contract.errors import BadInput, NeedsPerson
+from qx.base.errors import BadInput, NeedsPerson
+from qx.base.files import digest
+from qx.base.progress import Progress
 from qx.contract.experiment import APPLIED, Decision, Experiment, Proposal, Verdict, new_id, now
-from qx.contract.files import digest
 from qx.contract.patch import Patch
-from qx.contract.progress import Progress
 from qx.contract.workspace import Workspace
-from qx.record.git import Git
+from qx.git.repo import Git
 from qx.record.recorder import Recorder, open_recorder
 from qx.record.store import Store, was_applied
 from qx.review import wording
 from qx.review.carry import Conflict, carried, rewound
 from qx.review.gains import gains
-from qx.review.history import RERUN_VERDICT, Action, History, decided, verdict_of
+from qx.review.history import RERUN_VERDICT, Action, ReviewHistory, decided, verdict_of
 
 if TYPE_CHECKING:
     from qx.judge.judge import Judge
@@ -100,7 +100,7 @@ class Reviewer:
         """Times first against today's for each kernel on this device whose gain no record gives."""
         with open_recorder(self.workspace, self.progress, apply=False) as recorder:
             store = recorder.store
-            due = [gain for gain in gains(self.workspace, History(store.experiments())) if gain.unmeasured]
+            due = [gain for gain in gains(self.workspace, ReviewHistory(store.experiments())) if gain.unmeasured]
             if not due:
                 return []
             with self._judge(self.workspace) as judge:
@@ -111,19 +111,19 @@ class Reviewer:
                 return [recorder.record(judge.overall(name, patch)) for name, patch in patches.items() if patch.files]
 
     @contextmanager
-    def _recording(self, experiment_id: str, apply: bool) -> Iterator[tuple[Recorder, History, Experiment]]:
+    def _recording(self, experiment_id: str, apply: bool) -> Iterator[tuple[Recorder, ReviewHistory, Experiment]]:
         with open_recorder(self.workspace, self.progress, apply=apply, commit=self.commit, push=self.push) as recorder:
-            history = History(recorder.store.experiments())
+            history = ReviewHistory(recorder.store.experiments())
             yield recorder, history, history.latest(recorder.store.get(experiment_id))
 
     @contextmanager
     def _judge(self, workspace: Workspace, need_target: bool = False) -> Iterator["Judge"]:
         # Imported here, so that a rejection or an exact revert needs neither torch nor a compiler.
-        from qx.device.lab import open_lab
+        from qx.device.session import open_session
         from qx.judge.judge import Judge
 
-        with open_lab(workspace, self.device, self.progress, need_target) as lab:
-            yield Judge(lab)
+        with open_session(workspace, self.device, self.progress, need_target) as session:
+            yield Judge(session)
 
     def _unmeasured(
         self, proposal: Proposal, original: Experiment, verdict: Verdict, reason: str, explanation: str
@@ -139,7 +139,7 @@ class Reviewer:
             commit=git.commit_id("HEAD") if git else None,
         )
 
-    def _onto_today(self, history: History, original: Experiment, undo: bool) -> Patch:
+    def _onto_today(self, history: ReviewHistory, original: Experiment, undo: bool) -> Patch:
         action = "revert" if undo else "accept"
         try:
             patch = carried(self.workspace, original, undo=undo)
@@ -165,10 +165,14 @@ class Reviewer:
                     f"cannot revert {original.id}: among the changes made since, the result fails its gates. "
                     f"{report.explanation} Nothing was changed. Revert the later changes first."
                 )
-            checked = {"gates": report.gates, "gate_results": report.results, "environment": judge.lab.environment()}
+            checked = {
+                "gates": report.gates,
+                "gate_results": report.results,
+                "environment": judge.session.environment(),
+            }
             return revert.model_copy(update=checked)
 
-    def _setting_for_rerun(self, history: History, original: Experiment) -> tuple[Workspace, Patch]:
+    def _setting_for_rerun(self, history: ReviewHistory, original: Experiment) -> tuple[Workspace, Patch]:
         """Today's files where the change can be told apart in them, and otherwise those that it was judged against."""
         if original.reason == "forbidden":
             # It may name files outside the workspace, which qx never reads.
@@ -191,7 +195,7 @@ class Reviewer:
         return again.model_copy(update={"refers_to": [original.id]})
 
 
-def _accepted(judge: "Judge", history: History, original: Experiment, patch: Patch) -> Experiment:
+def _accepted(judge: "Judge", history: ReviewHistory, original: Experiment, patch: Patch) -> Experiment:
     if doubt := _doubt(judge, history, original, patch):
         judge.progress.note(f"Measuring {original.id} again first, because {doubt}.")
         judged = judge.judge(_follow_up(original, "accept", f"measured again, because {doubt}", patch))
@@ -201,8 +205,8 @@ def _accepted(judge: "Judge", history: History, original: Experiment, patch: Pat
     return original.model_copy(update=dict(proposal) | {"id": new_id(), "finished": now(), "seconds": 0, "waits": []})
 
 
-def _doubt(judge: "Judge", history: History, original: Experiment, patch: Patch) -> str | None:
-    then, today = original.environment, judge.lab.environment()
+def _doubt(judge: "Judge", history: ReviewHistory, original: Experiment, patch: Patch) -> str | None:
+    then, today = original.environment, judge.session.environment()
     if original.device != judge.device.name:
         return f"it was judged on {original.device}, and this is {judge.device.name}"
     if not then or (then.label, then.flags, then.runtime) != (today.label, today.flags, today.runtime):

@@ -4,7 +4,7 @@
 from typing import Any
 
 from qx.contract.experiment import CaseTiming, Experiment
-from qx.record.entry import figure
+from qx.record.documents.entry import figure
 from qx.review.wording import Grid
 
 

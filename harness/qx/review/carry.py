@@ -5,14 +5,14 @@ from pathlib import PurePosixPath
 
 import yaml
 
-from qx.contract.errors import BadInput, NeedsPerson
+from qx.base.errors import BadInput, NeedsPerson
 from qx.contract.experiment import Experiment
 from qx.contract.patch import FileChange, Patch
 from qx.contract.workspace import Workspace
-from qx.propose.patches import merge
-from qx.propose.yaml_edits import assign
+from qx.propose.patches.candidates import merge
+from qx.propose.patches.yaml_edits import assign
 from qx.record.store import was_applied
-from qx.review.history import History
+from qx.review.history import ReviewHistory
 
 
 class Conflict(NeedsPerson):
@@ -45,7 +45,7 @@ def _require_consistent(workspace: Workspace, experiment: Experiment) -> None:
         raise Conflict([*routes, f"{folder}/kernel.yaml"], problem) from error
 
 
-def rewound(workspace: Workspace, history: History, experiment: Experiment) -> Workspace:
+def rewound(workspace: Workspace, history: ReviewHistory, experiment: Experiment) -> Workspace:
     """The workspace as the experiment found it, so far as qx made the changes since. No file is touched."""
     for later in reversed(history.since(experiment)):
         if was_applied(later):

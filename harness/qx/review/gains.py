@@ -3,13 +3,13 @@
 
 from dataclasses import dataclass
 
-from qx.contract.errors import BadInput
+from qx.base.errors import BadInput
+from qx.base.files import digest
 from qx.contract.experiment import APPLIED, Experiment
-from qx.contract.files import digest
 from qx.contract.workspace import Workspace
 from qx.record.store import was_applied
 from qx.review import wording
-from qx.review.history import History
+from qx.review.history import ReviewHistory
 
 HOW_TO_MEASURE = "qx report --measure"
 
@@ -48,14 +48,14 @@ class Gain:
         }
 
 
-def gains(workspace: Workspace, history: History) -> list[Gain]:
+def gains(workspace: Workspace, history: ReviewHistory) -> list[Gain]:
     """One per kernel and device that has records, the largest first."""
     pairs = sorted({(each.kernel, each.device) for each in history.experiments if each.kernel})
     found = [_gain(workspace, history, kernel, device) for kernel, device in pairs]
     return sorted(found, key=lambda gain: (-(gain.ratio or 0), not gain.wins))
 
 
-def _gain(workspace: Workspace, history: History, kernel: str, device: str) -> Gain:
+def _gain(workspace: Workspace, history: ReviewHistory, kernel: str, device: str) -> Gain:
     own = [each for each in history.experiments if (each.kernel, each.device) == (kernel, device)]
     wins = [win for win in history.wins if (win.kernel, win.device) == (kernel, device)]
     if not wins:
@@ -76,7 +76,7 @@ def _overall_since_last_change(own: list[Experiment]) -> list[Experiment]:
     return [each for each in reversed(own[last_change:]) if each.reason == "overall" and each.comparison]
 
 
-def _sole_win(history: History, own: list[Experiment], wins: list[Experiment]) -> list[Experiment]:
+def _sole_win(history: ReviewHistory, own: list[Experiment], wins: list[Experiment]) -> list[Experiment]:
     """A win's baseline is the first incumbent if every earlier win had been reverted by then."""
     if len(wins) > 1 or wins[0].speedup is None:
         return []

@@ -27,7 +27,7 @@ def verdict_of(experiment: Experiment) -> tuple[str, str]:
     return next(((each.outcome, each.reason) for each in judged), (experiment.verdict, wording.outcome(experiment)))
 
 
-class History:
+class ReviewHistory:
     def __init__(self, experiments: Sequence[Experiment]) -> None:
         self.experiments = experiments
         self.position = {experiment.id: index for index, experiment in enumerate(experiments)}

@@ -10,7 +10,7 @@ from qx.contract.workspace import Workspace
 from qx.record.store import Store
 from qx.review import wording
 from qx.review.gains import Gain, gains
-from qx.review.history import History
+from qx.review.history import ReviewHistory
 
 _ENDINGS: dict[str | None, str] = {
     "budget": "time was up",
@@ -25,7 +25,7 @@ _ENDINGS: dict[str | None, str] = {
 @dataclass(frozen=True)
 class Overview:
     workspace: Workspace
-    history: History
+    history: ReviewHistory
     gains: list[Gain]
     runs: list[Run]
     damaged: list[str]
@@ -33,7 +33,7 @@ class Overview:
     @classmethod
     def read(cls, workspace: Workspace) -> "Overview":
         store = Store(workspace.root)
-        history = History(store.experiments())
+        history = ReviewHistory(store.experiments())
         return cls(workspace, history, gains(workspace, history), store.runs(), store.damaged)
 
     @property

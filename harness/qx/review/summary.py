@@ -4,10 +4,10 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from qx.contract.errors import BadInput
+from qx.base.errors import BadInput
 from qx.contract.experiment import Experiment
-from qx.record.git import Git
-from qx.record.markdown import as_text, table_row
+from qx.git.repo import Git
+from qx.record.documents.markdown import as_text, table_row
 from qx.record.store import record_path
 from qx.review import wording
 from qx.review.gains import HOW_TO_MEASURE
@@ -17,13 +17,13 @@ _TITLE_CHARACTERS = 72
 _COMMIT_TYPES = {"faster": "perf", "new": "feat", "fixes": "fix", "simpler": "refactor"}
 
 
-class Summary(NamedTuple):
+class PullRequestText(NamedTuple):
     title: str
     body: str
     experiments: list[str]
 
 
-def summarize(overview: Overview, chosen: Sequence[Experiment] = (), base: str | None = None) -> Summary:
+def summarize(overview: Overview, chosen: Sequence[Experiment] = (), base: str | None = None) -> PullRequestText:
     """Of `chosen`, or else of all applied wins, less those that the branch `base` has already."""
     applied = {win.id for win in overview.history.wins}
     for experiment in chosen:
@@ -33,7 +33,7 @@ def summarize(overview: Overview, chosen: Sequence[Experiment] = (), base: str |
     merged = _records_in(overview, base) if base else set()
     wins = [win for win in chosen or overview.history.wins if record_path(win) not in merged]
     if not wins:
-        return Summary("", "No applied win is left to propose. `qx review` shows what waits.\n", [])
+        return PullRequestText("", "No applied win is left to propose. `qx review` shows what waits.\n", [])
     sections = {
         "Motivation": _motivation(overview, wins),
         "Technical details": _details(wins),
@@ -42,7 +42,7 @@ def summarize(overview: Overview, chosen: Sequence[Experiment] = (), base: str |
         "Risk": _risks(wins),
     }
     body = "\n".join(f"## {name}\n\n" + "\n".join(lines).rstrip() + "\n" for name, lines in sections.items())
-    return Summary(_title(wins), body, [win.id for win in wins])
+    return PullRequestText(_title(wins), body, [win.id for win in wins])
 
 
 def _records_in(overview: Overview, base: str) -> set[str]:

@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""`qx kernel add`: from an existing function to a proven contract."""

@@ -1,0 +1,168 @@
+# SPDX-License-Identifier: MIT
+"""One device's records, indexed for the rules. All progress derives from here, and nothing else is remembered."""
+
+import copy
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from qx.base.files import digest
+from qx.contract.device import Device
+from qx.contract.experiment import APPLIED, WINS, BeamChange, Experiment
+from qx.contract.patch import Patch
+from qx.record.store import was_applied
+
+ENDINGS = ("kill", "retire")
+VERSION = "Version"
+NODE_LOST = "node_lost"
+
+
+def outcome_of(rule: str, experiment: Experiment) -> str | None:
+    return next((decision.outcome for decision in experiment.decisions if decision.rule == rule), None)
+
+
+def is_attempt(experiment: Experiment) -> bool:
+    """Whether the loop tried an idea in it. Profiles, deferrals and a person's reviews try none."""
+    return experiment.step is not None and experiment.proposer != "qx" and not leaves_step_open(experiment)
+
+
+def leaves_step_open(experiment: Experiment) -> bool:
+    return experiment.verdict == "DEFERRED" or experiment.reason == NODE_LOST
+
+
+def measures(what: str, experiment: Experiment) -> bool:
+    """Whether it is a `profile` or an `overall`, even one that failed: asking again would only fail again."""
+    return what in (experiment.reason, outcome_of("measure", experiment)) and experiment.reason != NODE_LOST
+
+
+def is_neutral(experiment: Experiment) -> bool:
+    return experiment.verdict == "INCONCLUSIVE" and experiment.reason == "neutral"
+
+
+def is_failure(experiment: Experiment) -> bool:
+    """Whether a completed run speaks against the idea. An INCONCLUSIVE never does."""
+    return experiment.verdict in ("REJECTED", "MIXED") or experiment.reason == "no_gain"
+
+
+def since_last_win(attempts: Sequence[Experiment]) -> list[Experiment]:
+    last = next((at for at in reversed(range(len(attempts))) if attempts[at].verdict in WINS), -1)
+    return list(attempts[last + 1 :])
+
+
+def fingerprint(patch: Patch) -> str:
+    return digest(repr(sorted(patch.after.items())))
+
+
+class History:
+    def __init__(self, device_name: str, experiments: Iterable[Experiment] = ()) -> None:
+        self.device_name = device_name
+        self.attempts: list[Experiment] = []
+        self.of_kernel: dict[str | None, list[Experiment]] = defaultdict(list)
+        self.since_change: dict[str | None, list[Experiment]] = defaultdict(list)
+        """By kernel: its last applied change and all that followed, which is what describes today's incumbent."""
+        self.of_family: dict[str | None, list[Experiment]] = defaultdict(list)
+        """Its attempts since it last ended, so that a family which was edited afterwards starts afresh."""
+        self.steps: dict[tuple[str | None, str | None], Experiment] = {}
+        """The newest record of each family's step."""
+        self.dry_spell: list[Experiment] = []
+        """The records since the last win or the last advice."""
+        self.endings: dict[str, dict[str, tuple[BeamChange, Device | None]]] = defaultdict(dict)
+        """By family and device name: the one index that covers other devices too."""
+        self.waiting: dict[str, Experiment] = {}
+        self.unwanted: dict[str, str] = {}
+        """Fingerprints of the patches that a person rejected or reverted, with the id of that record."""
+        self.applied: Counter[str | None] = Counter()
+        """Wins, by kernel."""
+        self.promoted: set[str] = set()
+        self.advice_is_untried = False
+        self._current_profiles: dict[str | None, Experiment] = {}
+        self._wins_since: dict[tuple[str | None, str], list[Experiment]] = defaultdict(list)
+        for experiment in experiments:
+            self.add(experiment)
+
+    def add(self, experiment: Experiment) -> None:
+        if experiment.device == self.device_name:
+            self._index(experiment)
+        self._follow_reviews(experiment)
+        for change in experiment.beam_changes:
+            if change.action in ENDINGS:
+                device = experiment.environment.device if experiment.environment else None
+                self.endings[change.title][experiment.device] = (change, device)
+                if experiment.device == self.device_name:
+                    self.of_family.pop(change.title, None)
+            elif change.action == "promote":
+                self.promoted.add(change.reason)
+
+    def including(self, experiment: Experiment) -> "History":
+        """This history as it will be once `experiment` is recorded."""
+        twin = self.copy()
+        twin.add(experiment)
+        return twin
+
+    def copy(self) -> "History":
+        twin = History(self.device_name)
+        for name, index in vars(self).items():
+            if isinstance(index, defaultdict):
+                getattr(twin, name).update({key: value.copy() for key, value in index.items()})
+            else:
+                setattr(twin, name, copy.copy(index))
+        return twin
+
+    def ending(self, title: str) -> BeamChange | None:
+        change, _ = self.endings.get(title, {}).get(self.device_name, (None, None))
+        return change
+
+    def current_profile(self, kernel: str | None) -> Experiment | None:
+        return self._current_profiles.get(kernel)
+
+    def wins_since(self, kernel: str, mark: Literal["overall", "simpler"]) -> list[Experiment]:
+        """The applied wins since the kernel was last measured overall, or since the last try at simplifying it."""
+        return self._wins_since[kernel, mark]
+
+    def judged_patches(self, kernel: str | None) -> dict[str, str]:
+        """Fingerprints of the patches that need no second verdict, each with the id of its first."""
+        judged = [record for record in self.since_change[kernel] if record.comparison or record.verdict == "REJECTED"]
+        return {fingerprint(record.patch): record.id for record in judged} | self.unwanted
+
+    def _index(self, experiment: Experiment) -> None:
+        self._index_by_kernel(experiment)
+        self.dry_spell.append(experiment)
+        if experiment.verdict in WINS or experiment.proposer == "advisor":
+            self.dry_spell = []
+        self.advice_is_untried = experiment.reason == "advice" or (
+            self.advice_is_untried and not is_attempt(experiment)
+        )
+        if experiment.step is not None:
+            self.steps[experiment.family, experiment.step] = experiment
+            if experiment.verdict == "CANDIDATE":
+                self.waiting[experiment.id] = experiment
+        if is_attempt(experiment):
+            self.attempts.append(experiment)
+            self.of_family[experiment.family].append(experiment)
+
+    def _index_by_kernel(self, experiment: Experiment) -> None:
+        kernel = experiment.kernel
+        self.of_kernel[kernel].append(experiment)
+        if was_applied(experiment):
+            self.since_change[kernel] = []
+            self._current_profiles.pop(kernel, None)
+        self.since_change[kernel].append(experiment)
+        if experiment.verdict in APPLIED:
+            self.applied[kernel] += 1
+            for mark in ("overall", "simpler"):
+                self._wins_since[kernel, mark].append(experiment)
+        if measures("profile", experiment):
+            self._current_profiles[kernel] = experiment
+        if measures("overall", experiment):
+            self._wins_since[kernel, "overall"] = []
+        if experiment.goal == "simpler" and not leaves_step_open(experiment):
+            self._wins_since[kernel, "simpler"] = []
+
+    def _follow_reviews(self, experiment: Experiment) -> None:
+        action = outcome_of("review", experiment)
+        if action in ("accept", "reject"):
+            for reviewed in experiment.refers_to:
+                self.waiting.pop(reviewed, None)
+        if action in ("reject", "revert"):
+            for patch in (experiment.patch, experiment.patch.reversed())[: 1 if action == "reject" else 2]:
+                self.unwanted[fingerprint(patch)] = experiment.id

@@ -1,0 +1,226 @@
+# SPDX-License-Identifier: MIT
+"""The routed kernel beside its baselines: gated, every side's output checked, and all timed in turns."""
+
+import contextlib
+import functools
+import math
+import random
+import statistics
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+import torch
+
+from qx.base.errors import BadInput, NeedsPerson, unknown
+from qx.base.limits import TENSOR_ELEMENTS
+from qx.bench import torch_sides
+from qx.bench.onednn import ONEDNN, OneDnn
+from qx.bench.turns import ROUNDS, TURNS_PER_ROUND, BenchSide, Field
+from qx.contract.experiment import CaseTiming, Decision, Experiment, Proposal
+from qx.contract.kernel import Case
+from qx.contract.patch import Patch
+from qx.contract.workspace import Kernel
+from qx.device.builds.builder import Entry
+from qx.device.session import DeviceSession
+from qx.device.worker import Buffer, Sample, Worker, WorkerLost
+from qx.judge.evaluation import Evaluation, IncumbentFails
+from qx.judge.gates.answers import Answer, pose
+from qx.judge.gates.placement import Misbehaved, Placement
+from qx.judge.gates.reference import Reference, Tensors
+from qx.judge.gates.runner import GateReport, require_pass
+from qx.judge.judge import Judge, draw_seed
+from qx.judge.timing.comparison import implausible
+from qx.judge.timing.rounds import TimedCase, UnusableClock
+from qx.judge.verdict import Outcome
+
+FLOOR_CALLS = 31
+
+
+class Bench:
+    def __init__(
+        self, session: DeviceSession, kernels: Sequence[Kernel], dtypes: Sequence[str], baselines: Sequence[str]
+    ) -> None:
+        """Empty `dtypes` and `baselines` mean all."""
+        self._session, self._judge, self._dtypes = session, Judge(session), set(dtypes)
+        references = []
+        for kernel in kernels:
+            with contextlib.suppress(BadInput):  # it is raised again when that kernel's turn comes
+                references.append(Reference(kernel, self._judge.torch_device))
+        known = {ONEDNN, torch_sides.EAGER, torch_sides.COMPILED}.union(*map(torch_sides.torch_baselines, references))
+        for stranger in sorted(set(baselines) - known):
+            raise unknown("baseline", stranger, known)
+        self._wanted = {torch_sides.COMPILED, *baselines} if baselines else known
+        self._onednn = OneDnn(session, references if ONEDNN in self._wanted else [])
+        if session.is_cold:
+            self._backend = torch.get_device_module(self._judge.torch_device)
+            self._backend.set_device(self._judge.torch_device)
+            self._eviction = torch.rand(session.eviction_bytes // 4, device=self._judge.torch_device)
+        else:
+            torch.set_num_threads(session.device.compute_units)
+
+    def measure(self, kernel: Kernel, sizes: Mapping[str, int] = {}) -> Experiment:
+        """With `sizes`, at the first priority shape so changed, in place of the priority cases."""
+        started, seed = time.monotonic(), draw_seed(None)
+        hearing = self._judge.hearing(kernel.name, Patch(), seed)
+        try:
+            report = self._gate(hearing, self._resized(kernel, sizes) if sizes else [])
+            self._session.roofline()
+            timings = self._time(hearing)
+        except torch.OutOfMemoryError as error:
+            raise NeedsPerson("the device has no room to check its results. Choose a smaller --shape.") from error
+        except (Misbehaved, UnusableClock, WorkerLost) as error:
+            self._session.self_test(" after a benchmark failed")
+            raise NeedsPerson(f"while it was timed: {error}. Check it with `qx gate {kernel.name}`.") from error
+        ruling = implausible(self._session, timings) or Outcome("RECORDED", "baseline", _conclusion(timings))
+        left_out = ", ".join(sorted(set(kernel.contract.dtypes) - self._dtypes)) if self._dtypes else ""
+        left_out = "Each of the contract's shapes" if sizes else left_out
+        decisions = [Decision(rule="bench", outcome="partial", reason=f"{left_out} was neither gated nor timed.")]
+        title = f"{kernel.name}: beside its baselines"
+        proposal = Proposal(kernel=kernel.name, title=title, proposer="qx", decisions=decisions if left_out else [])
+        evidence = {
+            "seed": seed,
+            "route": hearing.incumbent.routing.origin,
+            "gates": report.gates,
+            "gate_results": report.results,
+            "timings": timings,
+            "binaries": {"baseline": hearing.parties[0].change.after.binary_hashes()},
+            "seconds": round(time.monotonic() - started, 1),
+        }
+        record = self._judge.unmeasured(proposal, ruling.verdict, ruling.reason, ruling.explanation)
+        return record.model_copy(update=evidence)
+
+    def timer_floors_us(self) -> dict[str, float]:
+        """The median of a one-element kernel through each runtime: what a call costs before any real work."""
+        with self._session.hold(alone=True), self._session.start() as worker:
+            self._ready(worker).define(0, [1], [], [Buffer(4), Buffer(4)])
+            one = torch.ones(1, device=self._judge.torch_device)
+            calls: dict[str, Callable[[], Sample]] = {
+                "qx": lambda: worker.call(0, Entry("launch")),
+                "torch": torch_sides.TorchSide(self._clock(), torch.neg, {"input": one}).call,
+            }
+            return {
+                name: statistics.median(call().device_ns for _ in range(FLOOR_CALLS)) / 1e3
+                for name, call in calls.items()
+            }
+
+    def _ready(self, worker: Worker) -> Worker:
+        """On a GPU a worker has torch's kind of clock already."""
+        self._session.ready(worker, timed=True)
+        if not self._session.is_cold:
+            worker.use_clock("host")
+        return worker
+
+    def _clock(self) -> torch_sides.Clock:
+        return (
+            torch_sides.EventClock(self._backend, self._eviction) if self._session.is_cold else torch_sides.HostClock()
+        )
+
+    def _resized(self, kernel: Kernel, sizes: Mapping[str, int]) -> list[Case]:
+        contract = kernel.contract
+        for stranger in sorted(sizes.keys() - contract.dims.keys()):
+            raise unknown(f"dimension of {kernel.name}", stranger, contract.dims)
+        shape = {name: sizes.get(name, contract.priority[0].shape[name]) for name in contract.dims}
+        cases = [Case(dtype=dtype, shape=shape, weight=1) for dtype in contract.dtypes]
+        for case in cases:
+            if not contract.is_legal(case) or contract.element_count(case) > TENSOR_ELEMENTS:
+                raise BadInput(
+                    f"{kernel.contract_path}: {case.label} is not legal under `dims` and `legal`, or has over "
+                    f"{TENSOR_ELEMENTS} elements. Choose another --shape."
+                )
+        return [case for case in cases if not self._dtypes or case.dtype in self._dtypes]
+
+    def _gate(self, hearing: Evaluation, other_cases: list[Case]) -> GateReport:
+        report = hearing.admit(everything=True)
+        if not report:
+            party, dtypes = hearing.parties[0], self._dtypes or set(hearing.kernel.contract.dtypes)
+            if other_cases:
+                party.change.after.other_cases = party.cases = other_cases
+                party.gated = list(dict.fromkeys(map(party.change.after.serving, other_cases)))
+            party.gated = [(setting, dtype) for setting, dtype in party.gated if dtype in dtypes]
+            party.cases = [case for case in party.cases if case.weight and case.dtype in dtypes]
+            if not party.cases:
+                raise BadInput(f"no priority shape on this device is for {', '.join(dtypes)}. Choose another --dtype.")
+            report = hearing.gate(with_incumbent=False)
+        if report.reason == "needs_device":
+            raise NeedsPerson(f"{report.explanation} Build or run it where that is met.")
+        if not report.passed:
+            raise IncumbentFails(hearing.kernel, report)
+        return report
+
+    def _time(self, hearing: Evaluation) -> list[CaseTiming]:
+        """A process can be lucky in where its memory lies, so each round of the kernel has its own."""
+        session, matches, timings = self._session, hearing.matches(paired=False), []
+        entries = [match.contenders[0].entry for match in matches]
+        with session.hold(alone=True), contextlib.ExitStack() as stack:
+            workers = [stack.enter_context(session.start(entries)) for _ in range(ROUNDS)]
+            for worker in workers:
+                self._ready(worker)
+            for done, match in enumerate(matches):
+                session.progress.stage(f"{hearing.kernel.name}, {match.case.label}", done, len(matches))
+                timings.append(self._time_case(match, workers, hearing.rng))
+        return timings
+
+    def _time_case(self, match: TimedCase, workers: Sequence[Worker], rng: random.Random) -> CaseTiming:
+        reference, case, [contender] = match.reference, match.case, match.contenders
+        # The same scalars in every run, so that torch finds what it compiled for them last time.
+        answer = pose(reference, case, "signed", random.Random(case.label))
+        placements = [Placement(worker, reference, answer.problem) for worker in workers]
+        field = Field(
+            BenchSide(contender.setting, [functools.partial(each.call, contender.entry) for each in placements])
+        )
+        for call in field.kernel.calls:
+            call()
+        with contextlib.ExitStack() as stack:
+            self._enter_torch(field, answer)
+            if ONEDNN in self._wanted:
+                self._enter_onednn(field, answer, stack)
+            field.race(rng, shares_cores=not self._session.is_cold)
+        outputs = rng.choice(placements).outputs(answer.problem)
+        require_pass(answer.against_oracle(outputs, match.timed.tolerance), "the fp64 oracle")
+        return CaseTiming(
+            case=case,
+            bytes_moved=reference.contract.bytes_moved(case),
+            flops=reference.contract.flop_count(case),
+            baseline=field.kernel.timing(case),
+            warmups=ROUNDS * (1 + TURNS_PER_ROUND),
+            others=field.other_timings(case),
+            missing=field.missing,
+        )
+
+    def _enter_torch(self, field: Field, answer: Answer) -> None:
+        reference, problem = answer.reference, answer.problem
+        inputs = {name: tensor.to(reference.torch_device) for name, tensor in problem.inputs.items()}
+        for name, function in torch_sides.torch_baselines(reference).items():
+            if name in self._wanted:
+                with field.attempt(name):
+                    side = torch_sides.make_side(self._clock(), reference, name, problem, inputs)
+                    side.call()
+                    _check(answer, reference.named_outputs(function, problem.case, side.result))
+                    field.others[name] = BenchSide(f"{function}, torch {torch.__version__}", [side.call])
+
+    def _enter_onednn(self, field: Field, answer: Answer, stack: contextlib.ExitStack) -> None:
+        entry = self._onednn.entry(answer.reference, answer.problem.case.dtype)
+        if isinstance(entry, str):
+            field.missing[ONEDNN] = entry
+            return
+        with field.attempt(ONEDNN):
+            worker = self._ready(stack.enter_context(self._onednn.start()))
+            placement = Placement(worker, answer.reference, answer.problem)
+            placement.call(entry)
+            _check(answer, placement.outputs(answer.problem))
+            field.others[ONEDNN] = BenchSide(answer.reference.module.ONEDNN, [functools.partial(placement.call, entry)])
+
+
+def _check(answer: Answer, outputs: Tensors) -> None:
+    """A baseline is held to the contract's tolerance, not to the tighter bound of a kernel: a chain rounds more."""
+    require_pass(answer.against_oracle(outputs, known=math.inf), "the fp64 oracle")
+
+
+def _conclusion(timings: Sequence[CaseTiming]) -> str:
+    ratios = [each.others[name].median_us / each.baseline.median_us for each in timings if (name := each.fastest_other)]
+    if not ratios:
+        return "The incumbent passes both gates and was timed. No baseline could be."
+    return (
+        f"The incumbent passes both gates. It runs at {statistics.geometric_mean(ratios):.2f}x the speed of each "
+        f"case's fastest baseline (geometric mean; lowest {min(ratios):.2f}x, highest {max(ratios):.2f}x)."
+    )

@@ -1,0 +1,116 @@
+# SPDX-License-Identifier: MIT
+"""A torch function as one side of a benchmark, under the conditions that the worker gives a kernel."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+
+from qx.contract.dtypes import DTYPES
+from qx.device.worker import Sample
+from qx.judge.gates.problems import Problem
+from qx.judge.gates.reference import Reference, Tensors
+
+EAGER, COMPILED = "torch_eager", "torch_compile"
+_BASELINE, _PREPARE = "baseline_", "prepare_"
+MOST_EVICTIONS = 256
+
+
+def torch_baselines(reference: Reference) -> dict[str, str]:
+    """Each baseline's name, with the function of reference.py that it calls."""
+    own = [name for name, value in vars(reference.module).items() if name.startswith(_BASELINE) and callable(value)]
+    return {EAGER: "parity", COMPILED: "parity"} | {name.removeprefix(_BASELINE).lower(): name for name in own}
+
+
+class HostClock:
+    """On the CPU a torch call returns when its work is done."""
+
+    def time(self, work: Callable[[], None], refill: Callable[[], None]) -> Sample:
+        refill()
+        started = time.perf_counter_ns()
+        work()
+        elapsed = time.perf_counter_ns() - started
+        return Sample(device_ns=elapsed, host_ns=elapsed)
+
+
+class EventClock:
+    """As the worker does on a GPU: a read that empties the cache, then the call between two events."""
+
+    def __init__(self, backend: Any, eviction: torch.Tensor) -> None:
+        self._backend, self._eviction, self._evictions = backend, eviction, 1
+
+    def time(self, work: Callable[[], None], refill: Callable[[], None]) -> Sample:
+        """The read is repeated until it outlasts Python's submitting the call, which is therefore never timed."""
+        while self._evictions <= MOST_EVICTIONS:
+            start, end = (self._backend.Event(enable_timing=True) for _ in range(2))
+            refill()
+            self._backend.synchronize()
+            submitted = time.perf_counter_ns()
+            for _ in range(self._evictions):
+                self._eviction.sum()
+            start.record()
+            work()
+            end.record()
+            host_was_ahead = not start.query()
+            self._backend.synchronize()
+            if host_was_ahead:
+                host_ns = time.perf_counter_ns() - submitted
+                return Sample(device_ns=round(start.elapsed_time(end) * 1e6), host_ns=host_ns)
+            self._evictions *= 2
+        raise RuntimeError("it waits for the device, so its time there cannot be told from Python's")
+
+
+Clock = HostClock | EventClock
+
+
+class TorchSide:
+    def __init__(self, clock: Clock, function: Callable[..., Any], arguments: Mapping[str, Any]) -> None:
+        self._clock, self._function = clock, function
+        self._pristine = {name: value for name, value in arguments.items() if isinstance(value, torch.Tensor)}
+        self._arguments = {**arguments, **{name: tensor.clone() for name, tensor in self._pristine.items()}}
+        self.result: Any = None
+        # Compiling and autotuning wait for the device, so the first call cannot be a timed one.
+        self._work()
+
+    def call(self) -> Sample:
+        with torch.no_grad():
+            return self._clock.time(self._work, self._refill)
+
+    def _work(self) -> None:
+        self.result = self._function(**self._arguments)
+
+    def _refill(self) -> None:
+        """The last outputs are overwritten and freed, so that the next get memory as warm as the worker's."""
+        for output in self.result if isinstance(self.result, tuple | list) else [self.result]:
+            if isinstance(output, torch.Tensor):
+                output.zero_()
+        self.result = output = None
+        for name, tensor in self._pristine.items():
+            self._arguments[name].copy_(tensor)
+
+
+def make_side(clock: Clock, reference: Reference, name: str, problem: Problem, inputs: Tensors) -> TorchSide:
+    """`inputs` are the problem's, on torch's device."""
+    case, function_name = problem.case, torch_baselines(reference)[name]
+    offered = {**inputs, **problem.scalars, "dtype": DTYPES[case.dtype].torch}
+    if hasattr(reference.module, preparer := _PREPARE + function_name.removeprefix(_BASELINE)):
+        prepare, arguments = reference.bound(preparer, case, offered)
+        offered |= prepare(**arguments)
+    function, arguments = reference.bound(function_name, case, offered)
+    with torch.no_grad():
+        return TorchSide(clock, _compiled(function, reference) if name == COMPILED else function, arguments)
+
+
+def _compiled(function: Callable[..., Any], reference: Reference) -> Callable[..., Any]:
+    """For one shape alone, as the kernel's route is."""
+    # A pool of compilers would still be starting while calls are timed.
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
+    # Dynamo imports the module of each function that it inlines.
+    sys.modules[reference.module.__name__] = reference.module
+    # After a few shapes of one function, Dynamo would silently run it eagerly.
+    torch.compiler.reset()
+    compiled: Callable[..., Any] = torch.compile(function, dynamic=False)
+    return compiled

@@ -1,0 +1,111 @@
+# SPDX-License-Identifier: MIT
+"""`qx bench`: the routed kernels beside what a user would otherwise call."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from qx.base.errors import BadInput, OutOfTime, QxError, unknown
+from qx.cli.output import DeviceOption, JsonFlag, console, plain_progress, print_json, say
+
+if TYPE_CHECKING:
+    from qx.contract.experiment import Experiment
+    from qx.contract.workspace import Routing
+
+app = typer.Typer()
+
+KernelNames = Annotated[list[str] | None, typer.Argument(metavar="[KERNEL...]", help="All, by default.")]
+
+
+def say_where_unrouted(routing: "Routing", as_json: bool) -> None:
+    if routing.kernel.contract.routed and not routing.is_own:
+        say(f"{routing.kernel.name} has no route for {routing.device.name} yet, and runs {routing.origin}.", as_json)
+
+
+def _listed(options: list[str] | None) -> list[str]:
+    return [word.strip().lower() for option in options or [] for word in option.split(",") if word.strip()]
+
+
+def _sizes(shape: str) -> dict[str, int]:
+    pairs = [re.fullmatch(r"\s*(\w+)\s*=\s*([0-9]{1,18})\s*", part) for part in shape.split(",")]
+    if not all(pairs):
+        raise BadInput(f"--shape {shape!r} is no list of sizes. Write it like rows=4096,dim=8192.")
+    return {pair[1]: int(pair[2]) for pair in pairs if pair}
+
+
+@app.command()
+def bench(
+    names: KernelNames = None,
+    dtype: Annotated[list[str] | None, typer.Option(help="Only these dtypes. Repeat it, or use commas.")] = None,
+    baseline: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only these baselines, and torch_compile.")
+    ] = None,
+    shape: Annotated[
+        str | None, typer.Option(metavar="DIM=N,...", help="Only the first priority shape, with these sizes.")
+    ] = None,
+    commit: Annotated[bool, typer.Option("--commit", help="Commit each kernel's record.")] = False,
+    device: DeviceOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Time the routed kernels beside torch, torch.compile, oneDNN and the roofline, and record the figures."""
+    from qx.contract.workspace import Workspace
+    from qx.device.session import open_session
+    from qx.record.recorder import open_recorder
+    from qx.review import benchmark
+
+    workspace, progress, dtypes = Workspace.find(Path.cwd()), plain_progress(), _listed(dtype)
+    kernels, sizes = workspace.kernels(names or []), _sizes(shape) if shape else {}
+    known = {str(each) for kernel in kernels for each in kernel.contract.dtypes}
+    for stranger in sorted(set(dtypes) - known):
+        raise unknown("dtype", stranger, known)
+    kernels = [kernel for kernel in kernels if not dtypes or set(dtypes) & set(kernel.contract.dtypes)]
+    failures: dict[str, QxError] = {}
+    with (
+        open_recorder(workspace, progress, apply=False, commit=commit) as recorder,
+        open_session(workspace, device, progress) as session,
+    ):
+        from qx.bench.measure import Bench
+
+        measuring = Bench(session, kernels, dtypes, _listed(baseline))
+        for kernel in kernels:
+            try:
+                say_where_unrouted(kernel.routing(session.device), as_json)
+                measured = measuring.measure(kernel, sizes)
+            except OutOfTime:
+                raise
+            except QxError as error:
+                failures[kernel.name] = error
+                say(f"qx: {kernel.name} was not measured: {error}", as_json=True)
+                continue
+            _show(recorder.record(measured), as_json)
+        floors, roofline = measuring.timer_floors_us(), session.roofline()
+    matrices = f" and {roofline.matrix_gflops:g} on its matrix engines" if roofline.matrix_gflops else ""
+    say(
+        f"Roofline of {session.device.name}: {roofline.bandwidth_gbps:g} GB/s, "
+        f"{roofline.gflops:g} GFLOP/s in f32{matrices}. "
+        f"A call on one element takes {floors['qx']:g} µs through SYCL and {floors['torch']:g} µs through torch.",
+        as_json,
+    )
+    if as_json:
+        print_json(
+            {
+                "device": session.device.name,
+                "rows": [row for experiment in recorder.recorded for row in benchmark.rows(experiment)],
+                "failures": {name: str(error) for name, error in failures.items()},
+                "timer_floors_us": floors,
+                "environment": session.environment().model_dump(mode="json"),
+            }
+        )
+    raise typer.Exit(max((error.status for error in failures.values()), default=0))
+
+
+def _show(experiment: "Experiment", as_json: bool) -> None:
+    from qx.cli.views.experiment import section, table, text
+    from qx.review import benchmark
+
+    heading = f"{experiment.kernel} on {experiment.device}, median µs ({experiment.id})"
+    notes = [text(note, "dim") for note in benchmark.absences(experiment)]
+    section(console(as_json), heading, table(benchmark.grid(experiment)), text(experiment.explanation), *notes)
+    say("", as_json)

@@ -1,0 +1,58 @@
+# SPDX-License-Identifier: MIT
+"""`qx init` and `qx kernel add`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qx.cli.output import DeviceOption, JsonFlag, plain_progress, print_json, say
+
+app = typer.Typer()
+kernel_app = typer.Typer(no_args_is_help=True, help="Manage kernels' contracts.")
+app.add_typer(kernel_app, name="kernel")
+
+
+@app.command()
+def init(
+    directory: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder, or a repository.")] = Path(),
+    example: Annotated[bool, typer.Option("--example", help="Start with the shipped kernels and a backlog.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Make a workspace, or adopt a repository without changing any of its files."""
+    from dataclasses import asdict
+
+    from qx.adopt.workspace import initialize, initialize_example
+
+    outcome = initialize_example(directory, plain_progress()) if example else initialize(directory)
+    say(outcome.describe(), as_json)
+    if as_json:
+        print_json(asdict(outcome))
+
+
+@kernel_app.command()
+def add(
+    name: Annotated[str, typer.Argument(help="The kernel's name; in an adopted repository, the operation's.")],
+    source: Annotated[Path | None, typer.Option(metavar="FILE", help="The source that defines the function.")] = None,
+    function: Annotated[str | None, typer.Option(metavar="NAME", help="The function that launches it.")] = None,
+    like: Annotated[
+        str | None, typer.Option(metavar="OPERATION", help="The standard operation that it computes.")
+    ] = None,
+    redraft: Annotated[bool, typer.Option("--redraft", help="Replace an earlier draft and its reference.")] = False,
+    no_model: Annotated[bool, typer.Option("--no-model", help="Ask no model for the draft.")] = False,
+    max_usd: Annotated[float, typer.Option(min=0, help="The most to spend on the model.")] = 5,
+    device: DeviceOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Draft a contract for an existing function, and accept it once the function passes both gates under it."""
+    from dataclasses import asdict
+
+    from qx.adopt.contracts.add import Request, add_kernel
+    from qx.contract.workspace import Workspace
+
+    request = Request(name, source, function, like, redraft, no_model, max_usd, device)
+    outcome = add_kernel(Workspace.find(Path.cwd()), request, plain_progress())
+    say("\n".join([*outcome.notes, outcome.next_step]), as_json)
+    if as_json:
+        print_json(asdict(outcome))
+    raise typer.Exit({"accepted": 0, "exists": 0, "failed": 1, "draft": 3}[outcome.state])

@@ -1,0 +1,195 @@
+# SPDX-License-Identifier: MIT
+"""The commands that put one thing before the judge: `try`, `gate`, `profile` and `calibrate`."""
+
+import enum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from qx.base.errors import BadInput, NeedsPerson
+from qx.cli.output import DeviceOption, JsonFlag, console, plain_progress, print_json, say
+
+if TYPE_CHECKING:
+    from qx.contract.device import Device
+    from qx.contract.experiment import Experiment
+    from qx.contract.patch import Patch
+    from qx.contract.workspace import Kernel
+
+app = typer.Typer()
+
+KernelName = Annotated[str, typer.Argument(metavar="KERNEL", help="A folder under kernels/.")]
+SourceOption = Annotated[Path | None, typer.Option("--source", metavar="FILE", help="A SYCL source for all shapes.")]
+PatchOption = Annotated[Path | None, typer.Option("--patch", metavar="FILE", help="A unified diff of the workspace.")]
+SeedOption = Annotated[int | None, typer.Option("--seed", help="Replay the cases and data of a record with this seed.")]
+
+
+class Goal(enum.StrEnum):
+    faster = "faster"
+    simpler = "simpler"
+    fixes = "fixes"
+    new = "new"
+
+
+class _Offer:
+    """A candidate's file, read before any device is opened, so that bad input is refused at once."""
+
+    def __init__(self, kernel: "Kernel", source: Path | None, patch: Path | None) -> None:
+        from qx.base.files import read_text
+        from qx.base.limits import PATCH_BYTES, SOURCE_BYTES
+        from qx.contract.patch import Patch
+        from qx.propose.patches.candidates import from_diff
+
+        if source and patch:
+            raise BadInput("--source and --patch each name a whole candidate. Give one of them.")
+        self._kernel, self._source = kernel, source
+        self._text = read_text(source, SOURCE_BYTES) if source else ""
+        self._patch = from_diff(kernel.workspace, read_text(patch, PATCH_BYTES), str(patch)) if patch else Patch()
+
+    def patch_for(self, device: "Device") -> "Patch":
+        from qx.propose.patches.candidates import from_source
+
+        return from_source(self._kernel, device, self._source.stem, self._text) if self._source else self._patch
+
+
+def _show(experiment: "Experiment", as_json: bool) -> None:
+    from qx.cli.views.experiment import show_experiment
+
+    show_experiment(console(as_json), experiment, diff=False, provenance=False)
+    if as_json:
+        print_json(experiment.model_dump(mode="json"))
+
+
+@app.command("try")
+def try_candidate(
+    kernel_name: KernelName,
+    source: SourceOption = None,
+    patch: PatchOption = None,
+    apply: Annotated[bool, typer.Option("--apply", help="Apply a win to the working tree.")] = False,
+    commit: Annotated[bool, typer.Option("--commit", help="Apply a win, and commit it with its record.")] = False,
+    goal: Annotated[Goal, typer.Option(help="What the candidate claims to be.")] = Goal.faster,
+    hypothesis: Annotated[str, typer.Option(help="Why it should win, for the notebook.")] = "",
+    seed: SeedOption = None,
+    device: DeviceOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Judge one candidate against the incumbent. Applies nothing unless asked."""
+    from qx.contract.experiment import Proposal
+    from qx.contract.workspace import Workspace
+    from qx.device.session import open_session
+    from qx.record.recorder import open_recorder
+
+    workspace, progress, offered = Workspace.find(Path.cwd()), plain_progress(), source or patch
+    kernel = workspace.kernel(kernel_name)
+    if not offered:
+        raise BadInput("qx try needs a candidate. Add --source FILE or --patch FILE.")
+    offer = _Offer(kernel, source, patch)
+    with (
+        open_recorder(workspace, progress, apply=apply or commit, commit=commit) as recorder,
+        open_session(workspace, device, progress, need_target=True) as session,
+    ):
+        from qx.judge.judge import Judge
+
+        title, change = f"{kernel_name}: {offered.name}", offer.patch_for(session.device)
+        proposal = Proposal(kernel=kernel_name, title=title, hypothesis=hypothesis, goal=goal.value, patch=change)
+        experiment = recorder.record(Judge(session).judge(proposal, seed))
+    _show(experiment, as_json)
+
+
+@app.command()
+def gate(
+    kernel_name: KernelName,
+    source: SourceOption = None,
+    patch: PatchOption = None,
+    seed: SeedOption = None,
+    device: DeviceOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Run the two gates alone, on the incumbent or a candidate. Exits with 1 unless both pass."""
+    from qx.contract.workspace import Workspace
+    from qx.device.session import open_session
+
+    workspace = Workspace.find(Path.cwd())
+    offer = _Offer(workspace.kernel(kernel_name), source, patch)
+    with open_session(workspace, device, plain_progress()) as session:
+        from qx.judge.judge import Judge, draw_seed
+
+        seed = draw_seed(seed)
+        report = Judge(session).gate(kernel_name, offer.patch_for(session.device), seed)
+    say(f"{kernel_name} on {session.device.name}, seed {seed}", as_json)
+    for name, result in report.results.items():
+        worst = (
+            ""
+            if result.worst_error is None
+            else f", worst error {result.worst_error:.2g} of {result.tolerance:.2g} allowed"
+        )
+        say(
+            f"  {name:<7} {result.status}"
+            + (f" ({result.cases} cases{worst}; {result.detail})" if result.cases else ""),
+            as_json,
+        )
+    say(report.explanation, as_json)
+    if report.reason in ("build_failed", "crash", "timeout"):
+        say(report.diagnostic, as_json)
+    if as_json:
+        facts = {name: getattr(report, name) for name in ("passed", "gates", "reason", "explanation", "diagnostic")}
+        results = {name: result.model_dump(mode="json") for name, result in report.results.items()}
+        print_json(
+            {"kernel": kernel_name, "device": session.device.name, "seed": seed, **facts, "gate_results": results}
+        )
+    raise typer.Exit(0 if report.passed else 1)
+
+
+@app.command()
+def profile(kernel_name: KernelName, device: DeviceOption = None, as_json: JsonFlag = False) -> None:
+    """Measure the incumbent, name its bottleneck, and record the conclusion."""
+    from qx.contract.workspace import Workspace
+    from qx.device.session import open_session
+    from qx.record.recorder import open_recorder
+
+    workspace, progress = Workspace.find(Path.cwd()), plain_progress()
+    workspace.kernel(kernel_name)
+    with (
+        open_recorder(workspace, progress, apply=False) as recorder,
+        open_session(workspace, device, progress) as session,
+    ):
+        from qx.judge.judge import Judge
+
+        experiment = recorder.record(Judge(session).profile(kernel_name))
+    _show(experiment, as_json)
+
+
+@app.command()
+def calibrate(
+    kernel_name: Annotated[str | None, typer.Argument(metavar="[KERNEL]", help="By default the lightest.")] = None,
+    trials: Annotated[int, typer.Option(min=1, max=100_000, help="Comparisons of the incumbent with itself.")] = 10,
+    seed: SeedOption = None,
+    device: DeviceOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Measure this machine's noise: false wins, and the least gain that the judge confirms 9 times in 10."""
+    import dataclasses
+
+    from qx.base.progress import Progress
+    from qx.contract.workspace import Workspace
+    from qx.device.session import open_session
+
+    workspace = Workspace.find(Path.cwd())
+    kernels = [workspace.kernel(name) for name in ([kernel_name] if kernel_name else workspace.kernel_names())]
+    if not kernels:
+        raise NeedsPerson("this workspace has no kernel to calibrate with. Add one with `qx kernel add`.")
+    with open_session(workspace, device, Progress(on_note=lambda text: say(text, as_json=True))) as session:
+        from qx.judge import calibration
+        from qx.judge.judge import Judge
+
+        def work(kernel: "Kernel") -> float:
+            return sum(map(kernel.contract.flop_count, kernel.contract.priority_cases(session.device.device_class)))
+
+        result = calibration.calibrate(Judge(session), min(kernels, key=work).name, trials, seed)
+    least = "none that was planted" if result.smallest_gain is None else f"{result.smallest_gain:.0%}"
+    say(f"{result.kernel} against itself on {result.device}, at {'; '.join(result.cases)}", as_json)
+    say(f"  false wins     {result.false_wins} in {result.trials} trials", as_json)
+    say(f"  noise          {result.noise:.1%} between {result.rounds} rounds", as_json)
+    say(f"  smallest gain  {least}, confirmed 9 times in 10", as_json)
+    if as_json:
+        print_json(dataclasses.asdict(result))

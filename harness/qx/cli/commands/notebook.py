@@ -1,0 +1,133 @@
+# SPDX-License-Identifier: MIT
+"""`qx notebook`, with the arguments, stdout and exit statuses of QuixiCore's tools/perf_notebook.py."""
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qx.base.errors import BadInput
+from qx.base.files import read_text, write_atomic
+from qx.base.limits import DOCUMENT_BYTES
+from qx.cli.output import JsonFlag, print_json, printable, say
+from qx.record.documents import notebook
+from qx.record.documents.markdown import Page
+
+app = typer.Typer()
+commands = typer.Typer(
+    help="Keep the notebook: index, check or migrate it.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.add_typer(commands, name="notebook")
+
+File = Annotated[str | None, typer.Argument(help=f"By default {notebook.PATH}.")]
+_BACKENDS = ("cpu", "cuda", "gaudi", "metal", "rocm", "xpu", "_canonical")
+
+
+@commands.command()
+def index(
+    file: File = None,
+    only_check: Annotated[bool, typer.Option("--check", help="Write nothing; exit 1 if it is stale.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Regenerate the index. No heading is rewritten and no entry moves."""
+    page = _open(file)
+    problems = notebook.check(page)
+    blocking = [problem for problem in problems if problem.needs_migration]
+    if blocking and (not only_check or any(problem.kind == "undated" for problem in blocking)):
+        raise BadInput(_explain(page, blocking))
+    if only_check:
+        say(f"{page.name}: {'index or ordering stale' if problems else 'index up to date'}", as_json)
+        _hint(page, problems)
+    else:
+        _save(page, notebook.with_index(page))
+        say(f"{page.name}: index regenerated", as_json)
+    if as_json:
+        print_json({"file": page.name, "entries": len(notebook.entry_sections(page)), "stale": bool(problems)})
+    raise typer.Exit(int(only_check and bool(problems)))
+
+
+@commands.command()
+def check(
+    files: Annotated[list[str] | None, typer.Argument(help=f"By default {notebook.PATH}.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Check the headings, their order and the index. Exit 1 if any is wrong."""
+    reports = []
+    for page in map(_open, files or [""]):
+        problems = notebook.check(page)
+        lines = [f"{page.name}: {'FAIL' if problems else 'ok'}", *(f"  {problem.message}" for problem in problems)]
+        say("\n".join(lines), as_json)
+        _hint(page, problems)
+        reports.append({"file": page.name, "ok": not problems, "problems": list(map(asdict, problems))})
+    passed = all(report["ok"] for report in reports)
+    if as_json:
+        print_json({"ok": passed, "files": reports})
+    raise typer.Exit(int(not passed))
+
+
+@commands.command()
+def migrate(
+    file: File = None,
+    backend: Annotated[
+        str | None, typer.Option(help="Accepted for QuixiCore's scripts; it only names the output.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would change, and write nothing.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Give each entry a canonical heading, put the oldest first, and add the index."""
+    from qx.record.documents.migrate import migrate as migrate_page
+
+    if backend is not None and backend not in _BACKENDS:
+        raise BadInput(f"unknown backend {backend!r}. Leave --backend out: any notebook migrates without it.")
+    page = _open(file)
+    migration = migrate_page(page)
+    lines = [f"{backend or page.name}: {migration.entries} entries; {len(migration.rewrites)} headings rewritten"]
+    for rewrite in migration.rewrites:
+        lines += [f"  {rewrite.old}", f"    -> {rewrite.new}"]
+    if migration.moved:
+        lines.append(f"  {migration.moved} entries change place, so that the oldest is first")
+    if not dry_run:
+        _save(page, migration.page)
+    say("\n".join([*lines, "dry-run: not writing" if dry_run else f"wrote {page.name}"]), as_json)
+    if as_json:
+        counts = {"entries": migration.entries, "moved": migration.moved}
+        print_json(
+            {"file": page.name, **counts, "rewrites": list(map(asdict, migration.rewrites)), "written": not dry_run}
+        )
+
+
+def _open(file: str | None) -> Page:
+    name = file or str(_default_file())
+    return Page(read_text(Path(name), DOCUMENT_BYTES), name)
+
+
+def _default_file() -> Path:
+    """From a subfolder too, but never from outside this repository."""
+    for depth, folder in enumerate((Path.cwd(), *Path.cwd().parents)):
+        if any((folder / mark).exists() for mark in (notebook.PATH, "qx.yaml", ".git")):
+            return Path(*[".."] * depth, notebook.PATH)
+    return Path(notebook.PATH)
+
+
+def _save(old: Page, new: Page) -> None:
+    if new.text != old.text:
+        write_atomic(Path(old.name), new.text)
+
+
+def _explain(page: Page, problems: list[notebook.NotebookProblem]) -> str:
+    lines = [f"{page.name}:{problem.line}: {problem.message[:200]}" for problem in problems[:10]]
+    lines += [f"and {len(problems) - 10} more"] * (len(problems) > 10)
+    fix = "Head each entry `## YYYY-MM-DD: <title> — VERDICT`, oldest first, or let `qx notebook migrate` do it"
+    return "\n".join([*lines, f"{fix} (--dry-run shows how). The file is unchanged."])
+
+
+def _hint(page: Page, problems: list[notebook.NotebookProblem]) -> None:
+    """On stderr, because scripts read stdout, which has no line numbers."""
+    if blocking := [problem for problem in problems if problem.needs_migration]:
+        print(printable(_explain(page, blocking)), file=sys.stderr)

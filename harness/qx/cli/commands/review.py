@@ -1,0 +1,214 @@
+# SPDX-License-Identifier: MIT
+"""`qx review` and `qx report`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from qx.cli.output import DeviceOption, JsonFlag, console, plain_progress, print_json, say
+
+if TYPE_CHECKING:
+    from qx.contract.experiment import Experiment
+    from qx.contract.workspace import Workspace
+    from qx.review.actions import Reviewer
+    from qx.review.overview import Overview
+
+app = typer.Typer()
+review = typer.Typer(rich_markup_mode=None)
+app.add_typer(review, name="review")
+
+Id = Annotated[str, typer.Argument(metavar="ID", help="An experiment's id, as `qx review` lists it.")]
+Commit = Annotated[bool, typer.Option("--commit", help="Commit the change and its record.")]
+Push = Annotated[bool, typer.Option("--push", help="Push the current branch to its upstream afterwards.")]
+
+
+@review.callback(invoke_without_command=True)
+def overview(
+    context: typer.Context,
+    everything: Annotated[bool, typer.Option("--all", help="List every experiment, not only the latest.")] = False,
+    device: DeviceOption = None,
+    commit: Commit = False,
+    push: Push = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """See what waits for you and what won; accept, reject or undo it.
+
+    In a terminal it steps through the waiting candidates.
+    """
+    if context.invoked_subcommand:
+        if everything or device or commit or push or as_json:
+            context.fail(f"Put options after `{context.invoked_subcommand}`.")
+        return
+    from qx.cli.views.overview import show_overview
+
+    seen = _overview()
+    if as_json:
+        print_json(seen.as_json())
+        return
+    show_overview(console(), seen, everything)
+    if seen.history.waiting and sys.stdin.isatty() and sys.stdout.isatty():
+        from qx.cli.views.stepping import step_through
+
+        step_through(console(), _reviewer(device, commit, push), seen.history.waiting)
+
+
+@review.command()
+def show(experiment_id: Id, as_json: JsonFlag = False) -> None:
+    """Show an experiment's hypothesis, diff, gates, timings and provenance."""
+    from qx.cli.views.overview import show_in_context
+    from qx.record.store import Store
+    from qx.review.history import ReviewHistory
+
+    store = Store(_workspace().root)
+    _name_damaged(store.damaged)
+    experiment, history = store.get(experiment_id), ReviewHistory(store.experiments())
+    if as_json:
+        _print_record(experiment, diff=experiment.patch.diff(), standing=history.standing(experiment))
+    else:
+        show_in_context(console(), history, experiment)
+
+
+@review.command()
+def accept(
+    experiment_id: Id,
+    device: DeviceOption = None,
+    commit: Commit = False,
+    push: Push = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Apply a waiting win, measuring it again if things have changed."""
+    accepted = _reviewer(device, commit, push).accept(experiment_id)
+    _conclude(accepted, as_json)
+    if accepted.verdict == "CANDIDATE":
+        raise typer.Exit(3)
+
+
+@review.command()
+def reject(
+    experiment_id: Id,
+    why: Annotated[str, typer.Option("--why", help="The reason, for the findings.")],
+    commit: Commit = False,
+    push: Push = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Turn a candidate down, so that qx does not propose it again."""
+    _conclude(_reviewer(None, commit, push).reject(experiment_id, why), as_json)
+
+
+@review.command()
+def revert(
+    experiment_id: Id,
+    why: Annotated[str, typer.Option("--why", help="The reason, for the notebook.")] = "",
+    device: DeviceOption = None,
+    commit: Commit = False,
+    push: Push = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Undo an applied win."""
+    _conclude(_reviewer(device, commit, push).revert(experiment_id, why), as_json)
+
+
+@review.command()
+def rerun(
+    experiment_id: Id,
+    device: DeviceOption = None,
+    commit: Commit = False,
+    push: Push = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Judge the same candidate here and now, beside the recorded result."""
+    from qx.cli.views.overview import show_rerun
+    from qx.record.store import Store
+    from qx.review.history import verdict_of
+
+    reviewer = _reviewer(device, commit, push)
+    recorded = Store(reviewer.workspace.root).get(experiment_id)
+    again = reviewer.rerun(experiment_id)
+    if as_json:
+        _print_record(again, judged=verdict_of(again)[0], recorded=recorded.model_dump(mode="json"))
+    else:
+        show_rerun(console(), recorded, again)
+
+
+@review.command()
+def summary(
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="By default, every applied win.")] = None,
+    base: Annotated[str | None, typer.Option(metavar="REF", help="Leave out wins that this branch has.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write a pull request's title and text for the applied wins."""
+    from qx.record.store import Store
+    from qx.review.summary import summarize
+
+    seen = _overview()
+    store = Store(seen.workspace.root)
+    written = summarize(seen, [store.get(experiment_id) for experiment_id in dict.fromkeys(ids or [])], base)
+    if as_json:
+        print_json(written._asdict())
+    else:
+        say(f"{written.title}\n\n{written.body}".strip())
+
+
+@app.command()
+def report(
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="By default build/report.html.")] = None,
+    measure: Annotated[bool, typer.Option("--measure", help="First time the gains that no record gives.")] = False,
+    device: DeviceOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write all results as one HTML page that works offline."""
+    from qx.review.report.page import write_page
+
+    if measure:
+        for attempt in _reviewer(device, commit=False, push=False).measure_gains():
+            if attempt.reason != "overall":
+                say(f"{attempt.kernel} could not be measured ({attempt.id}): {attempt.explanation}", as_json=True)
+    seen = _overview()
+    path = write_page(seen, out).resolve()
+    for gain in seen.gains if measure else []:
+        say(f"{gain.kernel} on {gain.device}: {gain.headline}. {gain.note}", as_json)
+    if as_json:
+        gains = [gain.as_json() for gain in seen.gains]
+        count = len(seen.history.experiments)
+        print_json({"path": str(path), "experiments": count, "gains": gains, "damaged": seen.damaged})
+    else:
+        say(f"Wrote {path}")
+
+
+def _workspace() -> "Workspace":
+    from qx.contract.workspace import Workspace
+
+    return Workspace.find(Path.cwd())
+
+
+def _overview() -> "Overview":
+    from qx.review.overview import Overview
+
+    seen = Overview.read(_workspace())
+    _name_damaged(seen.damaged)
+    return seen
+
+
+def _reviewer(device: str | None, commit: bool, push: bool) -> "Reviewer":
+    from qx.review.actions import Reviewer
+
+    return Reviewer(_workspace(), plain_progress(), device, commit, push)
+
+
+def _name_damaged(problems: list[str]) -> None:
+    for problem in problems:
+        say(f"qx: skipped {problem}", as_json=True)
+
+
+def _print_record(experiment: "Experiment", **more: object) -> None:
+    print_json(experiment.model_dump(mode="json") | more)
+
+
+def _conclude(experiment: "Experiment", as_json: bool) -> None:
+    from qx.cli.views.overview import show_action
+
+    show_action(console(as_json), experiment)
+    if as_json:
+        _print_record(experiment)

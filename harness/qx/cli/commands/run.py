@@ -1,0 +1,115 @@
+# SPDX-License-Identifier: MIT
+"""`qx run`, `qx beam` and `qx advise`."""
+
+import math
+import signal
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qx.base.duration import parse_duration
+from qx.base.errors import BadInput
+from qx.cli.output import DeviceOption, JsonFlag, RayOption, console, print_json
+
+app = typer.Typer()
+
+KernelOption = Annotated[str | None, typer.Option("--kernel", metavar="NAME", help="Work on this kernel only.")]
+MaxUsdOption = Annotated[
+    float | None,
+    typer.Option("--max-usd", metavar="N", help="The money cap, across resumes. Default: qx.yaml's, or 25."),
+]
+NewRunFlag = Annotated[bool, typer.Option("--new-run", help="Count the money from zero again.")]
+CommitFlag = Annotated[bool, typer.Option("--commit", help="Commit each experiment, with its change if it wins.")]
+
+
+@app.command()
+def run(
+    beam: Annotated[bool, typer.Option("--beam", help="Work the beam of perf/backlog.md.")] = False,
+    budget: Annotated[str, typer.Option(metavar="TIME", help="End within this time: 90s, 10m, 8h.")] = "8h",
+    max_usd: MaxUsdOption = None,
+    new_run: NewRunFlag = False,
+    commit: CommitFlag = False,
+    push: Annotated[bool, typer.Option("--push", help="Push those commits to the branch's upstream.")] = False,
+    review: Annotated[bool, typer.Option("--review", help="Apply nothing: wins wait as CANDIDATE.")] = False,
+    no_model: Annotated[bool, typer.Option("--no-model", help="Leave steps that need a model DEFERRED.")] = False,
+    family: Annotated[str | None, typer.Option(metavar="NUMBER|TITLE", help="Work on this family only.")] = None,
+    kernel: KernelOption = None,
+    device: DeviceOption = None,
+    ray: RayOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Work the beam until the budget ends. Run again, it resumes."""
+    started = _process_start()
+    if not beam:
+        raise BadInput("say what to run: `qx run --beam` works the beam of perf/backlog.md.")
+    budget_s = parse_duration(budget)
+    _check_money(max_usd)
+    if ray is not None:
+        from qx.fleet.connection import check_address
+
+        check_address(ray)
+    _stop_on_signals()
+    from qx.cli.views.summary import conduct
+    from qx.loop.run import RunOptions, work_beam
+
+    options = RunOptions(
+        started, budget_s, max_usd, new_run, commit, push, review, no_model, family, kernel, device, ray
+    )
+    conduct(work_beam, options, as_json)
+
+
+@app.command()
+def advise(
+    kernel: KernelOption = None,
+    max_usd: MaxUsdOption = None,
+    new_run: NewRunFlag = False,
+    commit: CommitFlag = False,
+    device: DeviceOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Ask the advisor for new families. They enter the backlog marked as advice."""
+    started = _process_start()
+    _check_money(max_usd)
+    _stop_on_signals()
+    from qx.cli.views.summary import conduct
+    from qx.loop.run import RunOptions, ask_advisor
+
+    options = RunOptions(started, max_usd=max_usd, new_run=new_run, commit=commit, kernel=kernel, device=device)
+    conduct(ask_advisor, options, as_json)
+
+
+@app.command("beam")
+def show_beam(
+    device: Annotated[str | None, typer.Option(help="Whose progress to show. Default: the newest record's.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show the families, where each stands, and what comes next."""
+    from qx.beam.describe import describe_beam
+    from qx.cli.views.beam import print_beam
+    from qx.contract.workspace import Workspace
+
+    described = describe_beam(Workspace.find(Path.cwd()), device)
+    if as_json:
+        print_json(described)
+    else:
+        print_beam(console(), described)
+
+
+def _process_start() -> float:
+    """Until here the process has only loaded modules, so its CPU time is its age."""
+    return time.monotonic() - time.process_time()
+
+
+def _check_money(max_usd: float | None) -> None:
+    if max_usd is not None and not 0 <= max_usd < math.inf:
+        raise BadInput(f"--max-usd {max_usd:g}: not an amount of money. Give US dollars, as in `--max-usd 20`.")
+
+
+def _stop_on_signals() -> None:
+    """SIGTERM acts as Ctrl-C, which the recorder holds back while it writes. A shell's `&` leaves SIGINT ignored."""
+    # Until `conduct` can answer with a summary. An interrupted import of torch would end in a traceback.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))

@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""Reading C++ sources: their files, functions and knobs."""

@@ -1,0 +1,96 @@
+# SPDX-License-Identifier: MIT
+"""One call of the compiler, and the flags that are qx's to decide."""
+
+import re
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, Self
+
+from qx.base.errors import BadInput, NeedsPerson
+from qx.base.progress import Progress
+from qx.device import locks
+from qx.device.sandbox import Sandbox
+from qx.device.toolchain import Toolchain
+
+JIT_TARGET = "spir64"
+NVIDIA_TARGET = "nvidia_gpu_sm_90"
+# icpx defaults to fast math, which drops NaN checks and rounds divisions loosely.
+FLOATING_POINT_FLAGS = ("-fp-model=precise", "-foffload-fp32-prec-div", "-foffload-fp32-prec-sqrt")
+SANITIZER_FLAGS = ("-gline-tables-only", "-Xarch_device", "-fsanitize=address")
+FLOATING_POINT_FLAG = re.compile(r"-Ofast|fast-math|relaxed-math|unsafe-math|finite-math|fp-model|fp32-prec|-fimf|ftz")
+DIAGNOSTIC_CHARACTERS = 3000
+_TARGET = re.compile(r"spir64|intel_gpu_\w+|nvidia_gpu_sm_\w+")
+
+
+@dataclass(frozen=True)
+class Compiled:
+    binary: bytes | None
+    output: str
+    failure: Literal["build_failed", "timeout", "needs_device"] = "build_failed"
+
+
+@dataclass(frozen=True)
+class Compiler:
+    toolchain: Toolchain
+    sandbox: Sandbox
+    scratch: Path
+    target: str = JIT_TARGET
+    profile_flags: tuple[str, ...] = ("-O2",)
+    timeout_s: float = 600
+
+    def for_target(self, target: str) -> Self:
+        if not _TARGET.fullmatch(target):
+            raise BadInput(f"{target!r} is no target. Use {JIT_TARGET}, {NVIDIA_TARGET} or a name like intel_gpu_pvc.")
+        sandbox = self.sandbox
+        if target.startswith("intel_gpu"):
+            ocloc = shutil.which("ocloc")
+            if not ocloc:
+                raise NeedsPerson(
+                    f"building for {target} needs a current `ocloc` on PATH. Install Intel's, or use spir64."
+                )
+            sandbox = sandbox.showing(Path(ocloc))
+        return replace(self, target=target, sandbox=sandbox)
+
+    @property
+    def toolkit_flags(self) -> list[str]:
+        return [flag for flag in self.profile_flags if flag.startswith("--cuda-path=")]
+
+    def flags(self, extra: Sequence[str] = ()) -> list[str]:
+        return [
+            *("-fsycl", f"-fsycl-targets={self.target}", "-fsycl-device-code-split=per_kernel", "-std=c++20"),
+            *self.profile_flags,
+            *extra,
+            *FLOATING_POINT_FLAGS,
+        ]
+
+    def compile(self, files: Mapping[str, str], arguments: Sequence[str], progress: Progress) -> Compiled:
+        """Compiles in a folder that holds `files` and nothing else."""
+        with tempfile.TemporaryDirectory(dir=self.scratch) as name, locks.hold(locks.HOST, progress, alone=False):
+            folder = Path(name)
+            for path, text in files.items():
+                (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                (folder / path).write_bytes(text.encode())
+            command = [str(self.toolchain.compiler), *arguments, "-w", "-o", "qx-output"]
+            toolkits = [Path(flag.partition("=")[2]) for flag in self.toolkit_flags]
+            finished = self.sandbox.run(command, folder, self.timeout_s, progress, readable=toolkits)
+            if finished.status == 0 and (folder / "qx-output").is_file():
+                return Compiled((folder / "qx-output").read_bytes(), "")
+            if "No space left on device" in finished.output:
+                raise NeedsPerson(f"the disk that holds {self.scratch} is full. Free some space and run qx again.")
+            output = finished.output.replace(f"{folder}/", "").replace(f"{self.toolchain.prefix}/", "")
+            return Compiled(None, output, "timeout" if finished.status is None else "build_failed")
+
+
+def check_flags(flags: Sequence[str], path: str) -> None:
+    for flag in filter(FLOATING_POINT_FLAG.search, flags):
+        raise BadInput(f"{path}: the flag {flag} changes floating-point results, which qx owns. Remove it.")
+
+
+def first_diagnostic(output: str) -> str:
+    """The compiler's output from its first error on, bounded."""
+    lines = output.splitlines()
+    first = next((index for index, line in enumerate(lines) if re.search(r"error|undefined|killed", line)), 0)
+    return "\n".join(line[:400] for line in lines[first : first + 30])[:DIAGNOSTIC_CHARACTERS]

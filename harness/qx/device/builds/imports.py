@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: MIT
+"""What a candidate may take from the process around it, judged by the symbols that its library imports."""
+
+import io
+import re
+
+from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import SymbolTableSection
+
+from qx.cpp.knobs import code_only
+from qx.device.builds.units import Unit
+
+_DENIED = {
+    "makes its own queue or context": r"_ZN4sycl3_V1(5queue|7context)C[12]|make_queue|khr_get_default_queue",
+    "runs a host task": r"SetHostTask|host_task|enqueue_native_command",
+    "starts a thread": r"pthread_create|thrd_create|_ZNSt6thread|__kmpc_|GOMP_",
+    "opens files": r"basic_(i|o)?fstream|basic_filebuf|__basic_file|filesystem",
+}
+_HARMLESS_C = (
+    r"(mem|str|wcs|wmem)\w+|bcmp|(m|c|re|aligned_)alloc|free|posix_memalign|\w*printf\w*|f?puts|f?putc(har)?|fwrite"
+    r"|fflush|std(out|err)|abort|_?exit|raise|(u|nano)?sleep|getenv|clock(_gettime)?|time|s?rand|to(lower|upper)"
+    r"|pthread_(mutex|rwlock|once)\w*|sched_yield|sysconf|cat(open|gets)|setlocale|fe\w+"
+    r"|(a?(sin|cos|tan)h?|exp|exp2|expm1|log|log2|log10|log1p|pow|sqrt|cbrt|erfc?|ceil|floor|l*round|l*rint|trunc"
+    r"|fma|fmax|fmin|fmod|ldexp|frexp|nextafter)[fl]?"
+)
+_RUNTIME = (
+    r"_Z\w+|__sycl_\w+|__cxa_\w+|__gxx_\w+|_Unwind_\w+|_ITM_\w+|__gmon_start__|__tls_get_addr|__stack_chk_fail"
+    r"|__assert_fail|__errno_location|__libc_single_threaded|__dynamic_cast|__once_proxy|__pthread_key_create"
+    r"|_?_intel_\w+|__(svml|libm)_\w+|__(isoc\d+|ctype)_\w+|__(mem|str)\w+_chk|__(extend|trunc|u?div|u?mod|popcount)\w+\d"
+)
+_ALLOWED = re.compile(f"{_HARMLESS_C}|{_RUNTIME}")
+_ASSEMBLY = re.compile(r"\b(__)?asm(__)?\b")
+
+
+def forbidden_source(unit: Unit) -> str | None:
+    for path, text in ((unit.path, unit.source), *unit.options.headers):
+        if _ASSEMBLY.search(code_only(text)):
+            return f"{path} uses inline assembly, which could make system calls"
+    return None
+
+
+def forbidden_import(library: bytes, linked: tuple[str, ...]) -> str | None:
+    """`linked` names a vendor variant's libraries, whose functions begin with the same word (dnnl, dnnl_...)."""
+    table = ELFFile(io.BytesIO(library)).get_section_by_name(".dynsym")
+    assert isinstance(table, SymbolTableSection)
+    names = [symbol.name for symbol in table.iter_symbols() if symbol["st_shndx"] == "SHN_UNDEF" and symbol.name]
+    for deed, pattern in _DENIED.items():
+        for name in filter(re.compile(pattern).search, names):
+            return f"it {deed} (it imports {name[:80]})"
+    for name in names:
+        if not _ALLOWED.fullmatch(name) and not name.startswith(linked):
+            return f"it reaches outside its kernel by calling {name[:80]}"
+    return None

@@ -1,0 +1,238 @@
+# SPDX-License-Identifier: MIT
+"""One device, ready for work: its compiler, build cache, workers, lock and measured ceilings."""
+
+import contextlib
+import fcntl
+import importlib.metadata
+import os
+import platform
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import psutil
+
+from qx.base.errors import DeviceFails, NeedsPerson
+from qx.base.files import digest, write_atomic
+from qx.base.limits import MIB
+from qx.base.progress import Progress
+from qx.contract.device import Device, Roofline
+from qx.contract.experiment import Environment
+from qx.contract.workspace import Workspace
+from qx.device import locks
+from qx.device.builds.builder import Builder, Entry
+from qx.device.builds.cache import BuildCache
+from qx.device.builds.compiler import JIT_TARGET, NVIDIA_TARGET, Compiler, check_flags
+from qx.device.builds.pack import PackedCompiler, packed_worker, read_manifest, runtime_toolchain
+from qx.device.discovery import choose_device, list_devices
+from qx.device.probes import measure_roofline, self_test_failure
+from qx.device.sandbox import make_sandbox
+from qx.device.toolchain import find_toolchain
+from qx.device.worker import Launcher, Worker, WorkerLost, build_worker
+
+
+class DeviceSession:
+    def __init__(
+        self, workspace: Workspace, device: Device, builder: Builder, launcher: Launcher, progress: Progress
+    ) -> None:
+        self.workspace, self.device, self.builder, self.progress = workspace, device, builder, progress
+        self.sandbox = launcher.sandbox
+        caches = {name: str(launcher.scratch / name.lower()) for name in ("NEO_CACHE_DIR", "CUDA_CACHE_PATH")}
+        for folder in caches.values():
+            Path(folder).mkdir(exist_ok=True)
+        # The drivers' JIT caches last for one command, so that none outlives the toolchain that filled it.
+        # The runtime's own (SYCL_CACHE_PERSISTENT) stays off: it crashes on kernels that convert bf16, on a CPU too.
+        env = (*launcher.env, ("ONEAPI_DEVICE_SELECTOR", device.selector), *caches.items())
+        self.launcher = replace(launcher, env=env, libraries=(builder.cache.binaries,))
+        self._roofline: Roofline | None = None
+        self._runtime = ""
+        self._is_held_alone = False
+
+    @property
+    def sandboxed(self) -> bool:
+        return self.sandbox.bwrap is not None
+
+    @property
+    def is_cold(self) -> bool:
+        """Whether the caches are emptied before each timed call. On the CPU, refilling the inputs leaves them warm."""
+        return self.device.device_class != "cpu"
+
+    @property
+    def eviction_bytes(self) -> int:
+        return min(max(4 * self.device.cache_bytes, 128 * MIB), self.device.max_allocation_bytes)
+
+    @contextlib.contextmanager
+    def hold(self, *, alone: bool) -> Iterator[None]:
+        """Whoever has the device alone may ask again, but must not compile until it lets go."""
+        if self._is_held_alone:
+            yield
+            return
+        with locks.hold(locks.lock_name(self.device), self.progress, alone=alone):
+            self._is_held_alone = alone
+            try:
+                yield
+            finally:
+                self._is_held_alone = False
+
+    def start(self, entries: Iterable[Entry] = ()) -> Worker:
+        return Worker(self.launcher, self.progress, entries)
+
+    def ready(self, worker: Worker, *, timed: bool) -> Worker:
+        """Waits for a started worker, which must prove that it has this device."""
+        greeting = worker.greet()
+        self._runtime = greeting.runtime
+        seen = [(report["name"].strip(), report["driver"], report.get("uuid")) for report in greeting.devices]
+        if seen[:1] != [(self.device.name, self.device.driver, self.device.uuid)]:
+            raise DeviceFails(f"a worker sees {seen or 'no device'} in place of {self.device.name}. Run `qx doctor`.")
+        if timed and self.is_cold:
+            worker.evict_before_calls(self.eviction_bytes)
+        if timed and self.device.backend == "cuda":
+            worker.use_clock("cuda")
+        return worker
+
+    def self_test(self, occasion: str = "") -> None:
+        """Runs a known-good kernel in a fresh process."""
+        try:
+            with self.hold(alone=False), self.start() as worker:
+                failure = self_test_failure(self.ready(worker, timed=False))
+        except WorkerLost as lost:
+            failure = str(lost)
+        if failure:
+            raise DeviceFails(
+                f"{self.device.name} fails its self-test{occasion}: {failure}. No candidate is blamed. "
+                "Reset the device or restart the machine, check with `qx doctor`, and run qx again."
+            )
+
+    def roofline(self, *, again: bool = False) -> Roofline:
+        if self._roofline is None or again:
+            self.progress.stage("measuring the roofline")
+            try:
+                with self.hold(alone=True), self.start() as worker:
+                    roofline = measure_roofline(self.ready(worker, timed=True), self.device)
+                    self._roofline = roofline.model_copy(update={"matrix_gflops": self._matrix_gflops()})
+            except WorkerLost as lost:
+                raise DeviceFails(f"cannot measure {self.device.name}: {lost}. Check with `qx doctor`.") from lost
+        return self._roofline
+
+    def _matrix_gflops(self) -> float | None:
+        if self.device.device_class == "cpu" or not self.device.xmx:
+            return None
+        from qx.device.torch_device import matrix_gflops, torch_device_for  # torch takes seconds to import
+
+        try:
+            return matrix_gflops(torch_device_for(self.device))
+        except NeedsPerson:  # parity says so, with the remedy
+            return None
+
+    def environment(self) -> Environment:
+        compiler = self.builder.compiler
+        machine = f"{platform.node()} {platform.machine()} {os.cpu_count()} {psutil.virtual_memory().total >> 30}"
+        return Environment(
+            device=self.device,
+            compiler=compiler.toolchain.version,
+            flags=[without_paths(flag) for flag in compiler.flags()],
+            runtime=self._runtime,
+            host=digest(machine)[:12],
+            torch=importlib.metadata.version("torch"),
+            cache="cold" if self.is_cold else "warm",
+            sandboxed=self.sandboxed,
+            roofline=self._roofline,
+        )
+
+
+def without_paths(argument: str) -> str:
+    """Records get committed, so an absolute path is cut to its last part."""
+    head, slash, path = argument.partition("/")
+    is_absolute = slash and (not head or head.endswith("=") or head in ("-I", "-L"))
+    return head + Path(path).name if is_absolute else argument
+
+
+@contextlib.contextmanager
+def scratch_folder(workspace: Workspace) -> Iterator[Path]:
+    """A folder of this command's own under build/scratch. Those of dead commands are cleared first."""
+    parent = workspace.root / "build" / "scratch"
+    parent.mkdir(parents=True, exist_ok=True)
+    # An adopted repository's own .gitignore is not qx's to edit.
+    if not (parent.parent / ".gitignore").exists():
+        write_atomic(parent.parent / ".gitignore", "*\n")
+    descriptor = os.open(parent, os.O_RDONLY)
+    try:
+        with contextlib.suppress(BlockingIOError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            for left in parent.glob("session-*"):
+                shutil.rmtree(left, ignore_errors=True)
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
+        with tempfile.TemporaryDirectory(prefix="session-", dir=parent, ignore_cleanup_errors=True) as name:
+            yield Path(name).resolve()
+    finally:
+        os.close(descriptor)
+
+
+def make_compiler(workspace: Workspace, scratch: Path) -> Compiler:
+    """For JIT SPIR-V; or, in a workspace opened from a pack, the stand-in for the compiler that made the pack."""
+    settings, manifest = workspace.settings, read_manifest(workspace)
+    flags = tuple(settings.profile.flags)
+    check_flags(flags, "qx.yaml")
+    toolchain = runtime_toolchain(manifest) if manifest else find_toolchain(settings.compiler)
+    kind, target = (PackedCompiler, manifest.target) if manifest else (Compiler, JIT_TARGET)
+    return kind(toolchain, make_sandbox(toolchain), scratch, target, flags, settings.timeouts.build_s)
+
+
+def make_builder(workspace: Workspace, compiler: Compiler) -> Builder:
+    return Builder(compiler, BuildCache(workspace.root / workspace.settings.build_folder))
+
+
+class Machine:
+    """This machine's devices and the means to open each."""
+
+    def __init__(self, workspace: Workspace, scratch: Path, progress: Progress) -> None:
+        self.workspace, self.progress = workspace, progress
+        self.compiler = make_compiler(workspace, scratch)
+        self.devices = list_devices(self._launcher(self.compiler), progress)
+
+    def session(self, device: Device) -> DeviceSession:
+        compiler, is_nvidia = self.compiler, device.device_class == "nvidia-gpu"
+        if not isinstance(compiler, PackedCompiler):
+            compiler = compiler.for_target(
+                self.workspace.settings.profile.target or (NVIDIA_TARGET if is_nvidia else JIT_TARGET)
+            )
+        if compiler.target.startswith("nvidia") != is_nvidia or (
+            compiler.target != JIT_TARGET and device.device_class == "cpu"
+        ):
+            raise NeedsPerson(
+                f"builds for {compiler.target} do not run on {device.name}. Choose another device or target."
+            )
+        return DeviceSession(
+            self.workspace, device, make_builder(self.workspace, compiler), self._launcher(compiler), self.progress
+        )
+
+    def _launcher(self, compiler: Compiler) -> Launcher:
+        folder = compiler.scratch / "workers"
+        folder.mkdir(exist_ok=True)
+        launcher = partial(
+            Launcher, sandbox=compiler.sandbox, scratch=folder, timeout_s=self.workspace.settings.timeouts.launch_s
+        )
+        if not isinstance(compiler, PackedCompiler):
+            return launcher(build_worker(compiler, self.progress))
+        # The worker's rpath names the machine that built it.
+        search = os.pathsep.join(filter(None, [str(compiler.toolchain.libraries), os.environ.get("LD_LIBRARY_PATH")]))
+        return launcher(packed_worker(make_builder(self.workspace, compiler).cache), env=(("LD_LIBRARY_PATH", search),))
+
+
+@contextlib.contextmanager
+def open_session(
+    workspace: Workspace, device: str | None, progress: Progress, need_target: bool = False
+) -> Iterator[DeviceSession]:
+    with scratch_folder(workspace) as scratch:
+        machine = Machine(workspace, scratch, progress)
+        session = machine.session(choose_device(machine.devices, workspace.settings, device, need_target))
+        if not session.sandboxed:
+            progress.note(
+                f"No sandbox: {session.sandbox.refusal}. Model-written code needs `allow_unsandboxed` in qx.yaml."
+            )
+        progress.stage("self-test")
+        session.self_test()
+        yield session

@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""The one way from a candidate to a record."""

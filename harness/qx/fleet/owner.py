@@ -1,0 +1,103 @@
+# SPDX-License-Identifier: MIT
+"""The actor that owns one device: a `Station` on a copy of the workspace."""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import Any
+
+import psutil
+import torch
+
+from qx.base.errors import BadInput, DeviceFails, NeedsPerson, OutOfTime, QxError
+from qx.base.progress import Progress
+from qx.contract.device import Device
+from qx.device.checkup import examine
+from qx.device.discovery import at_requested_tier
+from qx.device.session import DeviceSession, Machine
+from qx.fleet.builds import ClusterBuilder, Yard
+from qx.fleet.inventory import show_only
+from qx.fleet.nodes import node_scratch
+from qx.fleet.snapshots import Files, Mirror
+from qx.judge.judge import Judge
+from qx.loop.station import Station
+
+
+@dataclass(frozen=True)
+class Credentials:
+    device: Device
+    sandboxed: bool
+    setup: str
+
+
+@dataclass(frozen=True)
+class News:
+    stage: tuple[str, int, int]
+    notes: list[str]
+
+
+class Owner:
+    """`news` and `close` are answered while another call works."""
+
+    def __init__(self, device: Device, yard: Yard, neighbours: int) -> None:
+        self._wanted, self._yard, self._neighbours = device, yard, neighbours
+        self._stack, self._working = ExitStack(), threading.Lock()
+        self._stage = ("starting", 0, 0)
+        self._notes: list[str] = []
+        self._progress = Progress(self._on_stage, self._notes.append)
+
+    def open(self) -> Credentials:
+        session = self._session()
+        session.builder = ClusterBuilder(session.builder, self._yard)
+        session.self_test()
+        # Ray leaves an actor one thread, and the oracle needs this device's share of the node.
+        cores = min(psutil.cpu_count(logical=False) or 1, len(psutil.Process().cpu_affinity() or [0]))
+        torch.set_num_threads(max(1, cores // self._neighbours))
+        self._station = Station(Judge(session))
+        return Credentials(session.device, session.sandboxed, self._station.setup)
+
+    def examine(self) -> dict[str, Any]:
+        session = self._session()
+        return examine(session) | {"sandboxed": session.sandboxed}
+
+    def call(self, files: Files, seconds: float, method: Callable[..., Any], *arguments: Any) -> tuple[Any, News]:
+        """`method` is the station's. An expected error is returned, as one of the kinds that unpickle."""
+        deadline = time.monotonic() + seconds
+        with self._working:
+            self._progress.deadline = deadline
+            try:
+                self._mirror.show(files)
+                result = method(self._station, *arguments)
+            except OSError as error:
+                result = DeviceFails(f"on its node, {error}.")
+            except QxError as error:
+                kinds = (DeviceFails, NeedsPerson, BadInput, OutOfTime, QxError)
+                said = str(error).replace(f"{self._mirror.root}/", "")
+                result = next(kind for kind in kinds if isinstance(error, kind))(said)
+        return result, self.news()
+
+    def news(self) -> News:
+        return News(self._stage, [self._notes.pop(0) for _ in range(len(self._notes))])
+
+    def close(self) -> None:
+        self._progress.deadline = -math.inf
+        with self._working:
+            self._stack.close()
+
+    def _session(self) -> DeviceSession:
+        """The device must be the one that the survey saw; every worker then proves that it has it too."""
+        wanted = self._wanted
+        show_only(wanted)
+        scratch = self._stack.enter_context(node_scratch(self._yard.settings))
+        self._mirror = Mirror(scratch.root / "workspace")
+        machine = Machine(replace(scratch, root=self._mirror.root), scratch.root, self._progress)
+        for device in machine.devices:
+            if (device.name, device.backend, device.uuid) == (wanted.name, wanted.backend, wanted.uuid):
+                return machine.session(at_requested_tier(device))
+        raise DeviceFails(f"its actor sees {[device.name for device in machine.devices]} in place of {wanted.name}.")
+
+    def _on_stage(self, name: str, done: int, total: int) -> None:
+        self._stage = (name, done, total)

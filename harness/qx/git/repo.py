@@ -1,0 +1,146 @@
+# SPDX-License-Identifier: MIT
+"""git's plumbing, as seen from a workspace, which may be a folder inside its repository."""
+
+import os
+import subprocess
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from qx.base.errors import BadInput, NeedsPerson
+
+TIMEOUT_S = 300
+FILE_MODE = "100644"
+REGULAR_MODES = (FILE_MODE, "100755")
+
+
+class GitFailed(NeedsPerson):
+    def __init__(self, what: str, output: str) -> None:
+        lines = [line.strip() for line in output.splitlines() if line.strip() and not line.startswith("hint:")]
+        self.cause = f"{what} ({' '.join(lines[-3:])[-300:]})" if lines else what
+        super().__init__(f"{self.cause}. Mend that, then run qx again: finished experiments are kept.")
+
+
+class Blob(NamedTuple):
+    mode: str
+    id: str
+
+
+Tree = Mapping[str, Blob]
+"""By path, relative to the workspace."""
+
+
+@dataclass(frozen=True)
+class Git:
+    root: Path
+    top: Path
+    folder: Path
+    """The git directory; a linked worktree has its own."""
+    _blobs: dict[str, bytes] = field(default_factory=dict)
+
+    @classmethod
+    def at(cls, root: Path) -> "Git | None":
+        """None where git does not look after the workspace: outside a repository, or in an ignored folder of one."""
+        if not any((folder / ".git").exists() for folder in (root, *root.parents)):
+            return None
+        top, folder = cls(root, root, root).run("rev-parse", "--show-toplevel", "--absolute-git-dir").splitlines()
+        git = cls(root, Path(top), Path(folder))
+        return None if git.prefix and git.ask("check-ignore", "qx.yaml") else git
+
+    @property
+    def prefix(self) -> str:
+        return "".join(f"{part}/" for part in self.root.resolve().relative_to(self.top).parts)
+
+    def run(self, *arguments: str, stdin: bytes = b"", index: Path | None = None) -> str:
+        return os.fsdecode(self._output(arguments, stdin, index)).removesuffix("\n")
+
+    def ask(self, *arguments: str) -> str | None:
+        """The answer to a question that git answers with a failure where there is none."""
+        try:
+            return self.run(*arguments)
+        except GitFailed:
+            return None
+
+    def commit_id(self, revision: str) -> str | None:
+        return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+
+    def branch(self) -> str | None:
+        """The full name of the current branch, born or not."""
+        return self.ask("symbolic-ref", "--quiet", "HEAD")
+
+    def path(self, name: str) -> Path:
+        """Where git keeps `name`, such as hooks or index."""
+        return self.root / self.run("rev-parse", "--git-path", name)
+
+    def tree(self, commit: str | None) -> Tree:
+        rows = _rows(self.run("ls-tree", "-r", "-z", commit)) if commit else []
+        return {path: Blob(mode, blob_id) for (mode, _, blob_id), path in rows}
+
+    def index(self) -> Tree:
+        return {path: Blob(mode, blob_id) for (mode, blob_id, _), path in _rows(self.run("ls-files", "--stage", "-z"))}
+
+    def text(self, tree: Tree, path: str) -> str | None:
+        """None where `tree` has no regular file there."""
+        if path not in tree or tree[path].mode not in REGULAR_MODES:
+            return None
+        self.prefetch([tree[path]])
+        try:
+            return self._blobs[tree[path].id].decode()
+        except UnicodeDecodeError as error:
+            raise BadInput(f"{path}: git's version is not UTF-8 text. Save it as UTF-8 and commit it.") from error
+
+    def prefetch(self, blobs: Iterable[Blob]) -> None:
+        """Reads many blobs with one process."""
+        wanted = list({blob.id for blob in blobs} - self._blobs.keys())
+        output = self._output(["cat-file", "--batch"], "\n".join(wanted).encode()) if wanted else b""
+        position = 0
+        for blob_id in wanted:
+            start = output.index(b"\n", position) + 1
+            size = output[position:start].split()[-1]
+            if not size.isdigit():
+                raise GitFailed(f"git has lost the object {blob_id}", "")
+            self._blobs[blob_id] = output[start : start + int(size)]
+            position = start + int(size) + 1
+
+    def store_text(self, path: str, text: str) -> str:
+        """The id of the blob that `git add` would make of it."""
+        return self.run("hash-object", "-w", "--stdin", "--path", path, stdin=text.encode())
+
+    def store_files(self, paths: list[str]) -> dict[str, str]:
+        listed = os.fsencode("".join(f"{self.root / path}\n" for path in paths))
+        return dict(zip(paths, self.run("hash-object", "-w", "--stdin-paths", stdin=listed).split(), strict=True))
+
+    def stage(self, blobs: Mapping[str, Blob | None], index: Path | None = None) -> None:
+        """Sets these entries of an index, or with None removes them, all at once."""
+        present = {f"{self.prefix}{path}": blob for path, blob in blobs.items() if blob}
+        absent = [path for path, blob in blobs.items() if not blob]
+        entries = "".join(f"{blob.mode} {blob.id}\t{path}\0" for path, blob in present.items())
+        removals = [f"./{path}" for path in absent]
+        arguments = ["update-index", "-z", "--force-remove", *removals, "--index-info"]
+        self.run(*arguments, stdin=os.fsencode(entries), index=index)
+
+    def _output(self, arguments: Iterable[str], stdin: bytes = b"", index: Path | None = None) -> bytes:
+        command = ["git", *arguments]
+        environment = os.environ | {"GIT_TERMINAL_PROMPT": "0"} | ({"GIT_INDEX_FILE": str(index)} if index else {})
+        try:
+            # In a session of its own, git outlasts Ctrl-C or a kill of qx's group, and so takes its lock files away.
+            done = subprocess.run(
+                command,
+                input=stdin,
+                cwd=self.root,
+                env=environment,
+                capture_output=True,
+                start_new_session=True,
+                timeout=TIMEOUT_S,
+            )
+        except subprocess.TimeoutExpired as error:
+            raise GitFailed(f"git {command[1]} took over {TIMEOUT_S} s", "") from error
+        if done.returncode:
+            raise GitFailed(f"git {command[1]} failed", done.stderr.decode(errors="replace"))
+        return done.stdout
+
+
+def _rows(listing: str) -> list[tuple[list[str], str]]:
+    rows = [row.split("\t", 1) for row in listing.split("\0") if row]
+    return [(fields.split(), path) for fields, path in rows]

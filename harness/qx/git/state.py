@@ -1,0 +1,99 @@
+# SPDX-License-Identifier: MIT
+"""Whether a repository is in a state for qx to edit, commit and push."""
+
+import time
+from pathlib import Path
+
+import psutil
+
+from qx.base.errors import NeedsPerson
+from qx.git.repo import Git, GitFailed
+
+LOCK_PATIENCE_S = 5.0
+_OPERATIONS = {
+    "rebase-merge": "rebase",
+    "rebase-apply/applying": "am",
+    "rebase-apply": "rebase",
+    "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+}
+
+
+def unfinished_operation(git: Git) -> str | None:
+    for marker, name in _OPERATIONS.items():
+        if (git.folder / marker).exists():
+            return f"a git {name} is under way. Finish it (`git {name} --continue` or `--abort`), then run qx again."
+    return None
+
+
+def commit_obstacle(git: Git, branch: str | None) -> str | None:
+    """Why nothing may be committed to `branch` now, and what to do about it."""
+    if operation := unfinished_operation(git):
+        return operation
+    current = git.branch()
+    if current is None:
+        return "HEAD is detached, and qx never makes a branch. Choose one (`git switch BRANCH`), then run qx again."
+    if current != branch:
+        return f"the branch changed to {short(current)} while qx was recording. Choose one, then run qx again."
+    return None
+
+
+def short(branch: str) -> str:
+    return branch.removeprefix("refs/heads/")
+
+
+def upstream(git: Git, branch: str) -> tuple[str, str]:
+    """The remote, and the branch there."""
+    remote, target = (git.ask("config", f"branch.{short(branch)}.{key}") for key in ("remote", "merge"))
+    if not remote or not target:
+        raise NeedsPerson(
+            f"--push: the branch {short(branch)} has no upstream. "
+            f"Set one (`git push --set-upstream REMOTE {short(branch)}`), or leave out --push."
+        )
+    return remote, target
+
+
+def push(git: Git, branch: str) -> None:
+    remote, target = upstream(git, branch)
+    if git.commit_id(branch) == git.commit_id(f"{short(branch)}@{{upstream}}"):
+        return
+    try:
+        git.run("push", "--quiet", "--no-follow-tags", "--", remote, f"{branch}:{target}")
+    except GitFailed as error:
+        raise NeedsPerson(
+            f"{error.cause}. The commits are safe on {short(branch)}, and qx never forces a push. "
+            "Bring in the upstream's changes (`git pull`) or mend the access, then run qx again."
+        ) from error
+
+
+def held_lock(git: Git) -> Path | None:
+    """A lock file of git's that is still there after a short wait, such as that of an editor's `git status`."""
+    locks = _lock_files(git)
+    deadline = time.monotonic() + LOCK_PATIENCE_S
+    while (held := next((lock for lock in locks if lock.exists()), None)) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return held
+
+
+def clear_stale_locks(git: Git) -> list[Path]:
+    """After qx died in a commit: removes git's lock files, unless a git process is alive that may hold them."""
+    stale = [lock for lock in _lock_files(git) if lock.exists()]
+    if not stale or _git_is_running(git):
+        return []
+    for lock in stale:
+        lock.unlink(missing_ok=True)
+    return stale
+
+
+def _lock_files(git: Git) -> list[Path]:
+    return [git.path(f"{name}.lock") for name in ("index", "HEAD", git.branch()) if name]
+
+
+def _git_is_running(git: Git) -> bool:
+    for process in psutil.process_iter(["name", "cwd", "status"]):
+        name, folder, status = (process.info[key] for key in ("name", "cwd", "status"))
+        is_git = (name or "").startswith("git") and status != psutil.STATUS_ZOMBIE
+        if is_git and (not folder or any(Path(folder).is_relative_to(place) for place in (git.top, git.folder))):
+            return True
+    return False

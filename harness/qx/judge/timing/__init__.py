@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""How fast a kernel is: paired rounds, quick screens and profiles."""

@@ -1,0 +1,119 @@
+# SPDX-License-Identifier: MIT
+"""Naming a kernel's bottleneck from measurements."""
+
+import contextlib
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from qx.contract.experiment import CaseTiming, ProfileReport
+from qx.device.session import DeviceSession
+from qx.device.tracing import find_profiler, read_launches
+from qx.device.worker import Launcher, Worker, WorkerLost
+from qx.judge.gates.placement import Placement
+from qx.judge.timing.rounds import TimedCase
+
+# From this share of a ceiling on, the ceiling is what holds the kernel back.
+NEAR_CEILING = 0.6
+LAUNCH_BOUND = 0.4
+SAMPLES = 9
+
+
+def profile_report(
+    session: DeviceSession, matches: Sequence[TimedCase], timings: Sequence[CaseTiming]
+) -> ProfileReport:
+    """Of the priority case that takes the most weighted time."""
+    match, timing = max(
+        zip(matches, timings, strict=True), key=lambda pair: pair[1].case.weight * pair[1].baseline.median_us
+    )
+    roofline, time_us = session.roofline(), timing.baseline.median_us
+    session.progress.stage("profiling")
+    figures = {
+        "median_us": time_us,
+        "gbps": timing.bytes_moved / time_us / 1e3,
+        "gflops": timing.flops / time_us / 1e3,
+        "bandwidth_share": timing.bytes_moved / time_us / 1e3 / roofline.bandwidth_at(timing.bytes_moved),
+        "compute_share": timing.flops / time_us / 1e3 / roofline.gflops_in(timing.case.dtype),
+        "roofline_share": timing.floor_us(roofline) / time_us,
+        "launch_us": roofline.launch_us,
+    }
+    # Each of these is a hint, so one that fails is left out.
+    for probe in (_launches, _memory_and_alignment):
+        with contextlib.suppress(WorkerLost):
+            figures |= probe(session, match)
+    launches = figures.get("launches") or 1
+    figures |= {
+        "time_per_launch_us": time_us / launches,
+        "launch_share": min(1, launches * roofline.launch_us / time_us),
+    }
+    bottleneck, conclusion = name_bottleneck(figures)
+    trace, traced = _trace(session, match)
+    return ProfileReport(
+        case=timing.case,
+        bottleneck=bottleneck,
+        conclusion=f"At {timing.case.label}: {conclusion}{traced}",
+        figures={name: float(f"{value:.4g}") for name, value in figures.items()},
+        trace=trace,
+    )
+
+
+def name_bottleneck(figures: Mapping[str, float]) -> tuple[str, str]:
+    bandwidth, compute, launch = figures["bandwidth_share"], figures["compute_share"], figures["launch_share"]
+    shares = f"{bandwidth:.0%} of the measured bandwidth, {compute:.0%} of the measured FLOP/s"
+    if launch >= LAUNCH_BOUND:
+        return (
+            "launch",
+            f"launch-bound: {figures.get('launches', 1):.0f} launch(es) take {launch:.0%} of the call ({shares}).",
+        )
+    if max(bandwidth, compute) >= NEAR_CEILING:
+        name = "bandwidth" if bandwidth >= compute else "compute"
+        return name, f"{name}-bound: {shares}."
+    if figures.get("spill_bytes"):
+        return (
+            "spills",
+            f"far from both ceilings ({shares}), with {figures['spill_bytes']:.0f} bytes of register spills.",
+        )
+    waits = f" It waits for the queue {figures['waits']:.0f} time(s) inside the call." if figures.get("waits") else ""
+    causes = "Look at synchronization, scalar or strided access, and repeated work."
+    return "latency", f"far from both ceilings ({shares}).{waits} {causes}"
+
+
+def _launches(session: DeviceSession, match: TimedCase) -> dict[str, float]:
+    launcher = replace(session.launcher, env=(*session.launcher.env, ("SYCL_UR_TRACE", "2")))
+    return read_launches(_run_once(session, launcher, match))
+
+
+def _memory_and_alignment(session: DeviceSession, match: TimedCase) -> dict[str, float]:
+    entry, problem = match.contenders[0].entry, match.timed.problem
+    with session.hold(alone=True), session.start([entry]) as worker:
+        session.ready(worker, timed=True)
+        aligned = Placement(worker, match.reference, problem)
+        shifted = Placement(worker, match.reference, problem, match.reference.contract.tensors, slot=1)
+        pairs = [(aligned.call(entry).device_ns, shifted.call(entry).device_ns) for _ in range(SAMPLES)]
+        kernels = worker.kernel_memory(entry.symbol.rpartition("_")[0])
+    figures = {name: float(max(kernel.get(name, 0) for kernel in kernels)) for name in set[str]().union(*kernels)}
+    return figures | {"misaligned_slowdown": statistics.median(slow / max(fast, 1) for fast, slow in pairs)}
+
+
+def _trace(session: DeviceSession, match: TimedCase) -> tuple[str | None, str]:
+    profiler = find_profiler(session.device, session.workspace.root / "build" / "traces")
+    if not profiler:
+        return None, ""
+    sandbox = session.sandbox.showing(Path(profiler.command[0]))
+    try:
+        _run_once(
+            session,
+            replace(session.launcher, sandbox=sandbox, scratch=profiler.folder, wrapper=profiler.command),
+            match,
+        )
+    except WorkerLost as lost:
+        return None, f" {profiler.name} is installed but failed: {lost}."
+    return profiler.folder.relative_to(session.workspace.root).as_posix(), f" Traced with {profiler.name}."
+
+
+def _run_once(session: DeviceSession, launcher: Launcher, match: TimedCase) -> str:
+    entry = match.contenders[0].entry
+    with session.hold(alone=True), Worker(launcher, session.progress, [entry]) as worker:
+        Placement(session.ready(worker, timed=False), match.reference, match.timed.problem).call(entry)
+        return worker.finish()

@@ -1,0 +1,157 @@
+# SPDX-License-Identifier: MIT
+"""The paired comparison: in each round two fresh workers take turns, launch by launch, in random order."""
+
+import contextlib
+import random
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from qx.contract.experiment import CaseTiming, Timing
+from qx.contract.kernel import Case
+from qx.device.builds.builder import Entry
+from qx.device.session import DeviceSession
+from qx.device.worker import Sample, Worker
+from qx.judge.gates.placement import Placement
+from qx.judge.gates.problems import draw_rotations
+from qx.judge.gates.reference import Reference
+from qx.judge.gates.runner import Timed, verify_later
+from qx.judge.verdict import BATCHES, Paired, batch_medians, pooled_median, summarize
+
+# Seconds of turns in a round, shared by the priority cases, and the least that one case gets.
+ROUND_S, CASE_S, GUARD_S = 0.5, 0.12, 0.04
+WARM_UP_S, WARM_UPS = 0.02, 2
+# The floor holds however slow a call is, so that a candidate cannot shrink its own sample.
+TURNS = range(2 * BATCHES, 60 + 1)
+
+
+class UnusableClock(Exception):
+    pass
+
+
+@dataclass
+class TimedSide:
+    setting: str
+    entry: Entry
+    samples: list[list[Sample]] = field(default_factory=list)
+
+    @property
+    def rounds_us(self) -> list[list[float]]:
+        return [[sample.device_ns / 1e3 for sample in samples] for samples in self.samples]
+
+    def timing(self) -> Timing:
+        return timing_of(self.setting, self.samples)
+
+
+def timing_of(setting: str, taken: Sequence[Sequence[Sample]]) -> Timing:
+    rounds = [[sample.device_ns / 1e3 for sample in samples] for samples in taken]
+    pooled = [sample for samples in rounds for sample in samples]
+    quartiles, batches = statistics.quantiles(pooled, n=4), batch_medians(rounds)
+    return Timing(
+        setting=setting,
+        median_us=round(pooled_median(rounds), 3),
+        spread=round((quartiles[2] - quartiles[0]) / quartiles[1], 4),
+        range_us=(round(min(batches), 3), round(max(batches), 3)),
+        min_us=min(pooled),
+        max_us=max(pooled),
+        host_median_us=statistics.median_low(sample.host_ns for samples in taken for sample in samples) / 1e3,
+        samples_us=[[float(f"{sample:.5g}") for sample in samples] for samples in rounds],
+    )
+
+
+@dataclass
+class TimedCase:
+    """One case and the sides that are timed at it: the baseline, and the candidate if there is one."""
+
+    reference: Reference
+    case: Case
+    timed: Timed
+    contenders: list[TimedSide]
+    warmups: int = 0
+    verified: int = 0
+
+    def paired(self) -> Paired:
+        label = self.case.label if self.case.weight else f"{self.reference.kernel.name} {self.case.label}"
+        return Paired(label, self.case.weight, self.contenders[0].rounds_us, self.contenders[-1].rounds_us)
+
+    def record(self, regresses: bool = False) -> CaseTiming:
+        baseline, *candidate = (contender.timing() for contender in self.contenders)
+        return CaseTiming(
+            case=self.case,
+            bytes_moved=self.reference.contract.bytes_moved(self.case),
+            flops=self.reference.contract.flop_count(self.case),
+            baseline=baseline,
+            candidate=candidate[0] if candidate else None,
+            ratio=round(summarize([self.paired()]).ratio, 4) if candidate else None,
+            regresses=regresses,
+            warmups=self.warmups,
+        )
+
+    def forget(self) -> None:
+        for contender in self.contenders:
+            contender.samples.clear()
+
+
+def play_round(session: DeviceSession, matches: Sequence[TimedCase], rng: random.Random, effort: float = 1) -> None:
+    """One pair of processes serves all cases. `effort` multiplies the time, and so the turns."""
+    sides = list(range(len(matches[0].contenders)))
+    priority_s = max(CASE_S, ROUND_S / max(1, sum(bool(match.case.weight) for match in matches)))
+    with session.hold(alone=True), contextlib.ExitStack() as stack:
+        # Which process starts and allocates first is left to chance too.
+        workers = {
+            side: stack.enter_context(session.start(match.contenders[side].entry for match in matches))
+            for side in rng.sample(sides, len(sides))
+        }
+        for worker in workers.values():
+            session.ready(worker, timed=True)
+        for match in matches:
+            for check in _play(match, workers, (priority_s if match.case.weight else GUARD_S), effort, rng):
+                check()
+                match.verified += 1
+
+
+def _play(
+    match: TimedCase, workers: dict[int, Worker], seconds: float, effort: float, rng: random.Random
+) -> list[Callable[[], None]]:
+    problem, checked_side = match.timed.problem, len(match.contenders) - 1
+    placements = {side: Placement(worker, match.reference, problem) for side, worker in workers.items()}
+    samples: dict[int, list[Sample]] = {side: [] for side in workers}
+    checks = []
+
+    def take_turn(*, verify: bool = False) -> None:
+        """Warm-up, timed and verified calls look alike to the worker: qx chooses what to read afterwards."""
+        rotations = draw_rotations(match.reference, problem, rng)
+        for side in rng.sample(list(workers), len(workers)):
+            samples[side].append(
+                placements[side].call(match.contenders[side].entry, rotations, draw=rng.getrandbits(48))
+            )
+        if verify:
+            checks.append(verify_later(placements[checked_side], match.reference, match.timed, rotations))
+
+    # The first call compiles for the device and is not timed, so both sides make it at once.
+    for wait in [placement.submit(match.contenders[side].entry) for side, placement in placements.items()]:
+        wait()
+    warmups, started = 0, time.monotonic()
+    while warmups < WARM_UPS or time.monotonic() - started < WARM_UP_S:
+        take_turn()
+        warmups += 1
+    turn_s = (time.monotonic() - started) / warmups
+    turns = int(effort * min(max(seconds / turn_s, TURNS.start), TURNS[-1])) // BATCHES * BATCHES
+    is_first_round = not match.contenders[0].samples
+    to_verify = {rng.randrange(turns), *([turns - 1] if is_first_round else [])}
+    for turn in range(turns):
+        take_turn(verify=turn in to_verify)
+
+    match.warmups = 1 + warmups
+    for side, taken in samples.items():
+        match.contenders[side].samples.append(sound_samples(taken[-turns:], match.case))
+    return checks
+
+
+def sound_samples(taken: Sequence[Sample], case: Case) -> list[Sample]:
+    """A timestamp now and then wraps or comes out of order. Many such mean that the clock is no use."""
+    sound = [sample for sample in taken if 0 < sample.device_ns <= 1.5 * sample.host_ns + 1e5]
+    if len(sound) < 0.8 * len(taken):
+        raise UnusableClock(f"at {case.label} the device's timestamps are zero, reversed or beyond the host's")
+    return sound

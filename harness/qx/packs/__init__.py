@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""Compiling here and running elsewhere."""

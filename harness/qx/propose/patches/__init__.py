@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""Making, reading and merging patches."""

@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""Deriving routes from measured gains."""

@@ -1,0 +1,66 @@
+# SPDX-License-Identifier: MIT
+"""Turning a candidate that wins on some shapes and loses on others into a route."""
+
+import posixpath
+from collections.abc import Sequence
+from functools import partial
+
+from qx.base.errors import BadInput
+from qx.contract.device import Device
+from qx.contract.experiment import Experiment
+from qx.contract.patch import Patch
+from qx.contract.routes import RouteRule
+from qx.contract.workspace import Kernel
+from qx.propose.patches.candidates import free_name, then, with_knobs, with_rules_first, with_variant_like
+from qx.propose.routes.table import derive
+
+
+def separate(kernel: Kernel, device: Device, mixed: Experiment) -> Patch | None:
+    """`mixed`, only on the shapes where it wins. An edit of a variant becomes a new variant beside the old one.
+
+    None where no route can do that: the kernel has no routes, a shared header changes, or the files have moved on.
+    """
+    workspace = kernel.workspace
+    is_current = all(workspace.read(change.path) == change.before for change in mixed.patch.files)
+    if not kernel.contract.routed or not is_current or not any(timing.regresses for timing in mixed.timings):
+        return None
+    try:
+        return _narrowed(kernel, workspace.patched(mixed.patch).kernel(kernel.name), device, mixed)
+    except BadInput:
+        return None
+
+
+def _narrowed(kernel: Kernel, changed: Kernel, device: Device, mixed: Experiment) -> Patch | None:
+    routing = changed.routing(device)
+    gains = {
+        timing.case: {routing.setting_for(timing.case): timing.ratio} if timing.ratio and not timing.regresses else {}
+        for timing in mixed.timings
+    }
+    contract = kernel.contract
+    for case in (*contract.priority_cases(device.device_class), *contract.guard_cases(device.device_class)):
+        if all(case.label != measured.label for measured in gains):
+            gains[case] = {}
+    regions = derive(contract, gains, partial(changed.permits, device=device), kernel.rules.knob_bar, 0)
+    rebuilt = {changed.contract_path, changed.route_path(device), *map(changed.source_path, changed.contract.variants)}
+    headers = [change for change in mixed.patch.files if change.path not in rebuilt]
+    if not regions or any(change.before is not None for change in headers):
+        return None
+    return rerouted(kernel, changed, device, [region.rule for region in regions], Patch(files=headers))
+
+
+def rerouted(kernel: Kernel, changed: Kernel, device: Device, rules: Sequence[RouteRule], patch: Patch) -> Patch | None:
+    """`patch`, then `rules` ahead of the kernel's route, with those variants of `changed` that they need."""
+    names = {}
+    for name in dict.fromkeys(rule.variant for rule in rules):
+        now, variant = kernel.workspace.patched(patch).kernel(kernel.name), changed.contract.variants[name]
+        if name in now.contract.variants and now.source(name) == changed.source(name):
+            names[name] = name
+            patch = then(patch, with_knobs(now, name, variant.knobs, variant.constraints))
+        elif posixpath.dirname(changed.source_path(name)) == f"{kernel.folder}/variants":
+            names[name] = free_name(now, name)
+            patch = then(patch, with_variant_like(now, name, changed.source(name), variant))
+        else:
+            # A copy in another folder would lose its relative includes.
+            return None
+    renamed = [rule.model_copy(update={"variant": names[rule.variant]}) for rule in rules]
+    return then(patch, with_rules_first(kernel.workspace.patched(patch).kernel(kernel.name), device, renamed))

@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""Reading and editing `perf/backlog.md`."""

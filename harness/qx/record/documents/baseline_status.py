@@ -1,0 +1,145 @@
+# SPDX-License-Identifier: MIT
+"""The block of `perf/baseline_status.md` that qx keeps: today's incumbent, per device and case."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from qx.base.files import digest
+from qx.contract.experiment import APPLIED, CaseTiming, Experiment, Timing
+from qx.record.documents.entry import figure
+from qx.record.documents.markdown import Page, as_text, table_row
+
+PATH = "perf/baseline_status.md"
+_BEGIN, _END = "<!-- qx:baseline:begin", "<!-- qx:baseline:end -->"
+_COLUMNS = ("kernel", "case", "incumbent", "median µs", "GB/s", "GFLOP/s", "of roofline", "record", "state")
+
+
+@dataclass
+class _Row:
+    experiment: Experiment
+    timed: CaseTiming
+    incumbent: Timing
+    stale: str = ""
+
+
+@dataclass
+class _Standing:
+    """One kernel on one device."""
+
+    rows: dict[tuple[object, ...], _Row] = field(default_factory=dict)
+    hashes: dict[str, str] = field(default_factory=dict)
+
+    def mark_stale(self, why: str) -> None:
+        for row in self.rows.values():
+            row.stale = row.stale or why
+
+    def note_files(self, incumbent: dict[str, str]) -> None:
+        # The contract changes with every new variant, which alters no case's time.
+        hashes = {path: sha for path, sha in incumbent.items() if not path.endswith("/kernel.yaml")}
+        if any(self.hashes.get(path, sha) != sha for path, sha in hashes.items()):
+            self.mark_stale("its files have changed")
+        self.hashes |= hashes
+
+
+def with_history(page: Page, history: Sequence[Experiment]) -> Page:
+    tables = _tables(_standings(history))
+    if not tables:
+        return page
+    block = [f"{_BEGIN} — generated from perf/results/; edit only outside this block -->", *tables, _END]
+    begin = None
+    for at, line in enumerate(page.lines):
+        if line.startswith(_BEGIN) and at not in page.fenced:
+            begin = at
+        elif begin is not None and line.rstrip() == _END:
+            return page.replaced(begin, at + 1, block)
+    return page.with_paragraph(len(page.lines), block)
+
+
+def _standings(history: Sequence[Experiment]) -> dict[str, dict[str, _Standing]]:
+    devices: dict[str, dict[str, _Standing]] = {}
+    setups: dict[str, str] = {}
+    for experiment in history:
+        # A rerun may measure against an earlier state of the files.
+        if not experiment.kernel or experiment.reason == "rerun":
+            continue
+        kernels = devices.setdefault(experiment.device, {})
+        standing = kernels.setdefault(experiment.kernel, _Standing())
+        if experiment.timings and experiment.environment:
+            if setups.setdefault(experiment.device, experiment.environment.label) != experiment.environment.label:
+                for other in kernels.values():
+                    other.mark_stale("another host, driver or compiler")
+            setups[experiment.device] = experiment.environment.label
+        if experiment.timings:
+            standing.note_files(experiment.incumbent)
+        if experiment.verdict in APPLIED or experiment.reason == "reverted":
+            _apply_patch(devices, standing, experiment)
+        if experiment.reason not in ("implausible", "reverted"):
+            _take_timings(standing, experiment)
+    return devices
+
+
+def _apply_patch(devices: dict[str, dict[str, _Standing]], own: _Standing, experiment: Experiment) -> None:
+    """A win times the cases that it changes, so the kernel's other cases stay as they were measured."""
+    after = {path: digest(text or "") for path, text in experiment.patch.after.items()}
+    for device, kernels in devices.items():
+        for kernel, standing in kernels.items():
+            uses = after.keys() & standing.hashes.keys()
+            marked = device in experiment.stale_devices and kernel == experiment.kernel
+            if (experiment.reason == "reverted" or not experiment.timings) if standing is own else (uses or marked):
+                standing.mark_stale(f"changed by {experiment.id}")
+            standing.hashes |= {path: after[path] for path in uses}
+
+
+def _take_timings(standing: _Standing, experiment: Experiment) -> None:
+    candidate_runs = experiment.verdict in APPLIED or experiment.reason == "overall"
+    # A loser's baseline only fills gaps, so that the table does not flicker with every experiment.
+    replaces = candidate_runs or experiment.reason == "baseline"
+    for timed in experiment.timings:
+        key = (timed.case.dtype, *timed.case.shape.items())
+        old = standing.rows.get(key)
+        if replaces or not old or old.stale:
+            standing.rows[key] = _Row(
+                experiment, timed, (timed.candidate if candidate_runs else None) or timed.baseline
+            )
+
+
+def _tables(devices: dict[str, dict[str, _Standing]]) -> list[str]:
+    lines: list[str] = []
+    for device, kernels in sorted(devices.items()):
+        rows = [
+            (kernel, row)
+            for kernel in sorted(kernels)
+            for row in kernels[kernel].rows.values()
+            if row.timed.case.weight
+        ]
+        if rows:
+            newest = max((row.experiment for _, row in rows), key=lambda experiment: experiment.finished.timestamp())
+            lines += ["", f"### {as_text(device, 120)}", "", *_setup(newest), table_row(*_COLUMNS)]
+            lines += ["|---|---|---|---:|---:|---:|---:|---|---|", *(_table_line(kernel, row) for kernel, row in rows)]
+    return ["## Incumbents measured by qx", *lines] if lines else []
+
+
+def _setup(experiment: Experiment) -> list[str]:
+    if not (environment := experiment.environment):
+        return []
+    words = f"{as_text(environment.label, 300)}; {environment.cache} cache."
+    if roofline := environment.roofline:
+        words += f" Measured roofline: {figure(roofline.bandwidth_gbps)} GB/s from memory, more from the caches,"
+        words += f" and {figure(roofline.gflops)} GFLOP/s in f32."
+        words += f" Matrix engines: {figure(roofline.matrix_gflops)} GFLOP/s." if roofline.matrix_gflops else ""
+    return [words, ""]
+
+
+def _table_line(kernel: str, row: _Row) -> str:
+    timed, median_us, environment = row.timed, row.incumbent.median_us, row.experiment.environment
+    roofline = environment.roofline if environment else None
+    rates = [figure(amount / median_us / 1e3) if median_us else "" for amount in (timed.bytes_moved, timed.flops)]
+    share = f"{timed.floor_us(roofline) / median_us:.0%}" if roofline and median_us else ""
+    return table_row(
+        *(as_text(text, 120) for text in (kernel, timed.case.label, row.incumbent.setting)),
+        figure(median_us),
+        *rates,
+        share,
+        f"{row.experiment.id}, {row.experiment.finished.date()}",
+        f"STALE: {row.stale}" if row.stale else "current",
+    )

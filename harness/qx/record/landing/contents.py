@@ -1,0 +1,103 @@
+# SPDX-License-Identifier: MIT
+"""What goes into a commit of qx's: HEAD, and qx's own changes on top of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from qx.base.limits import DOCUMENT_BYTES
+from qx.contract.experiment import Experiment
+from qx.git.repo import FILE_MODE, REGULAR_MODES, Blob, Git, Tree
+from qx.record.documents import notebook, pages
+from qx.record.landing.own_edits import OwnEdits, same_text
+from qx.record.store import RESULTS, RUN_FILE, Store, record_path, run_folder, serialized, was_applied
+
+_INTERCHANGE_FILES = ("run.json", "results.jsonl")
+
+
+@dataclass(frozen=True)
+class Contents:
+    blobs: dict[str, Blob | None]
+    """The files that differ from HEAD; None for one that is deleted."""
+    experiment: Experiment | None
+    with_patch: bool
+    earlier: list[Experiment]
+    """Recorded before, but not committed until now."""
+    carried: list[Experiment]
+    """Applied before, but their edits were not committed until now."""
+
+
+def remarked(experiment: Experiment, remark: str) -> Experiment:
+    return experiment.model_copy(update={"explanation": f"{experiment.explanation} {remark}".strip()})
+
+
+def entered(path: str, text: str | None, due: Sequence[Experiment], history: Sequence[Experiment]) -> str | None:
+    """A version of a document with the experiments in `due` entered, each as it was in its day."""
+    ids = {experiment.id for experiment in due}
+    for position, experiment in enumerate(history):
+        if experiment.id in ids:
+            text = pages.updated(path, text, experiment, history[: position + 1])
+    return text
+
+
+def commit_contents(git: Git, store: Store, head: Tree, experiment: Experiment | None) -> Contents:
+    """`experiment` is not in the store yet, but its patch, if it has one to apply, is in the working tree."""
+    history = store.experiments()
+    earlier = [old for old in history if record_path(old) not in head and store.path_of(old).is_file()]
+    applied = experiment if experiment and was_applied(experiment) else None
+    edits = OwnEdits(git, store, head, history)
+    carried = edits.committable(applied)
+    texts = {path: text for old in carried for path, text in old.patch.after.items()}
+    missing = edits.uncommitted_inputs(applied, texts) if applied else []
+    if applied and missing:
+        remark = f"It is applied but not committed: it was measured on your uncommitted {', '.join(missing)}."
+        experiment = remarked(applied, remark)
+    elif applied:
+        texts |= applied.patch.after
+        experiment = applied.model_copy(update={"verdict": "LANDED"}) if applied.verdict == "KEPT" else applied
+    newest = [experiment] if experiment else []
+    texts |= {record_path(record): serialized(record) for record in newest}
+    texts |= _documents(git, store, head, [*earlier, *newest], [*history, *newest])
+
+    ids = {path: None if text is None else git.store_text(path, text) for path, text in texts.items()}
+    ids |= git.store_files([*map(record_path, earlier), *_run_files(git, store, head)])
+    blobs = {
+        path: Blob(head[path].mode if path in head else FILE_MODE, blob_id) if blob_id else None
+        for path, blob_id in ids.items()
+    }
+    changed = {path: blob for path, blob in blobs.items() if blob != head.get(path)}
+    return Contents(changed, experiment, bool(applied and not missing), earlier, carried)
+
+
+def is_evidence(path: str) -> bool:
+    return path.startswith(f"{RESULTS}/")
+
+
+def _documents(
+    git: Git, store: Store, head: Tree, due: list[Experiment], history: list[Experiment]
+) -> dict[str, str | None]:
+    texts: dict[str, str | None] = {}
+    for path in pages.PATHS if due else ():
+        if path in head and head[path].mode not in REGULAR_MODES:
+            continue
+        if path not in head and path != notebook.PATH and _is_users_draft(store, path, history):
+            continue
+        texts[path] = entered(path, git.text(head, path), due, history)
+    return texts
+
+
+def _is_users_draft(store: Store, path: str, history: list[Experiment]) -> bool:
+    """Whether an untracked document holds more than qx wrote. A commit of qx's part alone would misrepresent it."""
+    text, stored = store.text(path, DOCUMENT_BYTES), store.experiments()
+    return text is not None and not same_text(text, entered(path, None, stored, history))
+
+
+def _run_files(git: Git, store: Store, head: Tree) -> list[str]:
+    """Each run's own record and transcripts, ignored or not; its results in another tool's format unless ignored."""
+    paths, interchange = [], []
+    for run in store.runs():
+        folder = run_folder(run.id)
+        transcripts = [f"{folder}/transcripts/{file.name}" for file in store.root.glob(f"{folder}/transcripts/[!.]*")]
+        paths += [f"{folder}/{RUN_FILE}", *(path for path in transcripts if path not in head)]
+        interchange += [path for name in _INTERCHANGE_FILES if (store.root / (path := f"{folder}/{name}")).is_file()]
+    ignored = (git.ask("check-ignore", "--", *interchange) or "").splitlines() if interchange else []
+    return [path for path in [*paths, *interchange] if path not in ignored and (store.root / path).is_file()]

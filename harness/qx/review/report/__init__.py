@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""The report: one HTML page that works offline."""

@@ -1,0 +1,138 @@
+# SPDX-License-Identifier: MIT
+import pytest
+
+from beam.beams import Played, actions, family, patch_steps, write_backlog
+from qx.beam.targets import kill_decision, target_decision
+from qx.contract.kernel import Case
+from sample_records import timed
+
+
+def timings(baseline_us, candidate_us):
+    """Of the planted priority case. The made-up roofline allows 80 µs."""
+    case = Case(dtype="f32", shape={"rows": 128, "dim": 1024}, weight=1)
+    return [timed(baseline_us, candidate_us).model_copy(update={"case": case})]
+
+
+@pytest.mark.parametrize(
+    ("reasons", "expected"),
+    [
+        (["slower"], ["retire"]),
+        (["slower", "overlap"], ["retire"]),
+        (["slower", "slower"], ["kill", "remove"]),
+        (["slower", "faster", "slower"], ["retire", "remove"]),
+    ],
+)
+def test_how_a_family_ends_when_its_steps_run_out(planted, reasons, expected):
+    write_backlog(planted, family("A", patch_steps(planted, "a", len(reasons))))
+    beam = Played(planted)
+    *earlier, last = beam.play(*reasons)
+    assert not any(map(actions, earlier))
+    assert [action for action, _ in actions(last)] == expected
+    assert [finding.title for finding in beam.beam.rejections] == ["A"] * ("kill" in expected)
+    assert ("A" in beam.states) == ("remove" not in expected)
+
+
+def test_two_inconclusive_in_a_row_set_a_family_aside_with_the_data_until_it_is_edited(planted):
+    write_backlog(planted, family("A", patch_steps(planted, "a", 4)))
+    beam = Played(planted)
+    first, _, last = beam.play("overlap", "neutral", "overlap")
+    assert actions(last) == [("retire", "A")]
+    assert f"{first.id} (overlap, 99–101 µs against the incumbent's 198–202 µs)" in last.beam_changes[0].reason
+    assert beam.next.reason == "beam_empty"
+    write_backlog(planted, family("A", patch_steps(planted, "a", 5)))
+    assert "a3.diff" in beam.next.proposal.step
+
+
+def test_a_family_leaves_the_backlog_only_when_dead_on_every_target(planted):
+    (planted / "qx.yaml").write_text("targets: [cpu, Arc Pro B60]\n")
+    write_backlog(planted, family("A", patch_steps(planted, "a", 2)))
+    beam = Played(planted)
+    for device, expected in [(("H200", "nvidia-gpu"), 1), (("Test CPU", "cpu"), 1), (("Arc Pro B60", "intel-gpu"), 2)]:
+        beam.use_device(*device)
+        assert actions(beam.play("slower", "slower")[-1]) == [("kill", "A"), ("remove", "A")][:expected]
+
+
+def test_prose_ends_after_four_drafts_without_a_win(planted):
+    write_backlog(planted, family("A"))
+    played = Played(planted, no_author=None).play(None, "slower", "overlap", "slower", "slower")
+    assert [bool(actions(each)) for each in played] == [False] * 4 + [True]
+
+
+def test_parked_ideas_refill_the_beam_to_three_those_with_a_contract_first(planted):
+    parked = ["Graph replay", "scale: wider loads. They may help", "Another", "scale_sycl in tiles"]
+    write_backlog(planted, family("A", "tune plain"), parked=parked)
+    beam = Played(planted)
+    beam.play("faster")
+    assert list(beam.states) == ["scale: wider loads", "scale_sycl in tiles", "Graph replay"]
+    assert beam.beam.inputs.parked == ["Another"]
+    assert [each.reason for each in beam.play(None, None, None)] == ["needs_model", "needs_model", "needs_contract"]
+    assert beam.next.reason == "waiting"
+
+
+@pytest.mark.parametrize(
+    ("target", "outcome"),
+    [
+        ("75% of roofline", "reached"),
+        ("85% of roofline", "open"),
+        ("1.5x over plain", "reached"),
+        ("150% over the baseline", "open"),
+        ("300 GB/s", "reached"),
+        ("2x over oneDNN", "undecided"),
+        ("as fast as can be", "undecided"),
+    ],
+)
+def test_targets_are_computed_from_records_and_retire_their_family(planted, target, outcome):
+    write_backlog(planted, family("A", patch_steps(planted, "a", 2), target=target))
+    beam = Played(planted)
+    (won,) = beam.play("faster", timings=timings(200, 100))
+    if outcome == "reached":
+        assert actions(won) == [("retire", "A"), ("remove", "A")]
+    else:
+        assert target_decision(beam.beam.inputs.ideas[0], beam.beam).outcome == outcome
+
+
+def test_a_win_that_waits_does_not_reach_a_target(planted):
+    write_backlog(planted, family("A", patch_steps(planted, "a", 2), target="75% of roofline"))
+    assert actions(Played(planted).play("waits", timings=timings(200, 100))[0]) == []
+
+
+@pytest.mark.parametrize(
+    ("criteria", "fires_at"),
+    [
+        ("one failure.", 2),
+        ("three experiments without a win", 3),
+        ("if two attempts gain under 5%; or a person says so", 2),
+        ("it cannot reach 1.2x over plain", 2),
+        ("it stays under 50% of the roofline", 2),
+        ("it stays under 30% of the roofline", None),
+        ("it cannot approach 200+ GB/s", 2),
+    ],
+)
+def test_kill_criteria_fire_on_recorded_figures_and_never_on_one_failure(planted, criteria, fires_at):
+    write_backlog(planted, family("A", kill=criteria))
+    played = Played(planted, no_author=None).play(None, *["slower"] * (fires_at or 3), timings=timings(200, 250))
+    assert [count for count, each in enumerate(played) if actions(each)] == [fires_at] * bool(fires_at)
+
+
+@pytest.mark.parametrize(
+    "criteria",
+    [
+        "register spills dominate",
+        "it stays under 50% of oneDNN",
+        "it cannot beat the sequential kernel by >=2x at seq>=2048",
+        "submission overhead is already <10% of device time",
+        "it gains 5%",
+    ],
+)
+def test_kill_criteria_that_the_figures_cannot_decide_do_not_fire(planted, criteria):
+    write_backlog(planted, family("A", kill=criteria))
+    beam = Played(planted, no_author=None)
+    beam.play(None, "slower", "slower", "slower", timings=timings(200, 250))
+    assert kill_decision(beam.beam.inputs.ideas[0], beam.beam, False).outcome == "undecided"
+
+
+def test_a_criterion_without_a_count_waits_for_the_written_steps(planted):
+    write_backlog(planted, family("A", patch_steps(planted, "a", 3), kill="it gains under 5%"))
+    *earlier, last = Played(planted).play("slower", "slower", "slower")
+    assert not any(map(actions, earlier))
+    assert "fired" in last.beam_changes[0].reason

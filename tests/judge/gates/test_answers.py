@@ -1,0 +1,42 @@
+# SPDX-License-Identifier: MIT
+import math
+
+import pytest
+import torch
+
+from qx.contract.kernel import Case
+from qx.contract.workspace import Workspace
+from qx.judge.gates.answers import Answer
+from qx.judge.gates.problems import Problem
+from qx.judge.gates.reference import Reference
+from support import PROJECT
+
+
+def gelu_answer(x):
+    reference = Reference(Workspace.find(PROJECT).kernel("gelu"), torch.device("cpu"))
+    case = Case(dtype="f32", shape=dict(zip(("rows", "dim"), x.shape, strict=True)))
+    return Answer(reference, Problem(case, {"x": x}, {}, "signed"))
+
+
+def test_a_row_that_the_oracle_rounds_to_zero_allows_the_true_tail_and_no_more():
+    x = torch.stack([torch.linspace(-2, 2, 64), torch.full([64], -9.0)])
+    answer = gelu_answer(x)
+    true = (x.double() * torch.erfc(-x.double() / math.sqrt(2)) / 2).float()
+    assert true[1].all() and not answer.exact["out"][1].any()
+
+    assert answer.against_oracle({"out": true}).passes and answer.against_torch({"out": true}).passes
+    true[1, 5] = 1e-9
+    assert not answer.against_oracle({"out": true}).passes
+
+
+@pytest.mark.parametrize(("steps", "passes"), [(2, True), (-2, True), (64, False)])
+def test_a_lone_element_that_cancels_allows_an_erf_a_few_steps_off(steps, passes):
+    for x in torch.linspace(-3, -1.5, 50).view(-1, 1, 1):
+        answer, out = gelu_answer(x), x * (1 + (torch.erf(x / math.sqrt(2)) + steps * 2.0**-24)) / 2
+        assert answer.against_oracle({"out": out}).passes == passes
+        assert answer.against_torch({"out": out}).passes == passes
+
+
+def test_a_lone_element_far_in_the_tail_is_no_fair_problem():
+    assert [gelu_answer(torch.tensor([[x]])).cancels for x in (1.0, -2.0, -4.145)] == [False, False, True]
+    assert not gelu_answer(torch.linspace(-4.145, 1, 64)[None]).cancels
