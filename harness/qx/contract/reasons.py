@@ -61,3 +61,22 @@ class Reason(_Stored):
     REFILL = auto()
     RERUN = auto()
     REVERTED = auto()
+
+
+class StopReason(_Stored):
+    """Where unlike devices stop for different reasons, a run names the first in this order."""
+
+    BUDGET = auto()
+    MAX_USD = auto()
+    NEEDS_MODEL = auto()
+    NEEDS_SANDBOX = auto()
+    WAITING = auto()
+    BEAM_EMPTY = auto()
+    INTERRUPTED = auto()
+    NEEDS_PERSON = auto()
+    BAD_INPUT = auto()
+    ERROR = auto()
+    # `qx advise` ends with the reason of its one record.
+    ADVICE = auto()
+    REFUSED = auto()
+    BAD_REPLY = auto()
