@@ -6,6 +6,7 @@ branch moves. Here the tree is fixed before any hook runs, and moving the branch
 """
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -13,15 +14,17 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from qx.git.repo import Blob, Git, GitFailed
+from qx.git.process import GitFailed, execute
+from qx.git.repo import Blob, Git
 
 HOOK_TIMEOUT_S = 1800
+_FIRST_WITH_HOOK_RUN = [2, 36]
 
 
 def build_commit(git: Git, parent: str | None, blobs: Mapping[str, Blob | None], message: str, scratch: Path) -> str:
     """The id of a commit that is on no branch yet: `parent` with these files changed."""
     if not (git.ask("var", "GIT_AUTHOR_IDENT") and git.ask("var", "GIT_COMMITTER_IDENT")):
-        raise GitFailed("git does not know who commits; set user.name and user.email with `git config`", "")
+        raise GitFailed("git does not know who commits; set user.name and user.email with `git config`")
     with _emptied(scratch):
         index, message_file = scratch / "index", scratch / "COMMIT_EDITMSG"
         git.run("read-tree", parent or "--empty", index=index)
@@ -36,26 +39,20 @@ def build_commit(git: Git, parent: str | None, blobs: Mapping[str, Blob | None],
 
 
 def run_hook(git: Git, name: str, *arguments: str, index: Path | None = None) -> None:
-    hook = git.path(f"hooks/{name}")
-    if not (hook.is_file() and os.access(hook, os.X_OK)):
+    if not os.access(git.path(f"hooks/{name}"), os.X_OK):
         return
-    # A file, not a pipe, which a hook's background child would hold open.
-    with tempfile.TemporaryFile() as output:
+    if [int(number) for number in re.findall(r"\d+", git.run("version"))] < _FIRST_WITH_HOOK_RUN:
+        raise GitFailed(f"running the {name} hook needs git 2.36 or later")
+    environment = {"GIT_EDITOR": ":"} | ({"GIT_INDEX_FILE": str(index)} if index else {})
+    command = ["git", "-C", str(git.top), "hook", "run", name, "--", *arguments]
+    with tempfile.NamedTemporaryFile() as output:
+        # Into a file: GitPython offers only pipes, which a hook's background child would hold open.
+        redirected = ["sh", "-c", 'exec "$@" >"$0" 2>&1', output.name, *command]
         try:
-            status = subprocess.call(
-                # Through the shell, which like git also runs a script that has no #! line.
-                ["sh", "-c", 'exec "$@"', "sh", hook, *arguments],
-                cwd=git.top,
-                env=os.environ | {"GIT_EDITOR": ":"} | ({"GIT_INDEX_FILE": str(index)} if index else {}),
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                timeout=HOOK_TIMEOUT_S,
-            )
+            done = execute(redirected, environment, HOOK_TIMEOUT_S, own_session=False)
         except subprocess.TimeoutExpired as error:
-            raise GitFailed(f"the {name} hook took over {HOOK_TIMEOUT_S} s", "") from error
-        if status:
-            output.seek(0)
+            raise GitFailed(f"the {name} hook took over {HOOK_TIMEOUT_S} s") from error
+        if done.returncode:
             raise GitFailed(f"the {name} hook refused", output.read().decode(errors="replace"))
 
 

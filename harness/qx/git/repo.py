@@ -2,24 +2,16 @@
 """git's plumbing, as seen from a workspace, which may be a folder inside its repository."""
 
 import os
-import subprocess
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from qx.base.errors import BadInput, NeedsPerson
+from qx.base.errors import BadInput
+from qx.git.process import GitFailed, ask_git, git_output, run_git
 
-TIMEOUT_S = 300
 FILE_MODE = "100644"
 REGULAR_MODES = (FILE_MODE, "100755")
-
-
-class GitFailed(NeedsPerson):
-    def __init__(self, what: str, output: str) -> None:
-        lines = [line.strip() for line in output.splitlines() if line.strip() and not line.startswith("hint:")]
-        self.cause = f"{what} ({' '.join(lines[-3:])[-300:]})" if lines else what
-        super().__init__(f"{self.cause}. Mend that, then run qx again: finished experiments are kept.")
 
 
 class Blob(NamedTuple):
@@ -44,23 +36,19 @@ class Git:
         """None where git does not look after the workspace: outside a repository, or in an ignored folder of one."""
         if not any((folder / ".git").exists() for folder in (root, *root.parents)):
             return None
-        top, folder = cls(root, root, root).run("rev-parse", "--show-toplevel", "--absolute-git-dir").splitlines()
+        top, folder = run_git(root, "rev-parse", "--show-toplevel", "--absolute-git-dir").splitlines()
         git = cls(root, Path(top), Path(folder))
-        return None if git.prefix and git.ask("check-ignore", "qx.yaml") else git
+        return None if git.prefix and is_ignored(root, "qx.yaml") else git
 
     @property
     def prefix(self) -> str:
         return "".join(f"{part}/" for part in self.root.resolve().relative_to(self.top).parts)
 
     def run(self, *arguments: str, stdin: bytes = b"", index: Path | None = None) -> str:
-        return os.fsdecode(self._output(arguments, stdin, index)).removesuffix("\n")
+        return run_git(self.root, *arguments, stdin=stdin, index=index)
 
     def ask(self, *arguments: str) -> str | None:
-        """The answer to a question that git answers with a failure where there is none."""
-        try:
-            return self.run(*arguments)
-        except GitFailed:
-            return None
+        return ask_git(self.root, *arguments)
 
     def commit_id(self, revision: str) -> str | None:
         return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
@@ -93,13 +81,13 @@ class Git:
     def prefetch(self, blobs: Iterable[Blob]) -> None:
         """Reads many blobs with one process."""
         wanted = list({blob.id for blob in blobs} - self._blobs.keys())
-        output = self._output(["cat-file", "--batch"], "\n".join(wanted).encode()) if wanted else b""
+        output = git_output(self.root, "cat-file", "--batch", stdin="\n".join(wanted).encode()) if wanted else b""
         position = 0
         for blob_id in wanted:
             start = output.index(b"\n", position) + 1
             size = output[position:start].split()[-1]
             if not size.isdigit():
-                raise GitFailed(f"git has lost the object {blob_id}", "")
+                raise GitFailed(f"git has lost the object {blob_id}")
             self._blobs[blob_id] = output[start : start + int(size)]
             position = start + int(size) + 1
 
@@ -120,25 +108,24 @@ class Git:
         arguments = ["update-index", "-z", "--force-remove", *removals, "--index-info"]
         self.run(*arguments, stdin=os.fsencode(entries), index=index)
 
-    def _output(self, arguments: Iterable[str], stdin: bytes = b"", index: Path | None = None) -> bytes:
-        command = ["git", *arguments]
-        environment = os.environ | {"GIT_TERMINAL_PROMPT": "0"} | ({"GIT_INDEX_FILE": str(index)} if index else {})
-        try:
-            # In a session of its own, git outlasts Ctrl-C or a kill of qx's group, and so takes its lock files away.
-            done = subprocess.run(
-                command,
-                input=stdin,
-                cwd=self.root,
-                env=environment,
-                capture_output=True,
-                start_new_session=True,
-                timeout=TIMEOUT_S,
-            )
-        except subprocess.TimeoutExpired as error:
-            raise GitFailed(f"git {command[1]} took over {TIMEOUT_S} s", "") from error
-        if done.returncode:
-            raise GitFailed(f"git {command[1]} failed", done.stderr.decode(errors="replace"))
-        return done.stdout
+
+def init_repository(root: Path) -> None:
+    run_git(root, "init", "--quiet")
+
+
+def top_level(folder: Path) -> Path | None:
+    """The top of the working tree that holds `folder`."""
+    top = ask_git(folder, "rev-parse", "--show-toplevel")
+    return Path(top) if top else None
+
+
+def head_commit(root: Path) -> str | None:
+    """None outside a repository, and before its first commit."""
+    return ask_git(root, "rev-parse", "--quiet", "--verify", "HEAD")
+
+
+def is_ignored(root: Path, path: str) -> bool:
+    return ask_git(root, "check-ignore", "--quiet", "--", path) is not None
 
 
 def _rows(listing: str) -> list[tuple[list[str], str]]:

@@ -7,7 +7,8 @@ from pathlib import Path
 import psutil
 
 from qx.base.errors import NeedsPerson
-from qx.git.repo import Git, GitFailed
+from qx.git.process import GitFailed
+from qx.git.repo import Git
 
 LOCK_PATIENCE_S = 5.0
 _OPERATIONS = {

@@ -17,7 +17,8 @@ from qx.contract.run import Run
 from qx.contract.workspace import Workspace
 from qx.git import state
 from qx.git.commit import build_commit, run_hook
-from qx.git.repo import Blob, Git, GitFailed, Tree
+from qx.git.process import GitFailed
+from qx.git.repo import Blob, Git, Tree
 from qx.record.documents import pages
 from qx.record.interchange import write_interchange
 from qx.record.landing.contents import commit_contents, entered, is_evidence, remarked
@@ -158,7 +159,7 @@ class Landing:
         old, new, history = git.tree(built.parent), git.tree(built.id), self.store.experiments()
         due = [record for record in history if record_path(record) in new and record_path(record) not in old]
         if lock := state.held_lock(git):
-            raise GitFailed(f"another git holds {lock}, so the index lacks qx's commit", "")
+            raise GitFailed(f"another git holds {lock}, so the index lacks qx's commit")
         index, head = git.index(), git.tree(git.commit_id("HEAD"))
         blobs: dict[str, Blob | None] = {}
         for path in {*old, *new}:
@@ -180,9 +181,9 @@ def _as_applied(experiment: Experiment) -> Experiment:
 
 def _require_ready(git: Git, branch: str) -> None:
     if obstacle := state.commit_obstacle(git, branch):
-        raise GitFailed(obstacle.partition(". ")[0], "")
+        raise GitFailed(obstacle.partition(". ")[0])
     if lock := state.held_lock(git):
-        raise GitFailed(f"another git holds {lock.name}; if none is running, delete that file", "")
+        raise GitFailed(f"another git holds {lock.name}; if none is running, delete that file")
 
 
 def _is_on_branch(git: Git, built: BuiltCommit) -> bool:
