@@ -9,11 +9,10 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import yaml
-
 from qx.base.errors import BadInput
-from qx.base.files import BOM
+from qx.base.files import without_bom
 from qx.base.limits import MIB, PATCH_BYTES, PATCH_FILES
+from qx.base.yaml_edits import NotEditable, assign
 from qx.contract.device import Device
 from qx.contract.formula import names_in
 from qx.contract.kernel import Variant
@@ -22,7 +21,6 @@ from qx.contract.routes import Route, RouteRule, Setting
 from qx.contract.workspace import Kernel, Workspace
 from qx.cpp.knobs import find_knobs, set_knobs
 from qx.propose.patches import diffs
-from qx.propose.patches.yaml_edits import assign
 
 Knobs = Mapping[str, Sequence[int]]
 
@@ -57,7 +55,7 @@ def _file_patch(workspace: Workspace, file: diffs.FileDiff, name: str) -> Patch:
     if (file.old is None or file.moved) and workspace.read(target) is not None:
         raise BadInput(f"{name}:{file.line}: would create {target}, which exists already. Choose another name.")
     after = diffs.apply(file.hunks, before or "", source, name)
-    if file.new is None and after.removeprefix(BOM):
+    if file.new is None and without_bom(after):
         raise BadInput(f"{name}:{file.line}: would delete {source}, which has changed since. Make the patch again.")
     removed = {source: None} if file.moved == "rename" else {}
     return workspace.patch_to({**removed, target: None if file.new is None else after})
@@ -176,7 +174,7 @@ def _edit_variant(kernel: Kernel, variant: str, **fields: Any) -> str:
         if value != getattr(kernel.contract.variants[variant], key):
             try:
                 text = assign(text, ["variants", variant, key], value)
-            except (IndexError, yaml.YAMLError) as error:
+            except NotEditable as error:
                 problem = f"cannot edit `{key}` of {variant}, which shares a YAML anchor. Write its entry out in full"
                 raise BadInput(f"{kernel.contract_path}: {problem}.") from error
     return text
