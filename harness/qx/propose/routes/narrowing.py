@@ -1,17 +1,14 @@
 # SPDX-License-Identifier: MIT
 """Turning a candidate that wins on some shapes and loses on others into a route."""
 
-import posixpath
-from collections.abc import Sequence
 from functools import partial
 
 from qx.base.errors import BadInput
 from qx.contract.device import Device
 from qx.contract.experiment import Experiment
 from qx.contract.patch import Patch
-from qx.contract.routes import RouteRule
 from qx.contract.workspace import Kernel
-from qx.propose.patches.candidates import free_name, then, with_knobs, with_rules_first, with_variant_like
+from qx.propose.patches.rebase import rerouted
 from qx.propose.routes.table import derive
 
 
@@ -46,21 +43,3 @@ def _narrowed(kernel: Kernel, changed: Kernel, device: Device, mixed: Experiment
     if not regions or any(change.before is not None for change in headers):
         return None
     return rerouted(kernel, changed, device, [region.rule for region in regions], Patch(files=headers))
-
-
-def rerouted(kernel: Kernel, changed: Kernel, device: Device, rules: Sequence[RouteRule], patch: Patch) -> Patch | None:
-    """`patch`, then `rules` ahead of the kernel's route, with those variants of `changed` that they need."""
-    names = {}
-    for name in dict.fromkeys(rule.variant for rule in rules):
-        now, variant = kernel.workspace.patched(patch).kernel(kernel.name), changed.contract.variants[name]
-        if name in now.contract.variants and now.source(name) == changed.source(name):
-            names[name] = name
-            patch = then(patch, with_knobs(now, name, variant.knobs, variant.constraints))
-        elif posixpath.dirname(changed.source_path(name)) == f"{kernel.folder}/variants":
-            names[name] = free_name(now, name)
-            patch = then(patch, with_variant_like(now, name, changed.source(name), variant))
-        else:
-            # A copy in another folder would lose its relative includes.
-            return None
-    renamed = [rule.model_copy(update={"variant": names[rule.variant]}) for rule in rules]
-    return then(patch, with_rules_first(kernel.workspace.patched(patch).kernel(kernel.name), device, renamed))
