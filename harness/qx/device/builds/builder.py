@@ -102,7 +102,7 @@ class Builder:
                 alike[index, unit.options].append(unit)
         jobs = self.compiles_at_once()
         batches = [batch for units in alike.values() for batch in _split(units, jobs)]
-        # The threads get their own deadline, so that Ctrl-C here can end their compilers.
+        # The threads get their own Progress, so that Ctrl-C here can end their compilers.
         shared = replace(progress, on_stage=lambda *_: None)
         with ThreadPoolExecutor(jobs) as pool:
             pending = [pool.submit(self._build_batch, batch, shared) for batch in batches]
@@ -113,7 +113,7 @@ class Builder:
                         progress.check()
                     future.result()
             finally:
-                shared.deadline = -math.inf
+                shared.cancel()
 
     def _build_batch(self, units: Sequence[Unit], progress: Progress) -> None:
         if not units:
