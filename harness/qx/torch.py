@@ -11,10 +11,11 @@ from typing import Any
 import torch
 
 from qx.base.progress import Progress
+from qx.contract.device_classes import HOST_CLASS
 from qx.contract.workspace import Workspace
 from qx.device.toolchain import find_toolchain
 from qx.export.library import build_library
-from qx.export.operators import Operator
+from qx.export.operators import HOST_BACKEND, SYCL_BACKENDS, Operator
 from qx.export.runtime import loaded_files, open_library, require_same_runtime
 
 __all__ = ["load"]
@@ -36,9 +37,11 @@ def load(workspace: str | os.PathLike[str] = ".", kernels: Sequence[str] = (), n
         return open_library(build_library(found, chosen, device, Progress()))
 
     def library_for(device: torch.device) -> ctypes.CDLL:
-        return library_named(torch.xpu.get_device_name(device) if device.type == "xpu" else "cpu")
+        backend = SYCL_BACKENDS.get(device.type)
+        return library_named(backend.get_device_name(device) if backend else HOST_CLASS)
 
-    library_for(torch.device("xpu" if torch.xpu.is_available() else "cpu"))
+    available = (name for name, backend in SYCL_BACKENDS.items() if backend.is_available())
+    library_for(torch.device(next(available, HOST_BACKEND)))
     for kernel in chosen:
         Operator(kernel, library_for).register(namespace)
     return getattr(torch.ops, namespace)

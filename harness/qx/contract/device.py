@@ -4,8 +4,7 @@
 import re
 from typing import Annotated, Literal, get_args
 
-from pydantic import BaseModel
-
+from qx.base.frozen import Frozen
 from qx.base.yamlfile import Lowercase
 from qx.contract.device_classes import DEVICE_CLASSES, ClassTraits, DeviceClass
 from qx.contract.dtypes import DTYPES
@@ -21,7 +20,7 @@ def slug(name: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", re.sub(r"\((r|tm)\)", "", name.lower())).strip("-")
 
 
-class Device(BaseModel, frozen=True):
+class Device(Frozen):
     name: str
     device_class: DeviceClass
     selector: str
@@ -78,7 +77,7 @@ class Device(BaseModel, frozen=True):
         }
 
 
-class Roofline(BaseModel, frozen=True):
+class Roofline(Frozen):
     """Ceilings measured on random data, with the judge's own timer and cache state."""
 
     bandwidth_gbps: float

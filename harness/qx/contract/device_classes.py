@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The one table of what differs between classes of device. A new class is a row here."""
 
+import re
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -17,14 +18,20 @@ class ClassTraits:
     """It shares its cores with the compiler and the oracle, and its caches stay warm between calls."""
     vendor_id: int | None = None
     """By which a GPU is known to be of this class."""
+    device_files: str | None = None
+    """A pattern for those under /dev that its driver opens, which the sandbox must show."""
     default_target: str = JIT_TARGET
     targets: tuple[str, ...]
-    """How the values of -fsycl-targets begin whose builds it runs."""
+    """Patterns for the values of -fsycl-targets whose builds it runs."""
+    offline_compiler: str | None = None
+    """The program on PATH that a build needs for any target but JIT_TARGET."""
     known_limits: Values = field(default_factory=dict)
     """What holds for every device of the class, and so can be decided without one."""
     torch_backend: str
     torch_remedy: str = ""
     """What to do where torch does not see the device."""
+    torch_uses_sycl: bool = False
+    """torch then lends its queue to an exported kernel, and reports the capabilities that SYCL does."""
     runs_oracle: bool = False
     """Whether the fp64 oracle runs on it. Many Intel GPUs have no fp64."""
     runs_onednn: bool = True
@@ -38,22 +45,29 @@ class ClassTraits:
     kept_elements: float
     """How much test data a search keeps in memory and on the device."""
 
+    def runs(self, target: str) -> bool:
+        return any(re.fullmatch(pattern, target) for pattern in self.targets)
+
 
 # In the order in which a command prefers them.
 DEVICE_CLASSES = {
     "intel-gpu": ClassTraits(
         vendor_id=0x8086,
-        targets=(JIT_TARGET, "intel_gpu"),
+        device_files="dri",
+        targets=(JIT_TARGET, r"intel_gpu_\w+"),
+        offline_compiler="ocloc",
         torch_backend="xpu",
         torch_remedy="Run: pip install --force-reinstall 'torch==2.11.0' "
         "--index-url https://download.pytorch.org/whl/xpu",
+        torch_uses_sycl=True,
         sanitizer_models=("Data Center GPU Max",),
         kept_elements=100e6,
     ),
     "nvidia-gpu": ClassTraits(
         vendor_id=0x10DE,
+        device_files="nvidia*",
         default_target="nvidia_gpu_sm_90",
-        targets=("nvidia",),
+        targets=(r"nvidia_gpu_sm_\w+",),
         known_limits={"is_cpu": False, "sub_group_sizes": (32,), "max_work_group": 1024},
         torch_backend="cuda",
         torch_remedy="Install a CUDA build of torch.",
@@ -74,6 +88,15 @@ DEVICE_CLASSES = {
         kept_elements=40e6,
     ),
 }
+HOST_CLASS = next(name for name, traits in DEVICE_CLASSES.items() if traits.is_host)
+GPU_CLASSES = tuple(name for name in DEVICE_CLASSES if name != HOST_CLASS)
+DEFAULT_CLASS = next(iter(DEVICE_CLASSES))
+"""What a workspace's claims are about where qx.yaml does not say."""
+
+
+def classes_running(target: str) -> list[ClassTraits]:
+    return [traits for traits in DEVICE_CLASSES.values() if traits.runs(target)]
+
 
 if TYPE_CHECKING:
     DeviceClass = str

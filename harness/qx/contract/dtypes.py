@@ -26,6 +26,10 @@ class ElementType:
     uses_matrix_engines: bool = False
 
     @property
+    def is_integer(self) -> bool:
+        return not self.step
+
+    @property
     def torch(self) -> "torch.dtype":
         import torch  # it takes seconds, and most commands never need it
 
@@ -43,8 +47,10 @@ DTYPES = {
     "i8": ElementType(1, "std::int8_t", "int8", r"int8|(signed)?char"),
     "i32": ElementType(4, "std::int32_t", "int32", r"int(32)?"),
 }
-CASE_DTYPES = tuple(name for name, element in DTYPES.items() if element.step)
+CASE_DTYPES = tuple(name for name, element in DTYPES.items() if not element.is_integer)
 """Those that a case may have. The others serve single arguments."""
+DEFAULT_DTYPE = "f32"
+"""That of a scalar which names none, and of a function whose parameters name none."""
 
 if TYPE_CHECKING:
     Dtype = str

@@ -11,7 +11,7 @@ from qx.base.limits import TENSOR_ELEMENTS, TENSOR_RANK
 from qx.base.yamlfile import Location, Lowercase, Misplaced, Text, Written
 from qx.contract.device import DEVICE_NAMES, Capability
 from qx.contract.device_classes import DeviceClass
-from qx.contract.dtypes import DTYPES, Dtype, Element
+from qx.contract.dtypes import DEFAULT_DTYPE, DTYPES, Dtype, Element
 from qx.contract.formula import FormulaError, Values, evaluate, names_in
 from qx.contract.rules import Rules
 
@@ -64,7 +64,7 @@ class Argument(Written):
     """The data has structure, so `make_inputs` in reference.py makes it."""
 
     def element(self, dtype: str) -> str:
-        return self.dtype if self.dtype != "t" else "f32" if self.role == "scalar" else dtype
+        return self.dtype if self.dtype != "t" else DEFAULT_DTYPE if self.role == "scalar" else dtype
 
     def sizes(self, case: Case) -> tuple[int, ...]:
         return tuple(int(evaluate(formula, case.values)) for formula in self.shape)

@@ -8,6 +8,7 @@ from pydantic import Field, PositiveFloat, StringConstraints
 
 from qx.base.yamlfile import Written
 from qx.contract.device import Device, slug
+from qx.contract.device_classes import DEFAULT_CLASS
 from qx.contract.models import ModelSettings
 from qx.contract.repository import RepositoryGate, RepositorySettings
 from qx.contract.rules import Rules
@@ -29,7 +30,7 @@ class Timeouts(Written):
 
 class Settings(Written):
     format_version: Literal[1] = Field(1, alias="schema")
-    targets: Annotated[list[str], Field(min_length=1)] = ["intel-gpu"]
+    targets: Annotated[list[str], Field(min_length=1)] = [DEFAULT_CLASS]
     """Device classes or models."""
     compiler: str | None = None
     profiles: Annotated[dict[ProfileName, Profile], Field(min_length=1)] = {"qx": Profile()}

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""`qx doctor`'s examination of one device, with torch as a second witness."""
+"""`qx doctor`'s checks of one device, whose capabilities are compared with what torch reports."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -40,8 +40,9 @@ def examine(session: DeviceSession) -> dict[str, Any]:
         findings["roofline"] = session.roofline().model_dump()
         torch_device = torch_device_for(session.device)
         findings["parity"] = f"torch.{torch_device.type}"
-        if torch_device.type == "xpu":
-            findings["torch_disagrees"] = disagreements(session.device, torch.xpu.get_device_capability(torch_device))
+        if session.device.traits.torch_uses_sycl:
+            capability = torch.get_device_module(torch_device).get_device_capability(torch_device)
+            findings["torch_disagrees"] = disagreements(session.device, capability)
     except NeedsPerson as error:
         findings["problem"] = str(error)
     return session.device.model_dump(mode="json") | findings

@@ -11,14 +11,12 @@ from typing import Any
 from qx.base.errors import BadInput, NeedsPerson
 from qx.base.progress import Progress
 from qx.contract.device import TIERS, Device, Tier
+from qx.contract.device_classes import DEVICE_CLASSES, GPU_CLASSES, HOST_CLASS
 from qx.contract.settings import Settings, names_device
 from qx.device.builds.compiler import Compiler
 from qx.device.sandbox import make_sandbox
 from qx.device.toolchain import find_toolchain
 from qx.device.worker import Launcher, Worker, WorkerLost, build_worker
-
-_GPU_CLASSES = {0x8086: "intel-gpu", 0x10DE: "nvidia-gpu"}
-_PREFERENCE = ("intel-gpu", "nvidia-gpu", "cpu")
 
 
 def list_devices(launcher: Launcher, progress: Progress) -> list[Device]:
@@ -40,7 +38,7 @@ def devices_from(reports: Sequence[Mapping[str, Any]]) -> list[Device]:
         backend = report["backend"]
         selector = f"{backend}:{seen[backend]}"
         seen[backend] += 1
-        device_class = "cpu" if report["is_cpu"] else _GPU_CLASSES.get(report["vendor_id"] * report["is_gpu"])
+        device_class = _device_class(report)
         if device_class and (backend == "level_zero" or report["name"] not in level_zero):
             native_bf16 = any("bfloat16" in name for name in report.get("extensions", []))
             derived = {
@@ -53,7 +51,14 @@ def devices_from(reports: Sequence[Mapping[str, Any]]) -> list[Device]:
                 "integrated": report.get("integrated", False),
             }
             devices.append(Device.model_validate({**report, **derived}))
-    return sorted(devices, key=lambda device: _PREFERENCE.index(device.device_class))
+    return sorted(devices, key=lambda device: list(DEVICE_CLASSES).index(device.device_class))
+
+
+def _device_class(report: Mapping[str, Any]) -> str | None:
+    if report["is_cpu"]:
+        return HOST_CLASS
+    by_vendor = {DEVICE_CLASSES[name].vendor_id: name for name in GPU_CLASSES}
+    return by_vendor.get(report["vendor_id"]) if report["is_gpu"] else None
 
 
 def _tier(report: Mapping[str, Any]) -> Tier:
@@ -74,7 +79,7 @@ def at_requested_tier(device: Device) -> Device:
             f"would raise the tier of {device.name}, which is {device.tier}" if requested in TIERS else "is no tier"
         )
         raise BadInput(f"QX_TIER={requested} {problem}. Unset it, or use one of: {', '.join(allowed)}.")
-    return device.model_copy(update={"tier": requested})
+    return device.replace(tier=requested)
 
 
 def choose_device(devices: Sequence[Device], settings: Settings, asked: str | None, need_target: bool) -> Device:
@@ -82,7 +87,7 @@ def choose_device(devices: Sequence[Device], settings: Settings, asked: str | No
     if asked:
         chosen = [device for device in devices if names_device(asked, device)]
         if not chosen:
-            absent = asked.lower() in _PREFERENCE or ":" in asked
+            absent = asked.lower() in DEVICE_CLASSES or ":" in asked
             raise (NeedsPerson if absent else BadInput)(
                 f"--device {asked}: there is no such device here. Present: {present}. `qx doctor` shows details."
             )
@@ -91,7 +96,8 @@ def choose_device(devices: Sequence[Device], settings: Settings, asked: str | No
         if not chosen and (need_target or not devices):
             raise NeedsPerson(
                 f"none of the targets in qx.yaml ({', '.join(settings.targets)}) is present. Present: {present}. "
-                "Install the GPU's driver and check with `qx doctor`, or use `--device cpu`, which lands nothing."
+                "Install the GPU's driver and check with `qx doctor`, "
+                f"or use `--device {HOST_CLASS}`, which lands nothing."
             )
     return at_requested_tier((chosen or devices)[0])
 

@@ -10,15 +10,15 @@ from pathlib import Path
 
 from qx.base.progress import Progress
 from qx.contract.device import Device, slug
+from qx.contract.device_classes import HOST_CLASS
 
 # Not TMPDIR, which differs between users and sessions.
 LOCK_FOLDER = Path("/tmp")
-HOST = "cpu"
 PATIENCE_S = 5
 
 
 def lock_name(device: Device) -> str:
-    return HOST if device.device_class == "cpu" else slug(device.uuid or f"{device.name} {device.selector}")
+    return HOST_CLASS if device.traits.is_host else slug(device.uuid or f"{device.name} {device.selector}")
 
 
 @contextlib.contextmanager

@@ -5,7 +5,6 @@ import time
 
 import numpy as np
 
-from qx.base.limits import MIB
 from qx.contract.device import Device, Roofline
 from qx.device.builds.builder import Entry
 from qx.device.worker import Buffer, Worker
@@ -31,7 +30,7 @@ def self_test_failure(worker: Worker) -> str | None:
 
 
 def measure_roofline(worker: Worker, device: Device) -> Roofline:
-    largest = min((128 if device.device_class == "cpu" else 512) * MIB, device.max_allocation_bytes)
+    largest = min(device.traits.probe_bytes, device.max_allocation_bytes)
     data = np.random.default_rng().random(largest // 4, dtype=np.float32).data.cast("B")
     rates = []
     for size in (largest // 256, largest // 64, largest // 16, largest // 4, largest):

@@ -18,6 +18,7 @@ import psutil
 
 from qx.base.limits import MIB
 from qx.base.progress import Progress
+from qx.contract.device_classes import DEVICE_CLASSES
 from qx.device.toolchain import Toolchain, pinned_prefix
 
 FILE_LIMIT_BYTES = 512 * MIB
@@ -100,10 +101,12 @@ class Sandbox:
         path = os.pathsep.join([*(f"{folder}/bin" for folder in self.installed), "/usr/bin", "/bin"])
         environment = {"PATH": path, "HOME": str(cwd), "TMPDIR": str(cwd), "LC_ALL": "C", **passed, **env}
         limits = ["/bin/sh", "-c", f'ulimit -c 0; ulimit -f {FILE_LIMIT_BYTES // 512}; exec "$@"', "sh"]
-        walls = self._walls(cwd, [*readable, *_search_folders()], [cwd, *writable], devices) if self.bwrap else []
+        bwrap = (
+            self._bwrap_command(cwd, [*readable, *_search_folders()], [cwd, *writable], devices) if self.bwrap else []
+        )
         log = tempfile.TemporaryFile(dir=cwd)  # noqa: SIM115 - Contained closes it
         process = subprocess.Popen(
-            [*limits, *walls, *map(str, argv)],
+            [*limits, *bwrap, *map(str, argv)],
             cwd=cwd,
             env=environment,
             stdin=subprocess.DEVNULL,
@@ -136,10 +139,11 @@ class Sandbox:
                     return Finished(None, f"killed for using over half of the machine's memory\n{child.output()}")
             return Finished(None, f"killed after {timeout_s:g} s\n{child.output()}")
 
-    def _walls(self, cwd: Path, readable: list[Path], writable: list[Path], devices: bool) -> list[str]:
-        walls = [str(self.bwrap), "--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
-        walls += ["--proc", "/proc", "--dev", "/dev", "--size", str(FILE_LIMIT_BYTES), "--tmpfs", "/tmp"]
-        gpus = [Path("/dev/dri"), *Path("/dev").glob("nvidia*")] if devices else []
+    def _bwrap_command(self, cwd: Path, readable: list[Path], writable: list[Path], devices: bool) -> list[str]:
+        command = [str(self.bwrap), "--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
+        command += ["--proc", "/proc", "--dev", "/dev", "--size", str(FILE_LIMIT_BYTES), "--tmpfs", "/tmp"]
+        patterns = [traits.device_files for traits in DEVICE_CLASSES.values() if traits.device_files]
+        gpus = [path for pattern in patterns for path in Path("/dev").glob(pattern)] if devices else []
         mounts = (
             ("--ro-bind-try", [*_SYSTEM, *self.installed, *readable]),
             ("--bind", writable),
@@ -147,8 +151,8 @@ class Sandbox:
         )
         for option, paths in mounts:
             for path in paths:
-                walls += [option, str(path), str(path)]
-        return [*walls, "--remount-ro", "/", "--chdir", str(cwd)]
+                command += [option, str(path), str(path)]
+        return [*command, "--remount-ro", "/", "--chdir", str(cwd)]
 
 
 def make_sandbox(toolchain: Toolchain) -> Sandbox:

@@ -20,12 +20,13 @@ from qx.base.files import digest, write_atomic
 from qx.base.limits import MIB
 from qx.base.progress import Progress
 from qx.contract.device import Device, Roofline
+from qx.contract.device_classes import JIT_TARGET
 from qx.contract.experiment import Environment
 from qx.contract.workspace import Workspace
 from qx.device import locks
 from qx.device.builds.builder import Builder, Entry
 from qx.device.builds.cache import BuildCache
-from qx.device.builds.compiler import JIT_TARGET, NVIDIA_TARGET, Compiler, check_flags
+from qx.device.builds.compiler import Compiler, check_flags
 from qx.device.builds.pack import PackedCompiler, packed_worker, read_manifest, runtime_toolchain
 from qx.device.discovery import choose_device, list_devices
 from qx.device.probes import measure_roofline, self_test_failure
@@ -58,7 +59,7 @@ class DeviceSession:
     @property
     def is_cold(self) -> bool:
         """Whether the caches are emptied before each timed call. On the CPU, refilling the inputs leaves them warm."""
-        return self.device.device_class != "cpu"
+        return not self.device.traits.is_host
 
     @property
     def eviction_bytes(self) -> int:
@@ -112,13 +113,13 @@ class DeviceSession:
             try:
                 with self.hold(alone=True), self.start() as worker:
                     roofline = measure_roofline(self.ready(worker, timed=True), self.device)
-                    self._roofline = roofline.model_copy(update={"matrix_gflops": self._matrix_gflops()})
+                    self._roofline = roofline.replace(matrix_gflops=self._matrix_gflops())
             except WorkerLost as lost:
                 raise DeviceFails(f"cannot measure {self.device.name}: {lost}. Check with `qx doctor`.") from lost
         return self._roofline
 
     def _matrix_gflops(self) -> float | None:
-        if self.device.device_class == "cpu" or not self.device.xmx:
+        if self.device.traits.is_host or not self.device.xmx:
             return None
         from qx.device.torch_device import matrix_gflops, torch_device_for  # torch takes seconds to import
 
@@ -194,14 +195,10 @@ class Machine:
         self.devices = list_devices(self._launcher(self.compiler), progress)
 
     def session(self, device: Device) -> DeviceSession:
-        compiler, is_nvidia = self.compiler, device.device_class == "nvidia-gpu"
+        compiler = self.compiler
         if not isinstance(compiler, PackedCompiler):
-            compiler = compiler.for_target(
-                self.workspace.settings.profile.target or (NVIDIA_TARGET if is_nvidia else JIT_TARGET)
-            )
-        if compiler.target.startswith("nvidia") != is_nvidia or (
-            compiler.target != JIT_TARGET and device.device_class == "cpu"
-        ):
+            compiler = compiler.for_target(self.workspace.settings.profile.target or device.traits.default_target)
+        if not device.traits.runs(compiler.target):
             raise NeedsPerson(
                 f"builds for {compiler.target} do not run on {device.name}. Choose another device or target."
             )

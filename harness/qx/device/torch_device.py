@@ -8,21 +8,20 @@ import torch
 from qx.base.errors import NeedsPerson
 from qx.contract.device import Device
 
-XPU_INSTALL = "pip install --force-reinstall 'torch==2.11.0' --index-url https://download.pytorch.org/whl/xpu"
 _PRODUCTS, _BATCHES = 8, 4
 
 
 def torch_device_for(device: Device) -> torch.device:
     """Where parity runs. It never falls back to the CPU."""
-    if device.device_class == "cpu":
-        return torch.device("cpu")
-    is_intel = device.device_class == "intel-gpu"
-    kind, backend = ("xpu", torch.xpu) if is_intel else ("cuda", torch.cuda)
+    kind = device.traits.torch_backend
+    if device.traits.is_host:
+        return torch.device(kind)
+    backend = torch.get_device_module(kind)
     names = [backend.get_device_name(index) for index in range(backend.device_count())]
     if not names:
         raise NeedsPerson(
             f"parity for {device.name} runs on torch.{kind}, which sees no device with torch {torch.__version__}. "
-            + (f"Run: {XPU_INSTALL}" if is_intel else "Install a CUDA build of torch.")
+            + device.traits.torch_remedy
         )
     return torch.device(kind, names.index(device.name) if device.name in names else 0)
 

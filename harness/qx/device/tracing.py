@@ -22,10 +22,9 @@ class Profiler:
 
 def find_profiler(device: Device, traces: Path) -> Profiler | None:
     """unitrace, else VTune, set to write into a new folder under `traces`."""
-    collection = "hotspots" if device.device_class == "cpu" else "gpu-hotspots"
     options = {
         "unitrace": ("-d", "-v", *(["--opencl"] if device.backend == "opencl" else []), "-o", "unitrace.txt"),
-        "vtune": ("-collect", collection, "-result-dir", "vtune", "--"),
+        "vtune": ("-collect", device.traits.vtune_collection, "-result-dir", "vtune", "--"),
     }
     for name, arguments in options.items():
         if device.backend != "cuda" and (found := shutil.which(name)):
@@ -50,9 +49,8 @@ def read_launches(trace: str) -> dict[str, float]:
         if name == "urKernelSetArgLocal"
         for size in re.findall(r"argSize = (\d+)", arguments)
     ]
-    figures: dict[str, float] = {
+    return {
         "launches": len(launches),
         "waits": sum(name in ("urQueueFinish", "urEventWait") for name, _ in inside),
         "local_bytes_per_launch": sum(local) / max(1, len(launches)),
     }
-    return figures

@@ -18,6 +18,7 @@ from qx.base.errors import NeedsPerson
 from qx.base.files import digest
 from qx.base.limits import MIB
 from qx.base.progress import Progress
+from qx.contract.reasons import Reason
 from qx.device.builds.builder import Entry
 from qx.device.builds.cache import Binary, BuildCache
 from qx.device.builds.compiler import Compiler, first_diagnostic
@@ -32,7 +33,7 @@ _REPLY_BYTES = 1 * MIB
 class WorkerLost(Exception):
     """The worker hung, died or made no sense. Whatever it was running has no result."""
 
-    def __init__(self, reason: Literal["timeout", "crash"], detail: str, output: str = "") -> None:
+    def __init__(self, reason: Reason, detail: str, output: str = "") -> None:
         super().__init__(detail)
         self.reason, self.output = reason, output
 
@@ -218,7 +219,7 @@ class Worker(contextlib.ExitStack):
             return reply.model_validate_json(line)
         except ValidationError as error:
             said = line[:600].decode(errors="replace").removeprefix('{"error":"').removesuffix('"}')
-            raise WorkerLost("crash", f"the worker failed: {said}", self._child.output()) from error
+            raise WorkerLost(Reason.CRASH, f"the worker failed: {said}", self._child.output()) from error
 
     def _transfer(self, operation: Callable[[memoryview], int], view: memoryview, deadline: float) -> int:
         while time.monotonic() < deadline:
@@ -227,14 +228,14 @@ class Worker(contextlib.ExitStack):
             except TimeoutError:
                 self._progress.check()
                 if self._child.over_memory():
-                    raise WorkerLost("crash", "the worker used over half of the machine's memory") from None
+                    raise WorkerLost(Reason.CRASH, "the worker used over half of the machine's memory") from None
                 continue
             except ConnectionError:
                 moved = 0
             if not moved:
-                raise WorkerLost("crash", self._death(), self._child.output())
+                raise WorkerLost(Reason.CRASH, self._death(), self._child.output())
             return moved
-        raise WorkerLost("timeout", "the worker gave no answer in time and was killed", self._child.output())
+        raise WorkerLost(Reason.TIMEOUT, "the worker gave no answer in time and was killed", self._child.output())
 
     def _death(self) -> str:
         try:

@@ -8,12 +8,19 @@ from typing import Any
 
 import torch
 
+from qx.contract.device_classes import DEVICE_CLASSES, HOST_CLASS
 from qx.contract.dtypes import DTYPES, Dtype
 from qx.contract.workspace import Kernel
 from qx.export.signature import Signature
 from qx.export.sources import c_name, identifier
 
 Shapes = tuple[tuple[int, ...], ...]
+HOST_BACKEND = DEVICE_CLASSES[HOST_CLASS].torch_backend
+SYCL_BACKENDS = {
+    traits.torch_backend: torch.get_device_module(traits.torch_backend)
+    for traits in DEVICE_CLASSES.values()
+    if traits.torch_uses_sycl
+}
 
 
 class Operator:
@@ -28,7 +35,7 @@ class Operator:
             f"{namespace}::{identifier(self._kernel)}",
             self._run,
             mutates_args=signature.mutated,
-            device_types=("cpu", "xpu"),
+            device_types=(HOST_BACKEND, *SYCL_BACKENDS),
             schema=signature.schema,
         )
         operator.register_fake(self._describe)
@@ -48,8 +55,9 @@ class Operator:
         tensors = {name: self._dense(name, each) for name, each in zip(self._signature.inputs, inputs, strict=True)}
         tensors |= {name: torch.empty(shape, dtype=dtype, device=device) for name, shape, dtype in allocations}
         pointers = [tensors[name].data_ptr() for name in self._contract.arguments if name in tensors]
+        backend = SYCL_BACKENDS.get(device.type)
         # On torch's own queue the call is ordered with torch's work, and with the reuse of the scratch memory.
-        queue = ctypes.c_void_p(torch.xpu.current_stream(device).sycl_queue) if device.type == "xpu" else None
+        queue = ctypes.c_void_p(backend.current_stream(device).sycl_queue) if backend else None
         values = (ctypes.c_double * len(scalars))(*scalars)
         if error := function(queue, (ctypes.c_void_p * len(pointers))(*pointers), dims, values):
             raise RuntimeError(error.decode())
@@ -59,9 +67,8 @@ class Operator:
         """The outputs without their contents, for torch.compile."""
         inputs, _, passed = self._split(arguments)
         dtype = self._dtype([each.dtype for each in inputs])
-        values = self._signature.dimensions([each.shape for each in inputs], passed) | {
-            "itemsize": DTYPES[dtype].itemsize
-        }
+        dims = self._signature.dimensions([each.shape for each in inputs], passed)
+        values = dims | {"itemsize": DTYPES[dtype].itemsize}
         return _packed(
             [
                 inputs[0].new_empty(self._signature.shape(name, values), dtype=self._type(name, dtype))

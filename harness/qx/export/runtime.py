@@ -38,7 +38,7 @@ def require_same_runtime(toolchain: Toolchain, loaded: Iterable[Path], torch_xpu
 
 
 def open_library(library: Library) -> ctypes.CDLL:
-    if library.device.device_class != "cpu":
+    if not library.device.traits.is_host:
         return ctypes.CDLL(str(library.path))
     # The CPU device needs TBB. conda-forge's wants a newer libstdc++ than Python may have loaded by now; Intel's
     # own build does not, and once it is loaded the runtime takes it for its name.

@@ -4,6 +4,7 @@
 import ast
 from collections.abc import Mapping, Sequence
 
+from qx.contract.dtypes import DEFAULT_DTYPE, DTYPES
 from qx.contract.formula import evaluate, names_in, parse
 from qx.contract.kernel import Contract
 
@@ -20,10 +21,10 @@ class Signature:
 
     @property
     def schema(self) -> str:
-        arguments = self.contract.arguments
+        types = {name: DTYPES[self.contract.arguments[name].element(DEFAULT_DTYPE)] for name in self.scalars}
         parameters = [
             *(f"Tensor{f'(a{index}!)' * (name in self.mutated)} {name}" for index, name in enumerate(self.inputs)),
-            *(f"{'int' if arguments[name].dtype[0] in 'iu' else 'float'} {name}" for name in self.scalars),
+            *(f"{'int' if element.is_integer else 'float'} {name}" for name, element in types.items()),
             *(f"int {name}" for name in self.passed),
         ]
         results = ", ".join(["Tensor"] * len(self.outputs))

@@ -38,7 +38,7 @@ def c_name(kernel: Kernel, dtype: Dtype) -> str:
 
 
 @dataclass(frozen=True)
-class Function:
+class ExportedFunction:
     """One kernel in one dtype."""
 
     routing: Routing
@@ -87,7 +87,7 @@ class Function:
 class Sources:
     def __init__(self, routings: Sequence[Routing]) -> None:
         self._routings = routings
-        self.functions = [Function(each, dtype) for each in routings for dtype in each.kernel.contract.dtypes]
+        self.functions = [ExportedFunction(each, dtype) for each in routings for dtype in each.kernel.contract.dtypes]
         self._units = list(dict.fromkeys(unit for function in self.functions for _, unit in function.branches))
         first = routings[0].kernel
         for kernel in (routing.kernel for routing in routings):

@@ -14,7 +14,7 @@ from qx.base.errors import BadInput
 from qx.base.files import read_text, write_atomic
 from qx.base.limits import MIB, PACK_BYTES, PATCH_BYTES
 from qx.base.progress import Progress
-from qx.contract.formula import Values
+from qx.contract.device_classes import classes_running
 from qx.contract.routes import Setting
 from qx.contract.workspace import Kernel, Workspace
 from qx.device.builds.builder import Builder, BuildFailure, Entry
@@ -32,7 +32,6 @@ from qx.record.store import RESULTS
 
 MOST_SETTINGS = 5000
 MOST_COMBINATIONS = 1_000_000
-_NVIDIA_LIMITS: Values = {"is_cpu": False, "sub_group_sizes": (32,), "max_work_group": 1024}
 
 
 @dataclass(frozen=True)
@@ -86,7 +85,8 @@ def _units(kernel: Kernel, target: str) -> list[Unit]:
     contract, settings = kernel.contract, []
     check_flags(contract.build.flags, kernel.contract_path)
     # What the target alone tells about its devices. Constraints on anything else are decided there.
-    known = _NVIDIA_LIMITS if target.startswith("nvidia") else {}
+    classes = classes_running(target)
+    known = classes[0].known_limits if len(classes) == 1 else {}
     for name, variant in contract.variants.items():
         combinations = itertools.islice(itertools.product(*variant.knobs.values()), MOST_COMBINATIONS)
         knob_values = (dict(zip(variant.knobs, values, strict=True)) for values in combinations)
@@ -112,9 +112,8 @@ def _archive(
     for kernel in map(workspace.kernel, workspace.kernel_names()):
         routes = workspace.list_folder(f"{kernel.folder}/routes", ".yaml")
         paths.update([kernel.contract_path, kernel.reference_path, *source_files(kernel), *routes])
-    libraries = {builder.key(unit): entry.library for unit, entry in entries.items() if entry.library} | {
-        WORKER_KEY: worker
-    }
+    libraries = {builder.key(unit): entry.library for unit, entry in entries.items() if entry.library}
+    libraries[WORKER_KEY] = worker
     cache = workspace.settings.build_folder
     manifest = PackManifest(target=builder.compiler.target, compiler=toolchain.version, identity=toolchain.identity)
     content = io.BytesIO()

@@ -10,13 +10,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import psutil
 
 from qx.base.files import digest
 from qx.base.limits import MIB
 from qx.base.progress import Progress
+from qx.contract.reasons import Reason
 from qx.device.builds.cache import Binary, BuildCache
 from qx.device.builds.compiler import SANITIZER_FLAGS, Compiled, Compiler, first_diagnostic
 from qx.device.builds.fingerprints import fingerprints
@@ -48,7 +48,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class BuildFailure:
-    reason: Literal["build_failed", "timeout", "forbidden", "needs_device"]
+    reason: Reason
     diagnostic: str
 
 
@@ -78,26 +78,26 @@ class Builder:
         return f"{fingerprints(entry.library.path).get(unit.namespace, unit.namespace)} {digest(unit.glue)}"
 
     def build(self, *groups: Iterable[Unit], progress: Progress) -> dict[Unit, Built]:
-        """Units of different groups never share a compile, so that a candidate cannot alter its rival."""
+        """Units of different groups never share a compile, so that a candidate cannot alter the incumbent."""
         wanted = [list(dict.fromkeys(group)) for group in groups]
         units = [unit for group in wanted for unit in group]
         if not all(map(self.find, units)):
             with self._one_at_a_time:
                 self._build_missing(wanted, progress)
-        return {unit: self.find(unit) or BuildFailure("build_failed", "the build cache was deleted") for unit in units}
+        deleted = BuildFailure(Reason.BUILD_FAILED, "the build cache was deleted")
+        return {unit: self.find(unit) or deleted for unit in units}
 
     def compiles_at_once(self) -> int:
         return max(1, min(len(os.sched_getaffinity(0)), psutil.virtual_memory().available // COMPILE_BYTES))
 
     def _build_missing(self, groups: list[list[Unit]], progress: Progress) -> None:
         alike: dict[tuple[int, CompileOptions], list[Unit]] = defaultdict(list)
-        for unit, index in {
-            unit: index for index, group in reversed(list(enumerate(groups))) for unit in group
-        }.items():
+        first_group = {unit: index for index, group in reversed(list(enumerate(groups))) for unit in group}
+        for unit, index in first_group.items():
             if self.find(unit):
                 continue
-            if deed := forbidden_source(unit):
-                self._failures[unit] = BuildFailure("forbidden", deed)
+            if violation := forbidden_source(unit):
+                self._failures[unit] = BuildFailure(Reason.FORBIDDEN, violation)
             else:
                 alike[index, unit.options].append(unit)
         jobs = self.compiles_at_once()
@@ -127,15 +127,15 @@ class Builder:
             *(f"-l{library}" for library in options.link),
         ]
         compiled = self.compiler.compile(staged_files(units), arguments, progress)
-        deed = compiled.binary and forbidden_import(compiled.binary, options.link)
-        if compiled.binary and not deed:
+        violation = compiled.binary and forbidden_import(compiled.binary, options.link)
+        if compiled.binary and not violation:
             self.cache.store([self.key(unit) for unit in units], compiled.binary)
             return
-        culprits = _culprits(units, compiled, whole_source=bool(deed))
-        for unit in culprits:
-            self._failures[unit] = BuildFailure("forbidden", deed) if deed else _failure(unit, compiled)
-        rest = [unit for unit in units if unit not in culprits]
-        for batch in [rest] if culprits else _halves(rest):
+        broken = _broken_units(units, compiled, whole_source=bool(violation))
+        for unit in broken:
+            self._failures[unit] = BuildFailure(Reason.FORBIDDEN, violation) if violation else _failure(unit, compiled)
+        rest = [unit for unit in units if unit not in broken]
+        for batch in [rest] if broken else _halves(rest):
             self._build_batch(batch, progress)
 
 
@@ -152,16 +152,16 @@ def _halves(units: list[Unit]) -> list[list[Unit]]:
     return [[unit for unit in units if (unit.namespace in first) == wanted] for wanted in (True, False)]
 
 
-def _culprits(units: Sequence[Unit], compiled: Compiled, whole_source: bool) -> list[Unit]:
+def _broken_units(units: Sequence[Unit], compiled: Compiled, whole_source: bool) -> list[Unit]:
     """The units that surely broke the batch; none where only halving it can tell."""
     if (
-        compiled.failure == "needs_device"
+        compiled.failure == Reason.NEEDS_DEVICE
         or len({unit.source if whole_source else unit.namespace for unit in units}) == 1
     ):
         return list(units)
     names = list(dict.fromkeys(re.findall(r"qx_[0-9a-f]{12}", compiled.output)))
     named = [unit for name in names for unit in units if unit.namespace == name]
-    if not named or compiled.failure == "timeout":
+    if not named or compiled.failure == Reason.TIMEOUT:
         return []
     # An error in the directives is that of every setting. After a stray brace, errors in other sources mean nothing.
     suspects = units if f"{named[0].copy_path}.h" in compiled.output else named

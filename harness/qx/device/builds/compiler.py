@@ -7,29 +7,28 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
 from qx.base.errors import BadInput, NeedsPerson
 from qx.base.progress import Progress
+from qx.contract.device_classes import DEVICE_CLASSES, HOST_CLASS, JIT_TARGET, classes_running
+from qx.contract.reasons import Reason
 from qx.device import locks
 from qx.device.sandbox import Sandbox
 from qx.device.toolchain import Toolchain
 
-JIT_TARGET = "spir64"
-NVIDIA_TARGET = "nvidia_gpu_sm_90"
 # icpx defaults to fast math, which drops NaN checks and rounds divisions loosely.
 FLOATING_POINT_FLAGS = ("-fp-model=precise", "-foffload-fp32-prec-div", "-foffload-fp32-prec-sqrt")
 SANITIZER_FLAGS = ("-gline-tables-only", "-Xarch_device", "-fsanitize=address")
 FLOATING_POINT_FLAG = re.compile(r"-Ofast|fast-math|relaxed-math|unsafe-math|finite-math|fp-model|fp32-prec|-fimf|ftz")
 DIAGNOSTIC_CHARACTERS = 3000
-_TARGET = re.compile(r"spir64|intel_gpu_\w+|nvidia_gpu_sm_\w+")
 
 
 @dataclass(frozen=True)
 class Compiled:
     binary: bytes | None
     output: str
-    failure: Literal["build_failed", "timeout", "needs_device"] = "build_failed"
+    failure: Reason = Reason.BUILD_FAILED
 
 
 @dataclass(frozen=True)
@@ -42,16 +41,18 @@ class Compiler:
     timeout_s: float = 600
 
     def for_target(self, target: str) -> Self:
-        if not _TARGET.fullmatch(target):
-            raise BadInput(f"{target!r} is no target. Use {JIT_TARGET}, {NVIDIA_TARGET} or a name like intel_gpu_pvc.")
+        classes = classes_running(target)
+        if not classes:
+            defaults = ", ".join(dict.fromkeys(traits.default_target for traits in DEVICE_CLASSES.values()))
+            raise BadInput(f"{target!r} is no target. Use {defaults} or a name like intel_gpu_pvc.")
         sandbox = self.sandbox
-        if target.startswith("intel_gpu"):
-            ocloc = shutil.which("ocloc")
-            if not ocloc:
+        if target != JIT_TARGET and (program := classes[0].offline_compiler):
+            found = shutil.which(program)
+            if not found:
                 raise NeedsPerson(
-                    f"building for {target} needs a current `ocloc` on PATH. Install Intel's, or use spir64."
+                    f"building for {target} needs a current `{program}` on PATH. Install it, or use {JIT_TARGET}."
                 )
-            sandbox = sandbox.showing(Path(ocloc))
+            sandbox = sandbox.showing(Path(found))
         return replace(self, target=target, sandbox=sandbox)
 
     @property
@@ -68,7 +69,7 @@ class Compiler:
 
     def compile(self, files: Mapping[str, str], arguments: Sequence[str], progress: Progress) -> Compiled:
         """Compiles in a folder that holds `files` and nothing else."""
-        with tempfile.TemporaryDirectory(dir=self.scratch) as name, locks.hold(locks.HOST, progress, alone=False):
+        with tempfile.TemporaryDirectory(dir=self.scratch) as name, locks.hold(HOST_CLASS, progress, alone=False):
             folder = Path(name)
             for path, text in files.items():
                 (folder / path).parent.mkdir(parents=True, exist_ok=True)
@@ -81,7 +82,7 @@ class Compiler:
             if "No space left on device" in finished.output:
                 raise NeedsPerson(f"the disk that holds {self.scratch} is full. Free some space and run qx again.")
             output = finished.output.replace(f"{folder}/", "").replace(f"{self.toolchain.prefix}/", "")
-            return Compiled(None, output, "timeout" if finished.status is None else "build_failed")
+            return Compiled(None, output, Reason.TIMEOUT if finished.status is None else Reason.BUILD_FAILED)
 
 
 def check_flags(flags: Sequence[str], path: str) -> None:

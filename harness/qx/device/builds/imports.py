@@ -44,9 +44,9 @@ def forbidden_import(library: bytes, linked: tuple[str, ...]) -> str | None:
     table = ELFFile(io.BytesIO(library)).get_section_by_name(".dynsym")
     assert isinstance(table, SymbolTableSection)
     names = [symbol.name for symbol in table.iter_symbols() if symbol["st_shndx"] == "SHN_UNDEF" and symbol.name]
-    for deed, pattern in _DENIED.items():
+    for action, pattern in _DENIED.items():
         for name in filter(re.compile(pattern).search, names):
-            return f"it {deed} (it imports {name[:80]})"
+            return f"it {action} (it imports {name[:80]})"
     for name in names:
         if not _ALLOWED.fullmatch(name) and not name.startswith(linked):
             return f"it reaches outside its kernel by calling {name[:80]}"

@@ -15,6 +15,7 @@ from qx.base.files import read_text
 from qx.base.limits import YAML_BYTES
 from qx.base.progress import Progress
 from qx.base.yamlfile import load_model
+from qx.contract.reasons import Reason
 from qx.contract.workspace import Workspace
 from qx.device.builds.cache import Binary, BuildCache
 from qx.device.builds.compiler import Compiled, Compiler
@@ -36,7 +37,7 @@ class PackManifest(BaseModel, frozen=True, validate_by_name=True, serialize_by_a
 @dataclass(frozen=True)
 class PackedCompiler(Compiler):
     def compile(self, files: Mapping[str, str], arguments: Sequence[str], progress: Progress) -> Compiled:
-        return Compiled(None, NOT_PACKED, failure="needs_device")
+        return Compiled(None, NOT_PACKED, failure=Reason.NEEDS_DEVICE)
 
 
 def read_manifest(workspace: Workspace) -> PackManifest | None:

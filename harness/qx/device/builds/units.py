@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from qx.base.files import BOM, digest
+from qx.base.files import digest, without_bom
 from qx.contract.dtypes import DTYPES, Dtype
 from qx.contract.kernel import Contract
 from qx.contract.routes import Setting
@@ -58,7 +58,7 @@ def make_unit(kernel: Kernel, setting: Setting, dtype: Dtype) -> Unit:
     headers = tuple(sorted(local_headers(kernel, setting.variant).items()))
     return Unit(
         kernel.source_path(setting.variant),
-        kernel.source(setting.variant).removeprefix(BOM),
+        without_bom(kernel.source(setting.variant)),
         tuple(sorted(kernel.complete(setting).knobs.items())),
         glue_for(kernel.contract, variant.call or kernel.contract.call, dtype),
         CompileOptions(headers, tuple(build.include), tuple(build.flags), tuple(variant.link)),
@@ -71,7 +71,7 @@ def local_headers(kernel: Kernel, variant: str) -> dict[str, str]:
     pending = [(kernel.source_path(variant), kernel.source(variant))]
     while pending:
         includer, text = pending.pop()
-        for name in _INCLUDE.findall(text.removeprefix(BOM)):
+        for name in _INCLUDE.findall(without_bom(text)):
             for folder in (posixpath.dirname(includer), *kernel.contract.build.include):
                 path = posixpath.normpath(posixpath.join(folder, name))
                 if path.startswith(("../", "/")) or (header := kernel.workspace.read(path)) is None:
