@@ -4,7 +4,7 @@ import json
 import pytest
 
 from adoptable import MANIFEST, SOURCE, make_adopted
-from qx.adopt.contracts.add import Request, add_kernel
+from qx.adopt.contracts.add import AddRequest, add_kernel
 from qx.base.errors import BadInput
 from qx.base.progress import Progress
 from qx.contract.workspace import Workspace
@@ -38,7 +38,7 @@ def root(tmp_path):
 
 
 def add(root, name, **options):
-    return add_kernel(Workspace.find(root), Request(name, device="cpu", **options), Progress())
+    return add_kernel(Workspace.find(root), AddRequest(name, device="cpu", **options), Progress())
 
 
 def test_a_standard_operation_is_proved_and_measured_where_it_lies(root):

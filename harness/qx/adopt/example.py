@@ -12,7 +12,7 @@ from qx.base.progress import Progress
 from qx.base.yamlfile import line_of
 from qx.contract.device import Device
 from qx.device.discovery import best_device
-from qx.git.repo import Git
+from qx.git.process import run_git
 from qx.record.documents import pages
 
 # In a checkout, the kernels and guides here are links to the root's. A wheel holds the files themselves.
@@ -78,10 +78,9 @@ def _require_empty(root: Path) -> None:
 
 
 def _commit_all(root: Path) -> None:
-    git = Git(root, root, root / ".git")
-    git.run("init", "--quiet", "--initial-branch=main")
-    git.run("add", "--all", "--force")
-    git.run(*_AS_QX, "commit", "--quiet", "--message", "chore: start the qx example")
+    run_git(root, "init", "--quiet", "--initial-branch=main")
+    run_git(root, "add", "--all", "--force")
+    run_git(root, *_AS_QX, "commit", "--quiet", "--message", "chore: start the qx example")
 
 
 def _take_back(root: Path, keep_folder: bool) -> None:

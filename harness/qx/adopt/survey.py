@@ -5,18 +5,17 @@ import json
 import posixpath
 import re
 import shlex
-import subprocess
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from qx.base.errors import BadInput
-from qx.base.files import BOM, read_text
+from qx.base.files import read_text, without_bom
 from qx.base.limits import SOURCE_BYTES, YAML_BYTES
 from qx.base.yamlfile import Text, load_model
 from qx.contract.repository import RepositoryGate, RepositorySettings, ResultLabels
-from qx.experiment.entry_points import SOURCE_SUFFIXES
-from qx.judge.gates.repository_gates import repository_files
+from qx.cpp.suffixes import SOURCE_SUFFIXES
+from qx.git.files import repository_files
 from qx.record.landing.manifest import Foreign, Manifest
 
 NO_DEVICE = r"(?i)\bno\b.{0,30}\b(gpu|xpu|device)s?\b.{0,40}\bskip|\bskip.{0,40}\bno\b.{0,30}\b(gpu|xpu|device)"
@@ -68,11 +67,6 @@ def find_gates(root: Path) -> list[RepositoryGate]:
     return [*_cmake_gates(root, files), *_parity_gates(root, files)]
 
 
-def git_root(folder: Path) -> Path | None:
-    found = subprocess.run(["git", "rev-parse", "--show-toplevel"], cwd=folder, capture_output=True, text=True)
-    return Path(found.stdout.removesuffix("\n")) if found.returncode == 0 else None
-
-
 def _first(root: Path, *paths: str) -> str | None:
     return next((path for path in paths if (root / path).is_file()), None)
 
@@ -104,7 +98,7 @@ def _read_presets(root: Path) -> Presets:
     if not path.is_file():
         return Presets()
     try:
-        return Presets.model_validate(json.loads(read_text(path, YAML_BYTES).removeprefix(BOM)))
+        return Presets.model_validate(json.loads(without_bom(read_text(path, YAML_BYTES))))
     except json.JSONDecodeError as error:
         raise BadInput(f"{path.name}:{error.lineno}: not valid JSON: {error.msg}. Mend it, then run again.") from error
     except (ValidationError, RecursionError) as error:

@@ -2,7 +2,6 @@
 """`qx init`: adds what a workspace lacks, and changes no file that exists."""
 
 import shlex
-import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -10,13 +9,15 @@ from typing import Literal
 import yaml
 
 from qx.adopt.example import create_example, starter_files
-from qx.adopt.survey import find_gates, find_repository_settings, git_root
+from qx.adopt.survey import find_gates, find_repository_settings
 from qx.base.errors import BadInput
 from qx.base.files import write_atomic
 from qx.base.progress import Progress
 from qx.contract.settings import Settings
 from qx.contract.workspace import Workspace
-from qx.judge.gates.repository_gates import repository_files
+from qx.git.files import repository_files
+from qx.git.process import GitFailed
+from qx.git.repo import init_repository, is_ignored, top_level
 from qx.record.documents import pages
 
 _HEADLINES = {
@@ -85,18 +86,22 @@ def _make_repository(root: Path) -> None:
         root.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise BadInput(f"{root}: cannot be a folder ({error.strerror}). Name a new folder or a repository.") from error
-    top = git_root(root)
+    top = top_level(root)
     if top == root:
         return
     if top and repository_files(root):
         raise BadInput(f"{root}: part of the repository {top}. Run `qx init` on that, or name an empty folder.")
-    made = subprocess.run(["git", "init", "-q"], cwd=root, capture_output=True, text=True)
-    if made.returncode or git_root(root) != root:
-        raise BadInput(f"{root}: git cannot use this folder. Run `git status` there to see why. {made.stderr}".strip())
+    unusable = f"{root}: git cannot use this folder. Run `git status` there to see why."
+    try:
+        init_repository(root)
+    except GitFailed as error:
+        raise BadInput(f"{unusable} {error.cause}") from error
+    if top_level(root) != root:
+        raise BadInput(unusable)
 
 
 def _ignore_builds(root: Path) -> dict[str, str]:
-    if subprocess.run(["git", "check-ignore", "-q", "build/scratch"], cwd=root).returncode == 0:
+    if is_ignored(root, "build/scratch"):
         return {}
     # Their .gitignore must stay as it is, so the folder then ignores itself.
     return {"build/.gitignore": "*\n"} if (root / ".gitignore").exists() else {".gitignore": "/build/\n"}

@@ -101,9 +101,8 @@ class Sandbox:
         path = os.pathsep.join([*(f"{folder}/bin" for folder in self.installed), "/usr/bin", "/bin"])
         environment = {"PATH": path, "HOME": str(cwd), "TMPDIR": str(cwd), "LC_ALL": "C", **passed, **env}
         limits = ["/bin/sh", "-c", f'ulimit -c 0; ulimit -f {FILE_LIMIT_BYTES // 512}; exec "$@"', "sh"]
-        bwrap = (
-            self._bwrap_command(cwd, [*readable, *_search_folders()], [cwd, *writable], devices) if self.bwrap else []
-        )
+        readable = [*readable, *_search_folders()]
+        bwrap = self._bwrap_command(cwd, readable, [cwd, *writable], devices) if self.bwrap else []
         log = tempfile.TemporaryFile(dir=cwd)  # noqa: SIM115 - Contained closes it
         process = subprocess.Popen(
             [*limits, *bwrap, *map(str, argv)],

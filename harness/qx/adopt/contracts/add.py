@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from qx.adopt.contracts.author import ContractAuthor
-from qx.adopt.contracts.draft import BLANK, Draft, Subject, blank_draft, examine, full_draft, with_aligned_rows
+from qx.adopt.contracts.draft import BLANK, ContractDraft, Subject, blank_draft, examine, full_draft, with_aligned_rows
 from qx.adopt.contracts.library import standard_meaning, standard_operations
 from qx.adopt.contracts.source import find_function, relative_source
 from qx.base.errors import BadInput, unknown
@@ -43,7 +43,7 @@ void {name}(sycl::queue& q, const T* x, T* out, std::int64_t n) {{
 
 
 @dataclass(frozen=True)
-class Request:
+class AddRequest:
     name: str
     source: Path | None = None
     function: str | None = None
@@ -52,6 +52,9 @@ class Request:
     no_model: bool = False
     max_usd: float = 5
     device: str | None = None
+
+
+Request = AddRequest
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ class Added:
     """The id of the experiment that measured it."""
 
 
-def add_kernel(workspace: Workspace, request: Request, progress: Progress) -> Added:
+def add_kernel(workspace: Workspace, request: AddRequest, progress: Progress) -> Added:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,63}", request.name):
         raise BadInput(f"{request.name!r} cannot name a kernel. Use up to 64 letters, digits and underscores.")
     if request.like and request.like not in standard_operations():
@@ -78,7 +81,7 @@ def add_kernel(workspace: Workspace, request: Request, progress: Progress) -> Ad
 
 
 class _Adoption:
-    def __init__(self, workspace: Workspace, request: Request, recorder: Recorder, progress: Progress) -> None:
+    def __init__(self, workspace: Workspace, request: AddRequest, recorder: Recorder, progress: Progress) -> None:
         self.workspace, self.request, self.recorder, self.progress = workspace, request, recorder, progress
         self.name = request.name
         self.contract_path = f"kernels/{self.name}/kernel.yaml"
@@ -123,7 +126,7 @@ class _Adoption:
             raise BadInput(f"no function here is named like {self.name}. Give --source FILE --function NAME.{listed}")
         return examine(workspace, self.name, operation, *found)
 
-    def _drafts(self, subject: Subject, keeps_reference: bool) -> Iterator[Draft]:
+    def _drafts(self, subject: Subject, keeps_reference: bool) -> Iterator[ContractDraft]:
         """Each is asked for only after the one before it has failed its proof."""
         operation = subject.operation
         by_format = [f"{operation.format}_gemv"] if operation and "gemv" in self.name else []
@@ -136,7 +139,7 @@ class _Adoption:
         if not keeps_reference and not subject.signature.of_kind("unknown"):
             yield from self._authored_drafts(subject)
 
-    def _authored_drafts(self, subject: Subject) -> Iterator[Draft]:
+    def _authored_drafts(self, subject: Subject) -> Iterator[ContractDraft]:
         settings = self.workspace.settings.models
         client = connect(settings, self.request.no_model, root=self.workspace.root)
         if client is None:
@@ -156,7 +159,7 @@ class _Adoption:
             else:
                 yield draft
 
-    def _prove_widest(self, draft: Draft, keeps_reference: bool) -> Added | None:
+    def _prove_widest(self, draft: ContractDraft, keeps_reference: bool) -> Added | None:
         """A contract narrower than the code needs would let a candidate drop shapes that callers rely on."""
         self._save(draft, keeps_reference)
         accepted = self._prove()
@@ -168,7 +171,7 @@ class _Adoption:
                 self.problem = problem
         return accepted
 
-    def _save(self, draft: Draft, keeps_reference: bool) -> None:
+    def _save(self, draft: ContractDraft, keeps_reference: bool) -> None:
         # The draft first: a reference without one would be taken for the user's own.
         write_atomic(self.workspace.root / self.draft_path, draft.text)
         if not keeps_reference:
@@ -199,7 +202,7 @@ class _Adoption:
         if baseline is None:
             return None
         (self.workspace.root / self.draft_path).replace(self.workspace.root / self.contract_path)
-        recorded = self.recorder.record(baseline.model_copy(update={"model_use": self.model_use}))
+        recorded = self.recorder.record(baseline.replace(model_use=self.model_use))
         self.notes.append(f"Accepted {self.contract_path}: it passes both gates on {recorded.device}.")
         self._note_surroundings()
         return Added(self.name, "accepted", self.contract_path, self._next_step(), self.notes, recorded.id)

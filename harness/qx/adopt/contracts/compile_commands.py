@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from qx.base.errors import BadInput
-from qx.base.files import BOM, read_text
+from qx.base.files import read_text, without_bom
 from qx.base.limits import DOCUMENT_BYTES
 
 _PLACES = ("compile_commands.json", "*build*/compile_commands.json", "*build*/*/compile_commands.json")
@@ -17,7 +17,7 @@ _FOLDER_OPTIONS = ("-isystem", "-iquote", "-I")
 _KEPT_OPTIONS = ("-D", "-U")
 
 
-class Entry(BaseModel):
+class CompileCommand(BaseModel):
     directory: Path
     file: Path
     command: str = ""
@@ -39,8 +39,8 @@ def find_compilation(root: Path, source: str) -> Compilation | None:
     for database in sorted(databases, key=lambda path: -path.stat().st_mtime):
         name = database.relative_to(root).as_posix()
         try:
-            text = read_text(database, DOCUMENT_BYTES).removeprefix(BOM)
-            for entry in TypeAdapter(list[Entry]).validate_python(json.loads(text)):
+            text = without_bom(read_text(database, DOCUMENT_BYTES))
+            for entry in TypeAdapter(list[CompileCommand]).validate_python(json.loads(text)):
                 if (entry.directory / entry.file).resolve() == root / source:
                     return _sort_options(root, entry, Compilation(name))
         except (ValidationError, ValueError, RecursionError) as error:
@@ -48,7 +48,7 @@ def find_compilation(root: Path, source: str) -> Compilation | None:
     return None
 
 
-def _sort_options(root: Path, entry: Entry, compilation: Compilation) -> Compilation:
+def _sort_options(root: Path, entry: CompileCommand, compilation: Compilation) -> Compilation:
     words = iter(entry.arguments or shlex.split(entry.command))
     for word in words:
         option = next((option for option in _FOLDER_OPTIONS + _KEPT_OPTIONS if word.startswith(option)), None)

@@ -12,7 +12,7 @@ from qx.adopt.contracts import shapes
 from qx.adopt.contracts.compile_commands import find_compilation
 from qx.adopt.contracts.library import Meaning
 from qx.adopt.contracts.seeds import find_seeds, format_note
-from qx.adopt.contracts.signature import Signature, dtype_named, read_signature
+from qx.adopt.contracts.signature import FunctionSignature, dtype_named, read_signature
 from qx.adopt.contracts.source import Source, read_source
 from qx.adopt.contracts.tunables import find_tunables, needed_alignment
 from qx.base.yamlfile import load_model
@@ -43,7 +43,7 @@ def parity({parameters}):
 
 
 @dataclass(frozen=True)
-class Draft:
+class ContractDraft:
     fields: dict[str, Any]
     reference: str
     comments: list[str]
@@ -66,7 +66,7 @@ class Subject:
     name: str
     operation: Operation | None
     source: Source
-    signature: Signature
+    signature: FunctionSignature
     fields: dict[str, Any]
     comments: list[str]
 
@@ -109,13 +109,13 @@ def examine(workspace: Workspace, name: str, operation: Operation | None, path: 
     return Subject(workspace, name, operation, source, signature, fields, comments)
 
 
-def full_draft(subject: Subject, meaning: Meaning) -> Draft:
+def full_draft(subject: Subject, meaning: Meaning) -> ContractDraft:
     """Raises BadInput where `meaning` makes no valid contract."""
     fields: dict[str, Any] = meaning.fields | subject.fields | {"call": meaning.call}
     comments = [*subject.comments, f"The arguments and reference.py are from {meaning.origin}."]
     dtypes = fields["dtypes"]
     # Its shapes may name a dtype that this function lacks.
-    written = Draft(fields | {"dtypes": list(CASE_DTYPES)}, "", []).contract()
+    written = ContractDraft(fields | {"dtypes": list(CASE_DTYPES)}, "", []).contract()
     contract = written.model_copy(update={"dtypes": dtypes})
     fields |= written.model_dump(mode="json", include={"priority", "guards"}, exclude_defaults=True)
     seeds = find_seeds(subject.workspace, subject.name, subject.operation, list(contract.dims))
@@ -126,12 +126,12 @@ def full_draft(subject: Subject, meaning: Meaning) -> Draft:
         "tolerances": {dtype: tolerance for dtype, tolerance in seeds.tolerances.items() if dtype in dtypes},
         "deterministic": seeds.deterministic or None,
     }
-    draft = Draft(fields, meaning.reference, comments + seeds.notes)
+    draft = ContractDraft(fields, meaning.reference, comments + seeds.notes)
     draft.contract()
     return draft
 
 
-def with_aligned_rows(draft: Draft) -> Draft | None:
+def with_aligned_rows(draft: ContractDraft) -> ContractDraft | None:
     """The narrower draft that a source with wide loads may need."""
     contract = draft.contract()
     fields = shapes.with_aligned_rows(contract, draft.fields) if contract.alignment > 1 else None
@@ -141,7 +141,7 @@ def with_aligned_rows(draft: Draft) -> Draft | None:
     return replace(draft, fields=fields, comments=[*draft.comments, comment])
 
 
-def blank_draft(subject: Subject) -> Draft:
+def blank_draft(subject: Subject) -> ContractDraft:
     signature = subject.signature
     arguments: dict[str, Any] = {}
     for slot in signature.slots:
@@ -168,7 +168,7 @@ def blank_draft(subject: Subject) -> Draft:
         "Check each role (in, out, in-out, scratch), give a packed tensor its `dtype` and `made: true`, "
         "and give a size that is really a switch its `values`."
     )
-    return Draft(fields, reference, [*subject.comments, advice])
+    return ContractDraft(fields, reference, [*subject.comments, advice])
 
 
 def _variant_name(operation: Operation | None, path: str) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from qx.adopt.contracts.signature import Kind, Signature, Slot
+from qx.adopt.contracts.signature import FunctionSignature, Kind, Slot
 from qx.adopt.contracts.source import plain_name
 from qx.base.yamlfile import load_data
 
@@ -36,7 +36,7 @@ def standard_operations() -> dict[str, Path]:
     return {path.parent.name: path for pattern in _PATTERNS for path in sorted(_PACKAGE.glob(pattern))}
 
 
-def standard_meaning(names: list[str], signature: Signature) -> Meaning | None:
+def standard_meaning(names: list[str], signature: FunctionSignature) -> Meaning | None:
     """The first operation known by one of `names` whose arguments the function's parameters can carry."""
     known = {plain_name(name): path for name, path in standard_operations().items()}
     for name in map(plain_name, names):
@@ -52,7 +52,7 @@ def standard_meaning(names: list[str], signature: Signature) -> Meaning | None:
     return None
 
 
-def _bind(contract: dict[str, Any], signature: Signature) -> dict[str, str] | None:
+def _bind(contract: dict[str, Any], signature: FunctionSignature) -> dict[str, str] | None:
     """The contract's name for each parameter: equal names pair up, and the rest go in order. The proof decides."""
     arguments = contract["arguments"]
 

@@ -14,13 +14,11 @@ from qx.base.errors import BadInput
 from qx.base.files import read_text
 from qx.base.limits import YAML_BYTES
 from qx.base.yamlfile import Text, load_model
-from qx.contract.dtypes import DTYPES
+from qx.contract.dtypes import CASE_DTYPES, DTYPES
 from qx.contract.workspace import Workspace
 from qx.record.landing.manifest import Foreign, Operation
 
 ForeignT = TypeVar("ForeignT", bound=Foreign)
-# Rounding the result to its dtype may alone exceed the registry's rtol, so a tolerance allows for one step more.
-_STORAGE_STEP = {"f32": 2**-23, "f16": 2**-10, "bf16": 2**-7}
 _AXES = {"rows": ("batch", "sequence"), "dim": ("hidden",), "cols": ("hidden",)}
 
 
@@ -128,7 +126,9 @@ def _are_sizes(value: object) -> bool:
 def _add_tolerances(seeds: Seeds, workspace: Workspace, path: str, name: str, operation: Operation) -> None:
     stated = _load(workspace, Tolerances, path)
     by_dtype = {dtype_named(key) or key.lower(): tolerance for key, tolerance in stated.tolerances.items()}
-    for dtype, step in _STORAGE_STEP.items():
+    for dtype in CASE_DTYPES:
+        # Rounding the result to its dtype may alone exceed the registry's rtol, so one step more is allowed.
+        step = DTYPES[dtype].step
         tolerance = by_dtype.get("quantized" if operation.format else dtype)
         if tolerance and tolerance.rtol + step < DTYPES[dtype].loosest_tolerance:
             seeds.tolerances[dtype] = float(f"{tolerance.rtol + step:.3g}")

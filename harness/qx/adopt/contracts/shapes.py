@@ -4,10 +4,10 @@
 from typing import Any
 
 from qx.adopt.contracts.tunables import WIDE_LOAD_BYTES
+from qx.contract.device_classes import GPU_CLASSES, HOST_CLASS
 from qx.contract.kernel import Case, Contract
 
-Entry = dict[str, Any]
-GPU_CLASSES = ["intel-gpu", "nvidia-gpu"]
+ShapesEntry = dict[str, Any]
 # Elements and FLOPs. The fp64 oracle runs on the host for every case, and a verdict takes hundreds of launches.
 _GPU_LIMITS = (3 << 26, 1 << 37)
 _CPU_LIMITS = (3 << 21, 1 << 27)
@@ -15,9 +15,9 @@ _MOST_PRIORITY_SHAPES = 4
 _FEW_ROWS = 64
 
 
-def usable(contract: Contract, entries: list[Entry]) -> list[Entry]:
+def usable(contract: Contract, entries: list[ShapesEntry]) -> list[ShapesEntry]:
     """Those that are legal, each with only dtypes that the kernel has, and none twice."""
-    kept: list[Entry] = []
+    kept: list[ShapesEntry] = []
     for entry in entries:
         dtypes = [dtype for dtype in contract.dtypes if dtype in (entry.get("dtypes") or contract.dtypes)]
         if dtypes and all(contract.is_legal(Case(dtype=dtype, shape=entry["shape"])) for dtype in dtypes):
@@ -27,7 +27,7 @@ def usable(contract: Contract, entries: list[Entry]) -> list[Entry]:
     return kept
 
 
-def fitted_priority(contract: Contract, entries: list[Entry]) -> list[Entry]:
+def fitted_priority(contract: Contract, entries: list[ShapesEntry]) -> list[ShapesEntry]:
     """GPUs time them all. A CPU times a cut-down copy of the one with the most dtypes."""
     if any("classes" in entry for entry in entries):
         return entries
@@ -36,11 +36,11 @@ def fitted_priority(contract: Contract, entries: list[Entry]) -> list[Entry]:
     if all(_within(contract, entry["shape"], _CPU_LIMITS) == entry["shape"] for entry in entries):
         return entries
     main = max(entries, key=lambda entry: len(entry.get("dtypes", contract.dtypes)))
-    on_cpu = main | {"shape": _within(contract, main["shape"], _CPU_LIMITS), "classes": ["cpu"]}
+    on_cpu = main | {"shape": _within(contract, main["shape"], _CPU_LIMITS), "classes": [HOST_CLASS]}
     return [*(entry | {"classes": list(GPU_CLASSES)} for entry in entries), on_cpu]
 
 
-def fitted_guards(contract: Contract, entries: list[Entry]) -> list[Entry]:
+def fitted_guards(contract: Contract, entries: list[ShapesEntry]) -> list[ShapesEntry]:
     fitted = [
         entry if "classes" in entry else entry | {"shape": _within(contract, entry["shape"], _CPU_LIMITS)}
         for entry in entries
@@ -48,7 +48,7 @@ def fitted_guards(contract: Contract, entries: list[Entry]) -> list[Entry]:
     return usable(contract, fitted)
 
 
-def with_aligned_rows(contract: Contract, fields: Entry) -> Entry | None:
+def with_aligned_rows(contract: Contract, fields: ShapesEntry) -> ShapesEntry | None:
     """`fields` for a source whose wide loads need each row to start aligned. A lone row may still be any length."""
     matrices = [tensor.shape for tensor in contract.tensors.values() if tensor.dtype == "t" and len(tensor.shape) > 1]
     rules = [f"{' * '.join(map(_grouped, rows))} == 1 or {_aligned(length)}" for *rows, length in matrices]
@@ -59,7 +59,7 @@ def with_aligned_rows(contract: Contract, fields: Entry) -> Entry | None:
     lengths = {shape[-1] for shape in matrices}
     leading = {rows for shape in matrices for rows in shape[:-1]} - lengths
 
-    def mended(entry: Entry) -> list[Entry]:
+    def mended(entry: ShapesEntry) -> list[ShapesEntry]:
         sizes = entry["shape"].items()
         rounded = {name: -(-size // 8) * 8 if name in lengths else size for name, size in sizes}
         lone = {name: 1 if name in leading else size for name, size in sizes}

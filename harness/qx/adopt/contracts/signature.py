@@ -7,20 +7,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from qx.adopt.contracts.source import Source, plain_name
-from qx.contract.dtypes import CASE_DTYPES
+from qx.contract.dtypes import CASE_DTYPES, DEFAULT_DTYPE, DTYPES
 from qx.contract.kernel import RESERVED_NAMES
 from qx.cpp.declarations import Parameter, enums_in, words_in
 
 Kind = Literal["queue", "dtype", "input", "output", "size", "scalar", "unknown"]
-_ELEMENTS = {
-    "f32": r"f(p|loat)?32|float",
-    "f16": r"f(p|loat)?16|half",
-    "bf16": r"bf(loat)?16",
-    "i64": r"int64|long",
-    "u8": r"uint8|byte|unsignedchar",
-    "i8": r"int8|(signed)?char",
-    "i32": r"int(32)?",
-}
 _INTEGER = re.compile(r"\b(s?size_t|ptrdiff_t|u?int\d*(_t)?|long|short|unsigned|bool)\b")
 
 
@@ -35,7 +26,7 @@ class Slot:
 
 
 @dataclass(frozen=True)
-class Signature:
+class FunctionSignature:
     callee: str
     slots: list[Slot]
     dtypes: list[str]
@@ -53,10 +44,10 @@ class Signature:
 def dtype_named(name: str) -> str | None:
     """`f16` for fp16, kHalf, sycl::half, half_t and the like."""
     plain = plain_name(re.sub(r"\b(const|\w*restrict\w*)\b|\w+::|_t\b|^k(?=[A-Z_])|^(DT|DTYPE)_", "", name))
-    return next((element for element, pattern in _ELEMENTS.items() if re.fullmatch(pattern, plain)), None)
+    return next((dtype for dtype, element in DTYPES.items() if re.fullmatch(element.spellings, plain)), None)
 
 
-def read_signature(source: Source) -> Signature:
+def read_signature(source: Source) -> FunctionSignature:
     function = source.function
     enums = {name: members for text in source.texts.values() for name, members in enums_in(text).items()}
     generic = re.findall(r"\b(?:class|typename) (\w+)\s*[,>]", function.specifiers) if function.is_template else []
@@ -74,12 +65,12 @@ def read_signature(source: Source) -> Signature:
         cases = words_in(" ".join(re.findall(r"\bcase\s+([\w:]+)", source.reached_code())))
         handled = [dtype for dtype, constant in dtype_names.items() if constant.rpartition("::")[2] in cases]
         complete = handled and not re.search(r"\bdefault\s*:", function.body)
-        return Signature(callee, slots, handled if complete else list(dtype_names), dtype_names)
+        return FunctionSignature(callee, slots, handled if complete else list(dtype_names), dtype_names)
     if generic:
-        return Signature(callee, slots, list(CASE_DTYPES), {})
-    only = next((slot.element for slot in slots if slot.element in CASE_DTYPES), None) or "f32"
+        return FunctionSignature(callee, slots, list(CASE_DTYPES), {})
+    only = next((slot.element for slot in slots if slot.element in CASE_DTYPES), DEFAULT_DTYPE)
     slots = [Slot(slot.kind, slot.name, slot.type, "t") if slot.element == only else slot for slot in slots]
-    return Signature(callee, slots, [only], {})
+    return FunctionSignature(callee, slots, [only], {})
 
 
 def _dtype_constants(type_name: str, enums: dict[str, list[str]]) -> dict[str, str]:

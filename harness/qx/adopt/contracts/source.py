@@ -8,14 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from qx.base.errors import BadInput, unknown
+from qx.base.files import without_bom
 from qx.contract.workspace import Workspace
 from qx.cpp.declarations import Function, functions_in, words_in
 from qx.cpp.knobs import code_only
-from qx.experiment.entry_points import SOURCE_SUFFIXES
-from qx.judge.gates.repository_gates import repository_files
+from qx.cpp.suffixes import SOURCE_SUFFIXES
+from qx.git.files import repository_files
 from qx.record.landing.manifest import Operation
 
-_INCLUDE = re.compile(r'^[ \t\ufeff]*#\s*include\s*(?:"([^"\n]+)"|<([^>\n]+)>)', re.MULTILINE)
+_INCLUDE = re.compile(r'^[ \t]*#\s*include\s*(?:"([^"\n]+)"|<([^>\n]+)>)', re.MULTILINE)
 _CONSTANT = re.compile(r"\bconstexpr\s[\w:\s]{1,80}?\s(\w+)\s*=([^;{}]+);")
 _DECORATION = re.compile(r"^(launch|run|submit)_|_(sycl|xpu|kernel|launch|forward|fwd|impl)$")
 
@@ -87,7 +88,7 @@ def read_source(workspace: Workspace, path: str, function: Function, known_folde
     texts, folders, pending = {}, list(known_folders), [path]
     for current in pending:
         texts[current] = workspace.read(current) or ""
-        for quoted, angled in _INCLUDE.findall(texts[current]):
+        for quoted, angled in _INCLUDE.findall(without_bom(texts[current])):
             nearby = [posixpath.dirname(current)] * bool(quoted) + folders
             header = _first_file(workspace, nearby, quoted or angled)
             if not header and (folder := _folder_holding(quoted or angled, files, current, bool(quoted))):

@@ -4,7 +4,9 @@
 import re
 from dataclasses import dataclass, field
 
+from qx.adopt.contracts.signature import dtype_named
 from qx.adopt.contracts.source import Source
+from qx.contract.dtypes import DEFAULT_DTYPE, DTYPES
 from qx.cpp.declarations import words_in
 from qx.cpp.knobs import code_only, find_knobs
 
@@ -77,4 +79,4 @@ def _is_work_group(name: str) -> bool:
 
 def _element_bytes(element: str) -> int:
     bits = re.search(r"8|16|32|64", element)
-    return int(bits[0]) // 8 if bits else 2 if "half" in element else 4
+    return int(bits[0]) // 8 if bits else DTYPES[dtype_named(element) or DEFAULT_DTYPE].itemsize
