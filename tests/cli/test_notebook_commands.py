@@ -63,6 +63,12 @@ def test_bad_input_is_status_2(tmp_path, arguments, message):
     assert result.stderr.startswith(f"perf_notebook: {message}")
 
 
+def test_a_python_without_qx_says_which_to_use(tmp_path):
+    result = tool(tmp_path, "check", python=["-I", "-S"])
+    assert result.returncode == 3
+    assert result.stderr.startswith("perf_notebook: this Python has no qx. Run it with")
+
+
 def test_nothing_heavy_is_loaded(tmp_path):
     (tmp_path / "n.md").write_text(VALID)
     imports = tool(tmp_path, "migrate", "n.md", python=["-X", "importtime"]).stderr
