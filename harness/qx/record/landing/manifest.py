@@ -1,22 +1,19 @@
 # SPDX-License-Identifier: MIT
 """An adopted repository's own list of operations: reading it, and entering a variant without touching another line."""
 
-import json
 import posixpath
-import re
 from typing import Any
 
-import yaml
 from pydantic import BaseModel, model_validator
 
 from qx.base.errors import BadInput
-from qx.base.files import BOM
-from qx.base.yamlfile import Text, compose, load_data, load_model
+from qx.base.yaml_edits import NotEditable, append
+from qx.base.yamlfile import Text, load_model
 from qx.contract.patch import FileChange, Patch
 from qx.contract.workspace import Workspace
 
 
-class Foreign(BaseModel, frozen=True):
+class ForeignMapping(BaseModel, frozen=True):
     """A mapping in a file that other tools own: unknown keys are theirs, and known ones may be in any letter case."""
 
     @model_validator(mode="before")
@@ -27,7 +24,7 @@ class Foreign(BaseModel, frozen=True):
         return {str(key).lower(): value for key, value in data.items() if value is not None}
 
 
-class ListedVariant(Foreign, frozen=True):
+class ListedVariant(ForeignMapping, frozen=True):
     name: Text = ""
     path: str = ""
 
@@ -40,7 +37,7 @@ class ListedVariant(Foreign, frozen=True):
         return bool(self.path) and f"{source}/".startswith(f"{posixpath.normpath(self.path)}/")
 
 
-class Operation(Foreign, frozen=True):
+class Operation(ForeignMapping, frozen=True):
     family: str = ""
     path: str = ""
     paths: list[str] = []
@@ -59,7 +56,7 @@ class Operation(Foreign, frozen=True):
         return self.quant_format if isinstance(self.quant_format, str) else "+".join(self.quant_format)
 
 
-class Manifest(Foreign, frozen=True):
+class Manifest(ForeignMapping, frozen=True):
     operations: dict[Text, Operation] = {}
 
 
@@ -95,43 +92,10 @@ def variant_entry(workspace: Workspace, operation: str, variant: str, source: st
     if not path or listed is None or any(known.holds(source) for known in listed.variants):
         return Patch()
     before = workspace.read(path) or ""
-    body = before.removeprefix(BOM)
-    entry = f"{{name: {_scalar(variant)}, status: experimental, path: {_scalar(source)}}}"
-    node = _child(_child(compose(body, path), "operations"), operation)
-    after = before.removesuffix(body) + _with_entry(body, node, entry)
+    entry = {"name": variant, "status": "experimental", "path": source}
     try:
-        load_data(after, path)
+        after = append(before, ["operations", operation, "variants"], entry)
         entered = len(load_model(Manifest, after, path).operations[operation].variants) > len(listed.variants)
-    except BadInput:
-        entered = False
+    except (BadInput, NotEditable):
+        return Patch()
     return Patch(files=[FileChange(path=path, before=before, after=after)] if entered else [])
-
-
-def _scalar(text: str) -> str:
-    return text if re.fullmatch(r"[\w./-]+", text) else json.dumps(text)
-
-
-def _child(node: yaml.Node | None, name: str) -> yaml.Node | None:
-    pairs = node.value if isinstance(node, yaml.MappingNode) else []
-    return next((value for key, value in pairs if key.value.lower() == name.lower()), None)
-
-
-def _with_entry(text: str, operation: yaml.Node | None, entry: str) -> str:
-    if not isinstance(operation, yaml.MappingNode):
-        return text
-    newline = "\r\n" if "\r\n" in text else "\n"
-    variants = _child(operation, "variants")
-    if isinstance(variants, yaml.SequenceNode):
-        holder: yaml.CollectionNode = variants
-        addition = entry if variants.flow_style else f"- {entry}"
-    else:
-        holder, addition = operation, f"variants: [{entry}]"
-    if holder.flow_style:
-        end = len(text[: holder.end_mark.index - 1].rstrip().removesuffix(","))
-        return f"{text[:end]}{', ' * bool(holder.value)}{addition}{text[end:]}"
-    # A block ends where the next key begins, so step back over the blank lines and comments between them.
-    lines = text[: holder.end_mark.index].split("\n")
-    while not lines[-1].strip() or lines[-1].lstrip().startswith("#"):
-        lines.pop()
-    end = len("\n".join(lines).removesuffix("\r"))
-    return f"{text[:end]}{newline}{' ' * holder.start_mark.column}{addition}{text[end:]}"
