@@ -10,14 +10,17 @@ from typing import Any
 from qx.base.errors import NeedsPerson
 
 TIMEOUT_S = 300
+_MEND = "Mend that, then run qx again: finished experiments are kept."
 
 
 class GitFailed(NeedsPerson):
-    def __init__(self, what: str, output: str = "", exit_status: int | None = None) -> None:
+    """`cause` is the message without its next step, for a caller that goes on."""
+
+    def __init__(self, what: str, output: str = "", *, next_step: str = _MEND, exit_status: int | None = None) -> None:
         lines = [line.strip() for line in output.splitlines() if line.strip() and not line.startswith("hint:")]
         self.cause = f"{what} ({' '.join(lines[-3:])[-300:]})" if lines else what
         self.exit_status = exit_status
-        super().__init__(f"{self.cause}. Mend that, then run qx again: finished experiments are kept.")
+        super().__init__(f"{self.cause}. {next_step}")
 
 
 def git_output(folder: Path, *arguments: str, stdin: bytes = b"", index: Path | None = None) -> bytes:
@@ -30,7 +33,7 @@ def git_output(folder: Path, *arguments: str, stdin: bytes = b"", index: Path | 
     except subprocess.TimeoutExpired as error:
         raise GitFailed(f"git {arguments[0]} took over {TIMEOUT_S} s") from error
     if done.returncode:
-        raise GitFailed(f"git {arguments[0]} failed", done.stderr.decode(errors="replace"), done.returncode)
+        raise GitFailed(f"git {arguments[0]} failed", done.stderr.decode(errors="replace"), exit_status=done.returncode)
     return done.stdout
 
 

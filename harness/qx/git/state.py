@@ -22,48 +22,52 @@ _OPERATIONS = {
 
 
 def unfinished_operation(git: Git) -> str | None:
-    for marker, name in _OPERATIONS.items():
-        if (git.folder / marker).exists():
-            return f"a git {name} is under way. Finish it (`git {name} --continue` or `--abort`), then run qx again."
-    return None
+    """Its command, such as `rebase`."""
+    return next((name for marker, name in _OPERATIONS.items() if (git.folder / marker).exists()), None)
 
 
-def commit_obstacle(git: Git, branch: str | None) -> str | None:
-    """Why nothing may be committed to `branch` now, and what to do about it."""
-    if operation := unfinished_operation(git):
-        return operation
+def require_no_operation(git: Git) -> None:
+    if name := unfinished_operation(git):
+        next_step = f"Finish it (`git {name} --continue` or `--abort`), then run qx again."
+        raise GitFailed(f"a git {name} is under way", next_step=next_step)
+
+
+def require_on_branch(git: Git, branch: str) -> None:
+    """Raises where nothing may be committed to `branch` now."""
+    require_no_operation(git)
     current = git.branch()
     if current is None:
-        return "HEAD is detached, and qx never makes a branch. Choose one (`git switch BRANCH`), then run qx again."
+        next_step = "Choose one (`git switch BRANCH`), then run qx again."
+        raise GitFailed("HEAD is detached, and qx never makes a branch", next_step=next_step)
     if current != branch:
-        return f"the branch changed to {short(current)} while qx was recording. Choose one, then run qx again."
-    return None
+        next_step = "Choose one, then run qx again."
+        raise GitFailed(f"the branch changed to {short_name(current)} while qx was recording", next_step=next_step)
 
 
-def short(branch: str) -> str:
+def short_name(branch: str) -> str:
     return branch.removeprefix("refs/heads/")
 
 
 def upstream(git: Git, branch: str) -> tuple[str, str]:
     """The remote, and the branch there."""
-    remote, target = (git.ask("config", f"branch.{short(branch)}.{key}") for key in ("remote", "merge"))
+    remote, target = (git.ask("config", f"branch.{short_name(branch)}.{key}") for key in ("remote", "merge"))
     if not remote or not target:
         raise NeedsPerson(
-            f"--push: the branch {short(branch)} has no upstream. "
-            f"Set one (`git push --set-upstream REMOTE {short(branch)}`), or leave out --push."
+            f"--push: the branch {short_name(branch)} has no upstream. "
+            f"Set one (`git push --set-upstream REMOTE {short_name(branch)}`), or leave out --push."
         )
     return remote, target
 
 
-def push(git: Git, branch: str) -> None:
+def push_branch(git: Git, branch: str) -> None:
     remote, target = upstream(git, branch)
-    if git.commit_id(branch) == git.commit_id(f"{short(branch)}@{{upstream}}"):
+    if git.commit_id(branch) == git.commit_id(f"{short_name(branch)}@{{upstream}}"):
         return
     try:
         git.run("push", "--quiet", "--no-follow-tags", "--", remote, f"{branch}:{target}")
     except GitFailed as error:
         raise NeedsPerson(
-            f"{error.cause}. The commits are safe on {short(branch)}, and qx never forces a push. "
+            f"{error.cause}. The commits are safe on {short_name(branch)}, and qx never forces a push. "
             "Bring in the upstream's changes (`git pull`) or mend the access, then run qx again."
         ) from error
 

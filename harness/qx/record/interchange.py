@@ -15,6 +15,8 @@ from qx.contract.workspace import Workspace
 from qx.record.landing.manifest import read_operations
 
 Row = dict[str, object]
+_RUN_FILE, _ROWS_FILE = "run.json", "results.jsonl"
+INTERCHANGE_FILES = (_RUN_FILE, _ROWS_FILE)
 
 
 def write_interchange(workspace: Workspace, run_folder: Path, experiments: Sequence[Experiment]) -> list[Path]:
@@ -30,8 +32,8 @@ def write_interchange(workspace: Workspace, run_folder: Path, experiments: Seque
         for row in _rows(experiment, formats.get(experiment.kernel or ""))
     }
     contents = {
-        run_folder / "run.json": json.dumps(_run(labels, run_folder.name, experiments), indent=2) + "\n",
-        run_folder / "results.jsonl": "".join(json.dumps(row) + "\n" for row in rows.values()),
+        run_folder / _RUN_FILE: json.dumps(_run(labels, run_folder.name, experiments), indent=2) + "\n",
+        run_folder / _ROWS_FILE: "".join(json.dumps(row) + "\n" for row in rows.values()),
     }
     for path, content in contents.items():
         write_atomic(path, content)

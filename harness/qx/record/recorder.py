@@ -15,16 +15,23 @@ from qx.base.errors import BadInput, NeedsPerson, OutOfTime, QxError
 from qx.base.files import digest, write_atomic
 from qx.base.progress import Progress
 from qx.contract.experiment import Environment, Experiment, ModelUse, now
+from qx.contract.reasons import StopReason
 from qx.contract.run import Run
 from qx.contract.workspace import Workspace
-from qx.git import state
 from qx.git.repo import Git
+from qx.git.state import push_branch, require_no_operation, require_on_branch, upstream
 from qx.record.landing.journal import Journal
-from qx.record.landing.transaction import Landing
+from qx.record.landing.transaction import Landing, as_applied
 from qx.record.portable import portable, portable_command, portable_text
 from qx.record.store import RESULTS, Store, run_folder, run_path, serialized
 
 TRANSCRIPT_CHARACTERS = 250_000
+_STOP_REASONS = {
+    KeyboardInterrupt: StopReason.INTERRUPTED,
+    OutOfTime: StopReason.BUDGET,
+    NeedsPerson: StopReason.NEEDS_PERSON,
+    BadInput: StopReason.BAD_INPUT,
+}
 
 
 class Recorder:
@@ -41,6 +48,16 @@ class Recorder:
         if run.new_run and self.store.spent_usd():
             self._save_run()
 
+    @property
+    def applies(self) -> bool:
+        """Whether a win that waits for nothing is written to the working tree."""
+        return self._apply
+
+    def foresee(self, experiment: Experiment) -> Experiment:
+        """As `record` would store it if no file is in the way, short of a commit. It writes nothing."""
+        stamped = self._stamped(experiment)
+        return as_applied(stamped) if self._lands(experiment) else stamped
+
     def record(self, experiment: Experiment, apply_patch: bool = False) -> Experiment:
         """Returns it as recorded: a CANDIDATE that waits for nothing becomes KEPT or LANDED, where allowed."""
         history = self.store.experiments()
@@ -50,13 +67,10 @@ class Recorder:
             self.report_changes(experiment.environment)
         # The order of the records is the order of their times, even if the clock is set back.
         finished = max([experiment.finished, *(old.finished + timedelta(microseconds=1) for old in history[-1:])])
-        stamped = experiment.replace(
-            run=self.run_id, finished=finished.astimezone(), command=experiment.command or self._run.command
-        )
-        wins = self._apply and experiment.verdict == "CANDIDATE" and not experiment.waits
+        stamped = portable(self._stamped(experiment).replace(finished=finished.astimezone()), self.store.root)
         with _interrupt_held_back():
             self._landing.recover()
-            transaction = self._landing.begin(self._run, portable(stamped, self.store.root), wins or apply_patch)
+            transaction = self._landing.begin(self._run, stamped, self._lands(experiment) or apply_patch)
             self._save_run()
             final = self._landing.complete(transaction)
             assert final is not None
@@ -79,10 +93,10 @@ class Recorder:
             write_atomic(self.store.root / path, text)
         return path
 
-    def stop(self, reason: str) -> None:
+    def stop(self, reason: StopReason) -> None:
         """Names why the run ends. It is saved when the recorder closes."""
         with self._run_lock:
-            self._run = self._run.model_copy(update={"stop_reason": portable_text(reason, self.store.root)})
+            self._run = self._run.replace(stop_reason=reason)
 
     def report_changes(self, environment: Environment) -> None:
         """Notes, once, what differs from the last record on this device."""
@@ -96,7 +110,7 @@ class Recorder:
                 self._reported.add(note)
                 self._landing.progress.note(note)
 
-    def close(self, cause: str | None = None) -> None:
+    def close(self, cause: StopReason | None = None) -> None:
         if cause and not self._run.stop_reason:
             self.stop(cause)
         if self._run_file.exists():
@@ -108,14 +122,20 @@ class Recorder:
         if not cause:
             self._push_commits()
 
+    def _stamped(self, experiment: Experiment) -> Experiment:
+        return experiment.replace(run=self.run_id, command=experiment.command or self._run.command)
+
+    def _lands(self, experiment: Experiment) -> bool:
+        return self._apply and experiment.verdict == "CANDIDATE" and not experiment.waits
+
     def _save_run(self, *uses: ModelUse) -> None:
         with self._run_lock:
-            self._run = self._run.model_copy(update={"finished": now(), "model_use": [*self._run.model_use, *uses]})
+            self._run = self._run.replace(finished=now(), model_use=[*self._run.model_use, *uses])
             write_atomic(self._run_file, serialized(self._run))
 
     def _push_commits(self) -> None:
         if self._push and self._landing.git and self._landing.branch:
-            state.push(self._landing.git, self._landing.branch)
+            push_branch(self._landing.git, self._landing.branch)
 
 
 @contextmanager
@@ -140,7 +160,7 @@ def open_recorder(
         branch = (git.branch() or "HEAD") if git and commit else None
         _require_repository_state(git, branch, apply)
         if git and branch and push:
-            state.upstream(git, branch)
+            upstream(git, branch)
         run = Run(
             id=f"{started:%Y-%m-%d-%H%M%S}-{secrets.token_hex(2)}",
             started=started,
@@ -166,15 +186,14 @@ def open_recorder(
 
 
 def _require_repository_state(git: Git | None, branch: str | None, apply: bool) -> None:
-    if git and branch and (obstacle := state.commit_obstacle(git, branch)):
-        raise NeedsPerson(obstacle)
-    if git and apply and (operation := state.unfinished_operation(git)):
-        raise NeedsPerson(operation)
+    if git and branch:
+        require_on_branch(git, branch)
+    elif git and apply:
+        require_no_operation(git)
 
 
-def _stop_reason(error: BaseException) -> str:
-    known = {KeyboardInterrupt: "interrupted", OutOfTime: "budget", NeedsPerson: "needs_person", BadInput: "bad_input"}
-    return next((reason for kind, reason in known.items() if isinstance(error, kind)), "error")
+def _stop_reason(error: BaseException) -> StopReason:
+    return next((reason for kind, reason in _STOP_REASONS.items() if isinstance(error, kind)), StopReason.ERROR)
 
 
 def _setup(environment: Environment) -> dict[str, str]:

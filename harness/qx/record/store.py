@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 from pydantic import ValidationError
 
 from qx.base.errors import BadInput, unknown
-from qx.base.files import BOM, read_text
+from qx.base.files import read_text, without_bom
 from qx.base.limits import RECORD_BYTES, SOURCE_BYTES
 from qx.contract.experiment import APPLIED, Decision, Experiment
 from qx.contract.patch import FileChange, Patch
@@ -38,7 +38,7 @@ def record_path(experiment: Experiment) -> str:
 
 def was_applied(experiment: Experiment) -> bool:
     """Whether qx wrote its patch to the working tree: a win, a revert, or an unrouted variant."""
-    return experiment.verdict in APPLIED or PATCH_APPLIED in experiment.decisions
+    return experiment.verdict in APPLIED or experiment.outcome_of(PATCH_APPLIED.rule) == PATCH_APPLIED.outcome
 
 
 def serialized(record: Experiment | Run) -> str:
@@ -47,7 +47,7 @@ def serialized(record: Experiment | Run) -> str:
 
 def parse_record(model: type[RecordT], text: str, path: str) -> RecordT:
     try:
-        record = model.model_validate_json(text.removeprefix(BOM))
+        record = model.model_validate_json(without_bom(text))
     except ValidationError as error:
         problems = error.errors(include_url=False)
         if schemas := [problem["input"] for problem in problems if problem["loc"] == ("schema",)]:

@@ -25,6 +25,7 @@ from landing_support import (
 )
 from qx.base.errors import BadInput, NeedsPerson
 from qx.contract.experiment import ModelUse
+from qx.contract.reasons import StopReason
 from qx.record.backlog import reader
 from qx.record.documents import notebook
 from qx.record.landing import working_tree
@@ -46,7 +47,7 @@ def test_rejecting_one_and_landing_one_leaves_the_users_work_byte_for_byte(plant
     with recording(planted, commit=True) as recorder:
         verdicts = [recorder.record(make(planted)).verdict for make in (loss, win)]
         recorder.charge(ModelUse(role="author", model="m", transcript=recorder.save_transcript("words")))
-        recorder.stop("budget")
+        recorder.stop(StopReason.BUDGET)
     assert verdicts == ["REJECTED", "LANDED"]
     assert users_work(planted) == work
     assert not ledger_problems(planted, set())
@@ -66,10 +67,22 @@ def test_without_commit_a_win_is_kept_and_without_apply_it_waits(planted):
     assert git(planted, "rev-parse", "HEAD") == head and not git(planted, "diff", "--cached")
 
 
+@pytest.mark.parametrize(
+    ("apply", "waits", "verdict"), [(True, [], "KEPT"), (True, ["a review"], "CANDIDATE"), (False, [], "CANDIDATE")]
+)
+def test_the_recorder_foresees_what_it_stores(planted, apply, waits, verdict):
+    experiment = win(planted, waits=waits)
+    with recording(planted, apply=apply, command=["try", "scale"]) as recorder:
+        foreseen = recorder.foresee(experiment)
+        assert recorder.applies == apply and is_clean(planted)
+        assert recorder.record(experiment) == foreseen
+    assert (foreseen.verdict, foreseen.run, foreseen.command) == (verdict, recorder.run_id, ["qx", "try", "scale"])
+
+
 def test_a_run_that_records_nothing_leaves_nothing(planted):
     before = set(planted.rglob("*"))
     with recording(planted, commit=True, new_run=True) as recorder:
-        recorder.stop("empty beam")
+        recorder.stop(StopReason.BEAM_EMPTY)
     assert set(planted.rglob("*")) == before
 
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from qx.contract.experiment import APPLIED, BeamChange, Experiment
+from qx.contract.reasons import Reason
 from qx.record.backlog.layout import BEAM, LABELS, PARKED, Block, find_blocks, is_cleanup_title, known_label
 from qx.record.backlog.reader import parked_ideas
 from qx.record.backlog.values import parse_kernel, parse_steps, parse_target
@@ -15,7 +16,7 @@ _EVIDENCE = "Kept current by qx:"
 _ADVICE = "advice from a model, not evidence"
 _PARSERS: dict[str, Callable[[str], object]] = {"Kernel": parse_kernel, "Target": parse_target, "Steps": parse_steps}
 _ENDED = {"kill": "killed", "retire": "retired"}
-_BOOKKEEPING = ("concluded", "refill", "rerun")
+_BOOKKEEPING = (Reason.CONCLUDED, Reason.REFILL, Reason.RERUN)
 _HIGHEST = re.compile(r"<!-- qx: family numbers up to (\d{1,9}) have been used -->")
 
 
@@ -186,7 +187,8 @@ def _summary(family: str, history: Sequence[Experiment]) -> str:
 def _progress(experiments: list[Experiment]) -> list[str]:
     counts = Counter(experiment.verdict for experiment in experiments)
     parts = [", ".join(f"{count} {verdict}" for verdict, count in counts.items())]
-    reverted = {id_ for experiment in experiments if experiment.reason == "reverted" for id_ in experiment.refers_to}
+    reverts = [experiment for experiment in experiments if experiment.reason == Reason.REVERTED]
+    reverted = {undone for revert in reverts for undone in revert.refers_to}
     wins = [(each.speedup, each.id) for each in experiments if each.speedup and each.verdict in APPLIED]
     if standing := [win for win in wins if win[1] not in reverted]:
         parts.append("best applied win {:.2f}x ({})".format(*max(standing)))

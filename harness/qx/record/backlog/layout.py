@@ -23,7 +23,7 @@ _NUMBERED = re.compile(r"(?:(?:beam|family) )?#?(\d{1,9})(?:[.):]| [-–—])(?:
 
 
 @dataclass
-class Field:
+class FamilyField:
     label: str
     """Its usual spelling, if qx knows it."""
     start: int
@@ -44,9 +44,9 @@ class Block:
     number: int | None
     title: str
     is_cleanup: bool
-    fields: list[Field]
+    fields: list[FamilyField]
 
-    def field(self, label: str) -> Field | None:
+    def field(self, label: str) -> FamilyField | None:
         return next((field for field in self.fields if field.label == label), None)
 
 
@@ -68,9 +68,9 @@ def find_blocks(page: Page) -> list[Block]:
     return blocks
 
 
-def find_fields(page: Page, section: Section) -> list[Field]:
-    fields: list[Field] = []
-    field: Field | None = None
+def find_fields(page: Page, section: Section) -> list[FamilyField]:
+    fields: list[FamilyField] = []
+    field: FamilyField | None = None
     for item in page.items(section):
         for at in item:
             line = page.lines[at]
@@ -82,7 +82,7 @@ def find_fields(page: Page, section: Section) -> list[Field]:
             # In a list a wrapped line may begin with "kernel:"; only a bullet opens the next field there.
             may_open = at == item.start or bullet or not BULLET.match(page.lines[item.start])
             if labelled and (at == item.start or (known and outer and may_open)):
-                fields.append(field := Field(known or labelled[1], at, at + 1, [text[labelled.end() :]]))
+                fields.append(field := FamilyField(known or labelled[1], at, at + 1, [text[labelled.end() :]]))
             elif at == item.start and not (field and bullet and _heads_a_list(page, field)):
                 field = None
             elif field and text:
@@ -94,7 +94,7 @@ def find_fields(page: Page, section: Section) -> list[Field]:
     return fields
 
 
-def _heads_a_list(page: Page, field: Field) -> bool:
+def _heads_a_list(page: Page, field: FamilyField) -> bool:
     return not field.parts[0].strip() and not BULLET.match(page.lines[field.start])
 
 

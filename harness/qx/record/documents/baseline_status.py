@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from qx.base.files import digest
 from qx.contract.experiment import APPLIED, CaseTiming, Experiment, Timing
+from qx.contract.reasons import Reason
 from qx.record.documents.entry import figure
 from qx.record.documents.markdown import Page, as_text, table_row
 
@@ -23,7 +24,7 @@ class _Row:
 
 
 @dataclass
-class _Standing:
+class _KernelRows:
     """One kernel on one device."""
 
     rows: dict[tuple[object, ...], _Row] = field(default_factory=dict)
@@ -42,7 +43,7 @@ class _Standing:
 
 
 def with_history(page: Page, history: Sequence[Experiment]) -> Page:
-    tables = _tables(_standings(history))
+    tables = _tables(_rows_by_device(history))
     if not tables:
         return page
     block = [f"{_BEGIN} — generated from perf/results/; edit only outside this block -->", *tables, _END]
@@ -55,55 +56,56 @@ def with_history(page: Page, history: Sequence[Experiment]) -> Page:
     return page.with_paragraph(len(page.lines), block)
 
 
-def _standings(history: Sequence[Experiment]) -> dict[str, dict[str, _Standing]]:
-    devices: dict[str, dict[str, _Standing]] = {}
+def _rows_by_device(history: Sequence[Experiment]) -> dict[str, dict[str, _KernelRows]]:
+    devices: dict[str, dict[str, _KernelRows]] = {}
     setups: dict[str, str] = {}
     for experiment in history:
         # A rerun may measure against an earlier state of the files.
-        if not experiment.kernel or experiment.reason == "rerun":
+        if not experiment.kernel or experiment.reason == Reason.RERUN:
             continue
         kernels = devices.setdefault(experiment.device, {})
-        standing = kernels.setdefault(experiment.kernel, _Standing())
+        measured = kernels.setdefault(experiment.kernel, _KernelRows())
         if experiment.timings and experiment.environment:
             if setups.setdefault(experiment.device, experiment.environment.label) != experiment.environment.label:
                 for other in kernels.values():
                     other.mark_stale("another host, driver or compiler")
             setups[experiment.device] = experiment.environment.label
         if experiment.timings:
-            standing.note_files(experiment.incumbent)
-        if experiment.verdict in APPLIED or experiment.reason == "reverted":
-            _apply_patch(devices, standing, experiment)
-        if experiment.reason not in ("implausible", "reverted"):
-            _take_timings(standing, experiment)
+            measured.note_files(experiment.incumbent)
+        if experiment.verdict in APPLIED or experiment.reason == Reason.REVERTED:
+            _apply_patch(devices, measured, experiment)
+        if experiment.reason not in (Reason.IMPLAUSIBLE, Reason.REVERTED):
+            _take_timings(measured, experiment)
     return devices
 
 
-def _apply_patch(devices: dict[str, dict[str, _Standing]], own: _Standing, experiment: Experiment) -> None:
+def _apply_patch(devices: dict[str, dict[str, _KernelRows]], own: _KernelRows, experiment: Experiment) -> None:
     """A win times the cases that it changes, so the kernel's other cases stay as they were measured."""
     after = {path: digest(text or "") for path, text in experiment.patch.after.items()}
+    untimed = experiment.reason == Reason.REVERTED or not experiment.timings
     for device, kernels in devices.items():
-        for kernel, standing in kernels.items():
-            uses = after.keys() & standing.hashes.keys()
+        for kernel, measured in kernels.items():
+            uses = after.keys() & measured.hashes.keys()
             marked = device in experiment.stale_devices and kernel == experiment.kernel
-            if (experiment.reason == "reverted" or not experiment.timings) if standing is own else (uses or marked):
-                standing.mark_stale(f"changed by {experiment.id}")
-            standing.hashes |= {path: after[path] for path in uses}
+            if untimed if measured is own else (uses or marked):
+                measured.mark_stale(f"changed by {experiment.id}")
+            measured.hashes |= {path: after[path] for path in uses}
 
 
-def _take_timings(standing: _Standing, experiment: Experiment) -> None:
-    candidate_runs = experiment.verdict in APPLIED or experiment.reason == "overall"
+def _take_timings(measured: _KernelRows, experiment: Experiment) -> None:
+    candidate_runs = experiment.verdict in APPLIED or experiment.reason == Reason.OVERALL
     # A loser's baseline only fills gaps, so that the table does not flicker with every experiment.
-    replaces = candidate_runs or experiment.reason == "baseline"
+    replaces = candidate_runs or experiment.reason == Reason.BASELINE
     for timed in experiment.timings:
         key = (timed.case.dtype, *timed.case.shape.items())
-        old = standing.rows.get(key)
+        old = measured.rows.get(key)
         if replaces or not old or old.stale:
-            standing.rows[key] = _Row(
+            measured.rows[key] = _Row(
                 experiment, timed, (timed.candidate if candidate_runs else None) or timed.baseline
             )
 
 
-def _tables(devices: dict[str, dict[str, _Standing]]) -> list[str]:
+def _tables(devices: dict[str, dict[str, _KernelRows]]) -> list[str]:
     lines: list[str] = []
     for device, kernels in sorted(devices.items()):
         rows = [

@@ -4,6 +4,7 @@
 import re
 
 from qx.contract.experiment import WINS, CaseTiming, Experiment, GateResult, GateStatus, Timing
+from qx.contract.reasons import Reason
 from qx.record.documents.markdown import as_text, table_row
 from qx.record.store import record_path
 
@@ -123,10 +124,10 @@ def _measured(experiment: Experiment) -> str:
         words = claimed
     elif comparison:
         words = f"ratio {comparison.ratio:.2f} on {device}{_rounds(experiment)}"
-        words += "" if experiment.reason == "overall" else ", which is no claim"
+        words += "" if experiment.reason == Reason.OVERALL else ", which is no claim"
     else:
         words = f"the times below, on {device}"
-    if comparison and experiment.reason != "overall":
+    if comparison and experiment.reason != Reason.OVERALL:
         words += f"; the bar is {comparison.bar:.0%} and the noise {comparison.noise:.1%}"
     if environment := experiment.environment:
         compiler, driver = as_text(environment.compiler, 80), as_text(environment.device.driver, 80)

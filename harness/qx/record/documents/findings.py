@@ -8,6 +8,7 @@ from pathlib import Path
 from qx.base.files import read_text
 from qx.base.limits import DOCUMENT_BYTES
 from qx.contract.experiment import APPLIED, Experiment
+from qx.contract.reasons import Reason
 from qx.record.documents.entry import claim, entry_title
 from qx.record.documents.markdown import BULLET, Page, Section, UncommentedPage, as_text, table_row, unescaped
 
@@ -56,9 +57,9 @@ def with_experiment(page: Page, experiment: Experiment) -> Page:
         return page
     if experiment.verdict in APPLIED:
         page = _with_win(page, experiment)
-    elif (experiment.verdict, experiment.reason) == ("REJECTED", "by_person"):
+    elif (experiment.verdict, experiment.reason) == ("REJECTED", Reason.BY_PERSON):
         page = _with_rejection(page, experiment, experiment.title, "REJECTED", experiment.explanation)
-    elif (experiment.verdict, experiment.reason) == ("RECORDED", "reverted"):
+    elif (experiment.verdict, experiment.reason) == ("RECORDED", Reason.REVERTED):
         page = _with_wins_withdrawn(page, experiment)
         page = _with_rejection(
             page, experiment, experiment.title.removeprefix("Revert "), "REVERTED", experiment.explanation

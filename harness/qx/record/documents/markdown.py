@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from qx.base.errors import BadInput
-from qx.base.files import BOM
+from qx.base.files import without_bom
 from qx.base.limits import DOCUMENT_LINES
 
 BULLET = re.compile(r"(\s*)(?:[-*+•]|\d{1,9}[.)])(?:\s+|$)")
@@ -77,9 +77,10 @@ class Page:
         if max(text.count("\n"), text.count("\r")) > DOCUMENT_LINES:
             raise BadInput(f"{name}: longer than the limit of {DOCUMENT_LINES:,} lines. Split or shorten it.")
         self.text, self.name = text, name
-        self._bom = BOM * text.startswith(BOM)
+        body = without_bom(text)
+        self._bom = text.removesuffix(body)
         # Not str.splitlines, which also splits at form feeds, as editors and git do not.
-        self._saved = io.StringIO(text.removeprefix(BOM), newline="").readlines()
+        self._saved = io.StringIO(body, newline="").readlines()
         self.lines = [line.rstrip("\r\n") for line in self._saved]
         self._newline = (self._saved and self._saved[0][len(self.lines[0]) :]) or "\n"
 

@@ -4,12 +4,13 @@
 from collections.abc import Sequence
 
 from qx.contract.experiment import Experiment
-from qx.record.backlog import edits, reader
+from qx.record.backlog import edits as backlog_edits
+from qx.record.backlog.reader import PATH as BACKLOG_PATH
 from qx.record.documents import baseline_status, findings, notebook
 from qx.record.documents.entry import entry_body, entry_title
 from qx.record.documents.markdown import Page, UncommentedPage, as_text
 
-PATHS = (notebook.PATH, reader.PATH, findings.PATH, baseline_status.PATH)
+PATHS = (notebook.PATH, BACKLOG_PATH, findings.PATH, baseline_status.PATH)
 
 _STARTERS = {
     notebook.PATH: """\
@@ -19,7 +20,7 @@ One entry for each experiment, oldest first. Add entries at the end, headed `## 
 then run `qx notebook index`. Earlier entries stay as they are.
 
 """,
-    reader.PATH: """\
+    BACKLOG_PATH: """\
 # {project}Optimization Backlog
 
 Keep three to five families on the beam, best first. The last three fields are optional; with Kernel and Steps, a
@@ -75,13 +76,11 @@ def updated(path: str, text: str | None, experiment: Experiment, history: Sequen
     # QuixiCore's index lists an entry even where it is commented out.
     read = Page if path == notebook.PATH else UncommentedPage
     page = read(text if text and not text.isspace() else starter(path, ""), path)
-    match path:
-        case notebook.PATH:
-            heading = notebook.Heading(str(experiment.finished.date()), entry_title(experiment), experiment.verdict)
-            return notebook.with_entry(page, experiment.id, heading, entry_body(experiment)).text
-        case reader.PATH:
-            return edits.with_experiment(page, experiment, history).text
-        case findings.PATH:
-            return findings.with_experiment(page, experiment).text
-        case _:
-            return baseline_status.with_history(page, history).text
+    if path == notebook.PATH:
+        heading = notebook.Heading(str(experiment.finished.date()), entry_title(experiment), experiment.verdict)
+        return notebook.with_entry(page, experiment.id, heading, entry_body(experiment)).text
+    if path == BACKLOG_PATH:
+        return backlog_edits.with_experiment(page, experiment, history).text
+    if path == findings.PATH:
+        return findings.with_experiment(page, experiment).text
+    return baseline_status.with_history(page, history).text

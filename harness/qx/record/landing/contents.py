@@ -8,14 +8,13 @@ from qx.base.limits import DOCUMENT_BYTES
 from qx.contract.experiment import Experiment
 from qx.git.repo import FILE_MODE, REGULAR_MODES, Blob, Git, Tree
 from qx.record.documents import notebook, pages
+from qx.record.interchange import INTERCHANGE_FILES
 from qx.record.landing.own_edits import OwnEdits, same_text
 from qx.record.store import RESULTS, RUN_FILE, Store, record_path, run_folder, serialized, was_applied
 
-_INTERCHANGE_FILES = ("run.json", "results.jsonl")
-
 
 @dataclass(frozen=True)
-class Contents:
+class CommitContents:
     blobs: dict[str, Blob | None]
     """The files that differ from HEAD; None for one that is deleted."""
     experiment: Experiment | None
@@ -26,11 +25,11 @@ class Contents:
     """Applied before, but their edits were not committed until now."""
 
 
-def remarked(experiment: Experiment, remark: str) -> Experiment:
-    return experiment.model_copy(update={"explanation": f"{experiment.explanation} {remark}".strip()})
+def with_remark(experiment: Experiment, remark: str) -> Experiment:
+    return experiment.replace(explanation=f"{experiment.explanation} {remark}".strip())
 
 
-def entered(path: str, text: str | None, due: Sequence[Experiment], history: Sequence[Experiment]) -> str | None:
+def with_entries(path: str, text: str | None, due: Sequence[Experiment], history: Sequence[Experiment]) -> str | None:
     """A version of a document with the experiments in `due` entered, each as it was in its day."""
     ids = {experiment.id for experiment in due}
     for position, experiment in enumerate(history):
@@ -39,7 +38,7 @@ def entered(path: str, text: str | None, due: Sequence[Experiment], history: Seq
     return text
 
 
-def commit_contents(git: Git, store: Store, head: Tree, experiment: Experiment | None) -> Contents:
+def commit_contents(git: Git, store: Store, head: Tree, experiment: Experiment | None) -> CommitContents:
     """`experiment` is not in the store yet, but its patch, if it has one to apply, is in the working tree."""
     history = store.experiments()
     earlier = [old for old in history if record_path(old) not in head and store.path_of(old).is_file()]
@@ -50,10 +49,10 @@ def commit_contents(git: Git, store: Store, head: Tree, experiment: Experiment |
     missing = edits.uncommitted_inputs(applied, texts) if applied else []
     if applied and missing:
         remark = f"It is applied but not committed: it was measured on your uncommitted {', '.join(missing)}."
-        experiment = remarked(applied, remark)
+        experiment = with_remark(applied, remark)
     elif applied:
         texts |= applied.patch.after
-        experiment = applied.model_copy(update={"verdict": "LANDED"}) if applied.verdict == "KEPT" else applied
+        experiment = applied.replace(verdict="LANDED") if applied.verdict == "KEPT" else applied
     newest = [experiment] if experiment else []
     texts |= {record_path(record): serialized(record) for record in newest}
     texts |= _documents(git, store, head, [*earlier, *newest], [*history, *newest])
@@ -65,7 +64,7 @@ def commit_contents(git: Git, store: Store, head: Tree, experiment: Experiment |
         for path, blob_id in ids.items()
     }
     changed = {path: blob for path, blob in blobs.items() if blob != head.get(path)}
-    return Contents(changed, experiment, bool(applied and not missing), earlier, carried)
+    return CommitContents(changed, experiment, bool(applied and not missing), earlier, carried)
 
 
 def is_evidence(path: str) -> bool:
@@ -81,14 +80,14 @@ def _documents(
             continue
         if path not in head and path != notebook.PATH and _is_users_draft(store, path, history):
             continue
-        texts[path] = entered(path, git.text(head, path), due, history)
+        texts[path] = with_entries(path, git.text(head, path), due, history)
     return texts
 
 
 def _is_users_draft(store: Store, path: str, history: list[Experiment]) -> bool:
     """Whether an untracked document holds more than qx wrote. A commit of qx's part alone would misrepresent it."""
     text, stored = store.text(path, DOCUMENT_BYTES), store.experiments()
-    return text is not None and not same_text(text, entered(path, None, stored, history))
+    return text is not None and not same_text(text, with_entries(path, None, stored, history))
 
 
 def _run_files(git: Git, store: Store, head: Tree) -> list[str]:
@@ -98,6 +97,6 @@ def _run_files(git: Git, store: Store, head: Tree) -> list[str]:
         folder = run_folder(run.id)
         transcripts = [f"{folder}/transcripts/{file.name}" for file in store.root.glob(f"{folder}/transcripts/[!.]*")]
         paths += [f"{folder}/{RUN_FILE}", *(path for path in transcripts if path not in head)]
-        interchange += [path for name in _INTERCHANGE_FILES if (store.root / (path := f"{folder}/{name}")).is_file()]
+        interchange += [path for name in INTERCHANGE_FILES if (store.root / (path := f"{folder}/{name}")).is_file()]
     ignored = (git.ask("check-ignore", "--", *interchange) or "").splitlines() if interchange else []
     return [path for path in [*paths, *interchange] if path not in ignored and (store.root / path).is_file()]

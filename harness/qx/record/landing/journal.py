@@ -53,7 +53,7 @@ class Journal:
             ) from error
 
     def save(self, transaction: Transaction, **changes: object) -> Transaction:
-        transaction = transaction.model_copy(update=changes)
+        transaction = transaction.replace(**changes)
         write_atomic(self.path, transaction.model_dump_json())
         return transaction
 

@@ -6,17 +6,24 @@ import textwrap
 from collections.abc import Sequence
 
 from qx.contract.experiment import Experiment
-from qx.record.landing.contents import Contents
+from qx.contract.reasons import Reason
+from qx.record.landing.contents import CommitContents
 from qx.record.policy.claims import speaks_of_speed
 from qx.record.store import record_path
 
 _SUBJECT_WIDTH = 72
-_TYPES = {"faster": "perf", "simpler": "refactor", "fixes": "fix", "new": "feat", "reverted": "revert"}
+_TYPES = {
+    Reason.FASTER: "perf",
+    Reason.SIMPLER: "refactor",
+    Reason.FIXES: "fix",
+    Reason.NEW: "feat",
+    Reason.REVERTED: "revert",
+}
 # What a forge would act on: a mention, an issue's number, `[skip ci]`, markup and links.
 _INERT = str.maketrans("@#[]<>`", "\uff20\uff03()\u2039\u203a'")
 
 
-def commit_message(run_id: str, contents: Contents) -> str:
+def commit_message(run_id: str, contents: CommitContents) -> str:
     also = [
         _listing("Also commits what qx recorded earlier", contents.earlier),
         _listing("Also commits the edits that qx applied earlier", contents.carried),

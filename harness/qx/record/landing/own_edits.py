@@ -4,9 +4,9 @@
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from qx.base.files import digest
+from qx.contract.evidence import changed_inputs, changed_sources
 from qx.contract.experiment import Experiment
-from qx.git.repo import Git, Tree
+from qx.git.repo import REGULAR_MODES, Git, Tree
 from qx.record.store import Store, was_applied
 
 
@@ -15,18 +15,11 @@ def same_text(one: str | None, other: str | None) -> bool:
     return one == other or (one is not None and other is not None and _with_lf(one) == _with_lf(other))
 
 
-def has_digest(text: str | None, wanted: str) -> bool:
-    return text is not None and wanted in map(digest, (text, _with_lf(text), _with_lf(text).replace("\n", "\r\n")))
-
-
 def changed_since_judged(store: Store, experiment: Experiment) -> list[str]:
     """Reasons, one for each file that the patch touches or the measurement read."""
-    patch = experiment.patch
-    if outside := [path for path in patch.paths if {"/", "..", ".git"} & set(PurePosixPath(path).parts)]:
+    if outside := [path for path in experiment.patch.paths if {"/", "..", ".git"} & set(PurePosixPath(path).parts)]:
         return [f"{path} is no file of the workspace" for path in outside]
-    changed = {change.path for change in patch.files if store.text(change.path) != change.before}
-    changed |= {path for path, wanted in experiment.inputs.items() if not has_digest(store.text(path), wanted)}
-    return [f"{path} has changed since it was judged" for path in sorted(changed)]
+    return [f"{path} has changed since it was judged" for path in changed_inputs(experiment, store.text)]
 
 
 class OwnEdits:
@@ -71,15 +64,14 @@ class OwnEdits:
             if path in files:
                 return files[path]
             # What a link or a submodule holds is beyond this commit, so it is taken as it is.
-            beyond = any(self._is_pointer(str(part)) for part in (path, *PurePosixPath(path).parents))
+            beyond = any(self._is_link_or_submodule(str(part)) for part in (path, *PurePosixPath(path).parents))
             return self._store.text(path) if beyond else self._git.text(self._head, path)
 
-        missing = {path for path, wanted in experiment.inputs.items() if not has_digest(committed(path), wanted)}
-        missing |= {file.path for file in experiment.patch.files if not same_text(committed(file.path), file.before)}
-        return sorted(missing)
+        patched = [file.path for file in experiment.patch.files if not same_text(committed(file.path), file.before)]
+        return sorted({*changed_sources(experiment, committed), *patched})
 
-    def _is_pointer(self, path: str) -> bool:
-        return path in self._head and not self._head[path].mode.startswith("100")
+    def _is_link_or_submodule(self, path: str) -> bool:
+        return path in self._head and self._head[path].mode not in REGULAR_MODES
 
     def _trail(self, path: str, text: str | None) -> list[str] | None:
         """The ids of the experiments that lead from the commit's version to `text`; None if none do."""

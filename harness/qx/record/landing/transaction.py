@@ -15,13 +15,13 @@ from qx.base.progress import Progress
 from qx.contract.experiment import Experiment
 from qx.contract.run import Run
 from qx.contract.workspace import Workspace
-from qx.git import state
 from qx.git.commit import build_commit, run_hook
 from qx.git.process import GitFailed
 from qx.git.repo import Blob, Git, Tree
+from qx.git.state import clear_stale_locks, held_lock, require_on_branch, short_name, unfinished_operation
 from qx.record.documents import pages
 from qx.record.interchange import write_interchange
-from qx.record.landing.contents import commit_contents, entered, is_evidence, remarked
+from qx.record.landing.contents import commit_contents, is_evidence, with_entries, with_remark
 from qx.record.landing.journal import BuiltCommit, Journal, Transaction
 from qx.record.landing.manifest import with_variants_entered
 from qx.record.landing.message import commit_message
@@ -45,9 +45,9 @@ class Landing:
         """From here on the experiment cannot be lost."""
         obstacles = []
         if experiment and apply:
-            listed = experiment.model_copy(update={"patch": with_variants_entered(self.workspace, experiment.patch)})
+            listed = experiment.replace(patch=with_variants_entered(self.workspace, experiment.patch))
             obstacles = self._obstacles(listed)
-            experiment = self._held_back(experiment, obstacles) if obstacles else _as_applied(listed)
+            experiment = self._held_back(experiment, obstacles) if obstacles else as_applied(listed)
         transaction = Transaction(run=run, experiment=experiment)
         return self.journal.save(transaction, patch_is_due=apply and not obstacles, commit_is_due=bool(self.branch))
 
@@ -77,7 +77,7 @@ class Landing:
         if not (transaction := self.journal.load()):
             return
         if self.git and (transaction.commit_is_due or transaction.built):
-            for lock in state.clear_stale_locks(self.git):
+            for lock in clear_stale_locks(self.git):
                 self.progress.note(f"Removed git's {lock.name}, which an interrupted qx left behind.")
         touched = transaction.experiment.patch.paths if transaction.experiment and transaction.patch_is_due else []
         remove_leftovers(self.store.root, [*touched, *pages.PATHS])
@@ -87,18 +87,18 @@ class Landing:
     def _obstacles(self, experiment: Experiment) -> list[str]:
         if (changed := changed_since_judged(self.store, experiment)) or not self.git:
             return changed
-        if state.unfinished_operation(self.git):
+        if unfinished_operation(self.git):
             return ["a git merge or rebase was under way"]
         edits = OwnEdits(self.git, self.store, self.git.tree(self.git.commit_id("HEAD")), self.store.experiments())
         return [f"{path} has your uncommitted edits" for path in edits.with_users_edits(experiment.patch.paths)]
 
     def _held_back(self, experiment: Experiment, obstacles: list[str]) -> Experiment:
         if experiment.verdict in ("CANDIDATE", "KEPT"):
-            return experiment.model_copy(update={"verdict": "CANDIDATE", "waits": [*experiment.waits, *obstacles]})
+            return experiment.replace(verdict="CANDIDATE", waits=[*experiment.waits, *obstacles])
         if experiment.verdict == "DEFERRED":
-            decisions = [decision for decision in experiment.decisions if decision != PATCH_APPLIED]
-            unapplied = experiment.model_copy(update={"decisions": decisions})
-            return remarked(unapplied, f"Its files were not written: {'; '.join(obstacles)}.")
+            decisions = [decision for decision in experiment.decisions if decision.rule != PATCH_APPLIED.rule]
+            unapplied = experiment.replace(decisions=decisions)
+            return with_remark(unapplied, f"Its files were not written: {'; '.join(obstacles)}.")
         # The record of a revert that did not happen would be false.
         self.journal.clear()
         raise NeedsPerson(f"nothing was changed: {'; '.join(obstacles)}. Commit or finish that work, then try again.")
@@ -124,7 +124,7 @@ class Landing:
             cause = portable_text(error.cause if isinstance(error, GitFailed) else str(error), self.store.root)
             self.progress.note(f"Not committed: {cause.rstrip('.')}. qx's next commit will include it.")
             if experiment and experiment.verdict == "KEPT":
-                experiment = remarked(experiment, f"It is applied, but its commit failed: {cause.rstrip('.')}.")
+                experiment = with_remark(experiment, f"It is applied, but its commit failed: {cause.rstrip('.')}.")
         return self.journal.save(transaction, experiment=experiment, commit_is_due=False, built=None)
 
     def _build(self, git: Git, branch: str, transaction: Transaction) -> BuiltCommit | None:
@@ -141,24 +141,24 @@ class Landing:
         history = self.store.experiments()
         trees = (self.git.tree(built.parent), self.git.tree(built.id)) if self.git and built else ({}, {})
         for path in pages.PATHS:
-            edit(self.store, path, partial(self._carried, path, trees=trees, due=[experiment], history=history))
+            edit(self.store, path, partial(self._merged_document, path, trees=trees, due=[experiment], history=history))
         of_its_run = [record for record in history if record.run == experiment.run]
         write_interchange(self.workspace, self.store.root / run_folder(experiment.run), of_its_run)
 
-    def _carried(
+    def _merged_document(
         self, path: str, text: str | None, trees: tuple[Tree, Tree], due: list[Experiment], history: list[Experiment]
     ) -> str | None:
         """The user's version of a document, with what the commit changed in HEAD's."""
         old, new = trees
         if self.git and path in new and text == self.git.text(old, path):
             return self.git.text(new, path)
-        return entered(path, text, due, history)
+        return with_entries(path, text, due, history)
 
     def _update_index(self, git: Git, built: BuiltCommit) -> None:
         """Without this, the user's next commit would undo qx's."""
         old, new, history = git.tree(built.parent), git.tree(built.id), self.store.experiments()
         due = [record for record in history if record_path(record) in new and record_path(record) not in old]
-        if lock := state.held_lock(git):
+        if lock := held_lock(git):
             raise GitFailed(f"another git holds {lock}, so the index lacks qx's commit")
         index, head = git.index(), git.tree(git.commit_id("HEAD"))
         blobs: dict[str, Blob | None] = {}
@@ -168,21 +168,21 @@ class Landing:
             if index.get(path) == old.get(path) or is_evidence(path) or _has_own_edit(git, index, path, history):
                 blobs[path] = new.get(path)
             elif path in pages.PATHS and path in index:
-                text = entered(path, git.text(index, path), due, history)
+                text = with_entries(path, git.text(index, path), due, history)
                 blobs[path] = Blob(index[path].mode, git.store_text(path, text or ""))
         git.stage(blobs)
 
 
-def _as_applied(experiment: Experiment) -> Experiment:
+def as_applied(experiment: Experiment) -> Experiment:
+    """Its record once its patch is in the working tree."""
     if experiment.verdict == "CANDIDATE":
-        return experiment.model_copy(update={"verdict": "KEPT"})
-    return experiment.model_copy(update={"decisions": [*experiment.decisions, PATCH_APPLIED]})
+        return experiment.replace(verdict="KEPT")
+    return experiment.with_decisions(PATCH_APPLIED)
 
 
 def _require_ready(git: Git, branch: str) -> None:
-    if obstacle := state.commit_obstacle(git, branch):
-        raise GitFailed(obstacle.partition(". ")[0])
-    if lock := state.held_lock(git):
+    require_on_branch(git, branch)
+    if lock := held_lock(git):
         raise GitFailed(f"another git holds {lock.name}; if none is running, delete that file")
 
 
@@ -192,7 +192,7 @@ def _is_on_branch(git: Git, built: BuiltCommit) -> bool:
     if built.experiment and record_path(built.experiment) in git.tree(git.commit_id("HEAD")):
         return True
     if arrived and git.branch() != built.branch:
-        branch = state.short(built.branch)
+        branch = short_name(built.branch)
         raise NeedsPerson(f"qx was interrupted in a commit to {branch}. `git switch {branch}`, then run qx again.")
     return arrived
 

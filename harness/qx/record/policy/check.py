@@ -9,13 +9,14 @@ from dataclasses import dataclass, replace
 from qx.base.errors import BadInput
 from qx.base.limits import MIB
 from qx.contract.experiment import Experiment
+from qx.contract.reasons import Reason
 from qx.contract.workspace import Workspace
 from qx.git.repo import Git, Tree
 from qx.record.documents import notebook
 from qx.record.documents.markdown import Page
 from qx.record.documents.migrate import migrate
 from qx.record.policy.claims import claims_speed, unsupported
-from qx.record.policy.evidence import Change
+from qx.record.policy.evidence import CommitChange
 from qx.record.policy.formatting import same_meaning
 from qx.record.policy.snapshot import RECORD_PATH, CommittedWorkspace
 
@@ -92,12 +93,12 @@ def _check(workspace: Workspace, git: Git, tree: Tree, parents: list[str], messa
     new, *olds = (
         CommittedWorkspace(workspace.root, workspace.settings, git=git, tree=side) for side in (tree, *old_trees)
     )
-    first, *others = (list(_violations(Change(old, new), message if len(olds) == 1 else "")) for old in olds)
+    first, *others = (list(_violations(CommitChange(old, new), message if len(olds) == 1 else "")) for old in olds)
     also = [{(violation.rule, violation.path) for violation in violations} for violations in others]
     return [violation for violation in first if all((violation.rule, violation.path) in found for found in also)]
 
 
-def _violations(change: Change, message: str) -> Iterator[Violation]:
+def _violations(change: CommitChange, message: str) -> Iterator[Violation]:
     paths = change.new.differences(change.old)
     evidence = []
     for path, kernels in change.kernel_edits(paths).items():
@@ -107,18 +108,18 @@ def _violations(change: Change, message: str) -> Iterator[Violation]:
             yield Violation("evidence", path, _no_evidence(change, path, min(kernels)))
     yield from _claim(change, paths, message, evidence)
     yield from _records(change, paths)
-    yield from _strays(change, paths)
+    yield from _build_output_and_traces(change, paths)
     if notebook.PATH in paths:
         yield from _notebook(change)
 
 
-def _no_evidence(change: Change, path: str, kernel: str) -> str:
+def _no_evidence(change: CommitChange, path: str, kernel: str) -> str:
     needs_baseline = kernel not in change.old.kernel_names() or path.endswith(("/kernel.yaml", "/reference.py"))
     judge = f"Run `qx bench {kernel}`" if needs_baseline else f"Judge the edit with `qx try {kernel} --patch FILE`"
     return f"changes {kernel}, and no valid record is for this content. {judge}, and commit its record with it."
 
 
-def _claim(change: Change, paths: list[str], message: str, evidence: list[Experiment]) -> Iterator[Violation]:
+def _claim(change: CommitChange, paths: list[str], message: str, evidence: list[Experiment]) -> Iterator[Violation]:
     kernels = change.new.kernel_names()
     if not claims_speed(message, kernels):
         return
@@ -128,12 +129,12 @@ def _claim(change: Change, paths: list[str], message: str, evidence: list[Experi
         if path in paths or path.rpartition("/")[2].removesuffix(".json") in words:
             with suppress(BadInput):
                 records.append(change.new.record(path))
-    valid = [record for record in records if change.is_confirmed_win(record) or record.reason == "overall"]
+    valid = [record for record in records if change.is_confirmed_win(record) or record.reason == Reason.OVERALL]
     if problem := unsupported(message, kernels, valid):
         yield Violation("claim", None, f"the message {problem}. Cite the experiment's id, or reword the message.")
 
 
-def _records(change: Change, paths: list[str]) -> Iterator[Violation]:
+def _records(change: CommitChange, paths: list[str]) -> Iterator[Violation]:
     for path in filter(RECORD_PATH.fullmatch, paths):
         try:
             if path not in change.old.tree:
@@ -152,7 +153,7 @@ def _is_sound(snapshot: CommittedWorkspace, path: str) -> bool:
     return False
 
 
-def _strays(change: Change, paths: list[str]) -> Iterator[Violation]:
+def _build_output_and_traces(change: CommitChange, paths: list[str]) -> Iterator[Violation]:
     added = [path for path in paths if path in change.new.tree and path not in change.old.tree]
     for folder in sorted({match[0] for match in map(_BUILD_OUTPUT.match, added) if match}):
         if not any(path.startswith(folder) for path in change.old.tree):
@@ -165,7 +166,7 @@ def _strays(change: Change, paths: list[str]) -> Iterator[Violation]:
                 yield Violation("trace", path, f"{problem}. Keep it under build/, and commit the conclusion.")
 
 
-def _notebook(change: Change) -> Iterator[Violation]:
+def _notebook(change: CommitChange) -> Iterator[Violation]:
     old, new = (Page(side.read(notebook.PATH) or "", notebook.PATH) for side in (change.old, change.new))
     if lost := _first_lost_entry(old, new):
         with suppress(BadInput):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from qx.contract.experiment import Experiment
+from qx.contract.reasons import Reason
 
 _HEADER = re.compile(r"(?P<type>\w+)(?:\((?P<scope>[^)]*)\))?!?:")
 _WORD = r"(?:faster|quicker|speed-?ups?|(?:speeds?|sped) (?:\S+ )?up|(?:more |higher )?throughput)"
@@ -59,7 +60,7 @@ def _ratios(text: str) -> set[float]:
 
 def _best_ratio(record: Experiment) -> float:
     """0 where the record allows no claim."""
-    overall = record.comparison.ratio if record.comparison and record.reason == "overall" else None
+    overall = record.comparison.ratio if record.comparison and record.reason == Reason.OVERALL else None
     if not (gain := record.speedup or overall):
         return 0
     rounds = record.comparison.round_ratios if record.comparison else []

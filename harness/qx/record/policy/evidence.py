@@ -6,15 +6,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from qx.base.errors import BadInput
+from qx.contract.evidence import has_digest
 from qx.contract.experiment import APPLIED, WINS, Experiment
 from qx.contract.kernel import Contract
-from qx.record.landing.own_edits import has_digest
+from qx.contract.reasons import Reason
 from qx.record.policy.formatting import same_meaning
 from qx.record.policy.snapshot import CommittedWorkspace
 
 
 @dataclass(frozen=True)
-class Change:
+class CommitChange:
     old: CommittedWorkspace
     new: CommittedWorkspace
 
@@ -51,7 +52,7 @@ class Change:
 
     def _speaks_for(self, record: Experiment, path: str, kernels: set[str]) -> bool:
         if self._makes(record, path):
-            if self.is_confirmed_win(record) or (record.verdict, record.reason) == ("RECORDED", "reverted"):
+            if self.is_confirmed_win(record) or (record.verdict, record.reason) == ("RECORDED", Reason.REVERTED):
                 return True
             if record.verdict == "DEFERRED":
                 return all(self._leaves_what_runs(path, name) for name in kernels)
@@ -89,8 +90,8 @@ class Change:
         if path != kernel.contract_path:
             return path not in (kernel.reference_path, *self.new.routed_files(name)) and "/routes/" not in path
         before = self.old.kernel(name).contract
-        known = {variant: kernel.contract.variants.get(variant) for variant in before.variants}
-        return kernel.contract.model_copy(update={"variants": known}) == before
+        kept = all(kernel.contract.variants.get(variant) == before.variants[variant] for variant in before.variants)
+        return kept and dict(kernel.contract, variants=None) == dict(before, variants=None)
 
 
 def _gated_and_timed(record: Experiment) -> bool:

@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import Any
 
 from qx.base.errors import BadInput
-from qx.base.files import BOM
+from qx.base.files import plain_text
 from qx.base.yamlfile import load_data
 
 _CPP_TOKEN = re.compile(
@@ -34,7 +34,7 @@ def same_meaning(path: str, one: str | None, other: str | None) -> bool:
 @lru_cache(maxsize=256)
 def meaning(path: str, text: str) -> Any:
     """Equal for versions that do the same. A file that does not parse means its text."""
-    text = text.removeprefix(BOM).replace("\r\n", "\n")
+    text = plain_text(text)
     try:
         if path.endswith(".yaml"):
             return _without_prose(load_data(text, path), path)

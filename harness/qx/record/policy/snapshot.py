@@ -12,13 +12,15 @@ from qx.base.yamlfile import load_model
 from qx.contract.experiment import Experiment
 from qx.contract.routes import Route
 from qx.contract.workspace import Kernel, Workspace
+from qx.cpp.suffixes import CPP_SUFFIXES
 from qx.device.builds.units import local_headers
 from qx.git.repo import Git, Tree
 from qx.record.store import RESULTS, parse_record
 
 RECORD_PATH = re.compile(rf"{RESULTS}/[^/]+/[^/]+/experiments/[^/]+\.json")
 _CONTRACT_PATH = re.compile(r"kernels/([^/]+)/kernel\.yaml")
-_KERNEL_FILE = re.compile(r"kernels/([^/]+)/(?:kernel\.yaml|routes/[^/]+\.yaml|.+\.(?:py|cpp|cc|cxx|hpp|hh|h|inc|inl))")
+_CODE_SUFFIX = "|".join(map(re.escape, [".py", *CPP_SUFFIXES]))
+_KERNEL_FILE = re.compile(rf"kernels/([^/]+)/(?:kernel\.yaml|routes/[^/]+\.yaml|.+(?:{_CODE_SUFFIX}))")
 
 
 @dataclass(frozen=True, kw_only=True)
