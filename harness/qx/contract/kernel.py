@@ -2,7 +2,7 @@
 """`kernel.yaml`: one operation's arguments, cases, tolerances and variants."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, StringConstraints, model_validator
@@ -145,8 +145,7 @@ class Contract(Written):
         return [name for name, argument in self.arguments.items() if argument.role in roles]
 
     def tolerance(self, element: str) -> float:
-        stated: Mapping[str, float] = {str(dtype): value for dtype, value in self.tolerances.items()}
-        return stated.get(element, DTYPES[element].loosest_tolerance)
+        return self.tolerances.get(element, DTYPES[element].loosest_tolerance)
 
     def is_legal(self, case: Case) -> bool:
         return all(self.dims[name].allows(size) for name, size in case.shape.items()) and all(

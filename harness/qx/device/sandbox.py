@@ -40,15 +40,12 @@ class Finished:
     output: str
 
 
-class Contained:
+class Contained(contextlib.AbstractContextManager["Contained"]):
     """A started process. Leaving the `with` block kills it and all that it started."""
 
     def __init__(self, process: subprocess.Popen[bytes], log: IO[bytes]) -> None:
         self.process = process
         self._log = log
-
-    def __enter__(self) -> "Contained":
-        return self
 
     def __exit__(self, *_: object) -> None:
         with contextlib.suppress(ProcessLookupError):
