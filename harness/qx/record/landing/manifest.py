@@ -13,7 +13,7 @@ from qx.contract.patch import FileChange, Patch
 from qx.contract.workspace import Workspace
 
 
-class ForeignMapping(BaseModel, frozen=True):
+class Foreign(BaseModel, frozen=True):
     """A mapping in a file that other tools own: unknown keys are theirs, and known ones may be in any letter case."""
 
     @model_validator(mode="before")
@@ -24,7 +24,7 @@ class ForeignMapping(BaseModel, frozen=True):
         return {str(key).lower(): value for key, value in data.items() if value is not None}
 
 
-class ListedVariant(ForeignMapping, frozen=True):
+class ListedVariant(Foreign, frozen=True):
     name: Text = ""
     path: str = ""
 
@@ -37,7 +37,7 @@ class ListedVariant(ForeignMapping, frozen=True):
         return bool(self.path) and f"{source}/".startswith(f"{posixpath.normpath(self.path)}/")
 
 
-class Operation(ForeignMapping, frozen=True):
+class Operation(Foreign, frozen=True):
     family: str = ""
     path: str = ""
     paths: list[str] = []
@@ -56,7 +56,7 @@ class Operation(ForeignMapping, frozen=True):
         return self.quant_format if isinstance(self.quant_format, str) else "+".join(self.quant_format)
 
 
-class Manifest(ForeignMapping, frozen=True):
+class Manifest(Foreign, frozen=True):
     operations: dict[Text, Operation] = {}
 
 
