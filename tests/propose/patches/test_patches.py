@@ -88,6 +88,9 @@ def test_the_file_keeps_its_line_endings_and_may_have_shifted(save_diff, save_fi
         (change("x\n", "a\n").diff(), "already has this change"),
         (change("a\n", "b\n").diff() + "+uncounted\n", "p:3: the hunk does not have the lines"),
         (change("a\n", "b\nc\n").diff().removesuffix("+c\n"), "p:3: the hunk does not have the lines"),
+        (change("a\n", "b\n").diff() + "@@ later @@\n-b\n+c\n", "p:6: the hunk does not have the lines"),
+        (change("a\n", "b\n").diff() + "@@ -2 +2 @@\n", "p:6: the hunk does not have the lines"),
+        ("Try this:\n@@ -1 +1 @@\n-a\n+b\n", "p:2: a hunk without"),
         (change(None, "b\n").diff(), "exists already"),
         (change("a\n", "b\n", "g.cpp").diff(), "g.cpp does not exist"),
         ("--- a/f.cpp\n+++ b/f.cpp\n@@ -1 +1 @@\n-a\n+a\n", "changes nothing"),
@@ -99,6 +102,11 @@ def test_the_file_keeps_its_line_endings_and_may_have_shifted(save_diff, save_fi
 def test_a_bad_diff_is_explained(diff, message):
     with pytest.raises(BadInput, match=message):
         from_diff(holding("a\n"), diff, "p")
+
+
+def test_the_mark_of_a_missing_newline_may_be_in_any_language():
+    diff = change("a", "b").diff().replace("No newline at end of file", "Kein Zeilenumbruch am Dateiende")
+    assert from_diff(holding("a"), diff, "p") == change("a", "b")
 
 
 def test_a_file_outside_the_workspace_is_not_read(planted):

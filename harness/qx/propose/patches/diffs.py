@@ -2,13 +2,15 @@
 """Reading unified diffs as `git diff` and `diff -u` write them, and applying their hunks to a text."""
 
 import codecs
+import operator
 import re
 from dataclasses import dataclass, field
 
-from qx.base.errors import BadInput
-from qx.base.files import BOM
+import unidiff
 
-_HUNK_HEADER = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+\d{1,9}(?:,(\d{1,9}))? @@")
+from qx.base.errors import BadInput
+from qx.base.files import BOM, without_bom
+
 _MOVE = re.compile(r"(rename|copy) (from|to) (.+)")
 _NOT_TEXT = re.compile(r"GIT binary patch$|Binary files .* differ$|(new file mode|new mode|index \S+) 1[26]0000$")
 _REMAKE = "Make the patch again with `git diff`"
@@ -20,10 +22,10 @@ class Hunk:
     """Of its header, in the diff."""
     start: int
     """How many lines of the old file come before it."""
-    body: list[tuple[str, str]] = field(default_factory=list)
+    body: list[tuple[str, str]]
     """Each line's mark (space, - or +), and its text without the line ending."""
-    unended: str = ""
-    """The marks of the lines that end their file without a newline."""
+    unended: bool
+    """It adds a line that ends the file without a newline."""
 
     def side(self, marks: str) -> list[str]:
         """For matching, so without the trailing blanks that editors add and strip."""
@@ -47,39 +49,79 @@ def split_lines(text: str) -> list[str]:
 
 
 def _bare(line: str) -> str:
-    return line.removeprefix(BOM).rstrip("\r\n")
+    return without_bom(line).rstrip("\r\n")
 
 
 def parse(text: str, name: str) -> list[FileDiff]:
-    lines = [_bare(line) for line in split_lines(text)]
+    # By their numbers. The last stands for the end, so that every line of the diff has one after it.
+    lines = dict(enumerate([*map(_bare, split_lines(text)), "end"], 1))
+    moves = _moves(lines, name)
+    edits = _edits(lines, name)
     files: list[FileDiff] = []
-    at = 0
-    while at < len(lines):
-        line = lines[at]
-        at += 1
-        if _NOT_TEXT.match(line):
-            raise BadInput(f"{name}:{at}: changes a binary file, a link or a submodule. Keep to text files.")
-        if move := _MOVE.fullmatch(line):
-            if move[2] == "from":
-                files.append(FileDiff(at, _path(move[3]), None, moved=move[1]))
-            elif files:
-                files[-1].new = _path(move[3])
-        elif _is_file_header(lines, at - 1):
-            old, new = _path(line[4:]), _path(lines[at][4:])
-            if not (files and files[-1].moved and not files[-1].hunks and (new or "").endswith(files[-1].new or "\0")):
-                files.append(FileDiff(at, old, new))
-            at += 1
-        elif line.startswith("@@"):
-            if not files:
-                raise BadInput(f"{name}:{at}: a hunk without `---` and `+++` lines above it. {_REMAKE}.")
-            at = _read_hunk(lines, at, name, files[-1])
+    for file in sorted([*moves, *edits], key=lambda file: file.line):
+        last = files[-1] if files else None
+        if last and last.moved and not last.hunks and file.hunks and (file.new or "").endswith(last.new or "\0"):
+            last.hunks = file.hunks
+        else:
+            files.append(file)
     if not files:
         raise BadInput(f"{name}:1: not a unified diff: it has no `---` and `+++` lines. {_REMAKE} or `diff -u`.")
     return files
 
 
-def _is_file_header(lines: list[str], at: int) -> bool:
-    return [line[:4] for line in lines[at : at + 2]] == ["--- ", "+++ "]
+def _moves(lines: dict[int, str], name: str) -> list[FileDiff]:
+    """From git's own headers, which unidiff misreads where a path has a space and no a/ before it."""
+    moves = []
+    for number, line in lines.items():
+        if _NOT_TEXT.match(line):
+            raise BadInput(f"{name}:{number}: changes a binary file, a link or a submodule. Keep to text files.")
+        if move := _MOVE.fullmatch(line):
+            if move[2] == "from":
+                moves.append(FileDiff(number, _path(move[3]), None, moved=move[1]))
+            elif moves:
+                moves[-1].new = _path(move[3])
+    return moves
+
+
+def _edits(lines: dict[int, str], name: str) -> list[FileDiff]:
+    headers = [number for number, line in lines.items() if line.startswith("@@")]
+    unread = iter([f"{line}\n" if line[:1] in " +-@\\" else "not for unidiff\n" for line in lines.values()])
+    try:
+        patched = unidiff.PatchSet(unread)
+    except (unidiff.UnidiffParseError, ValueError) as error:
+        # Its errors name no line, but it has read no further than the one at fault.
+        at = len(lines) - operator.length_hint(unread)
+        if earlier := [header for header in headers if header < at]:
+            raise _miscounted(name, earlier[-1]) from error
+        raise BadInput(f"{name}:{at}: a hunk without `---` and `+++` lines right above it. {_REMAKE}.") from error
+    edits = []
+    for file in patched:
+        hunks = [_hunk(hunk, lines, name) for hunk in file if hunk.source or hunk.target]
+        edits.append(FileDiff((file.diff_line_no or 0) - 1, _path(file.source_file), _path(file.target_file), hunks))
+    # unidiff skips a malformed header, and its hunk with it.
+    if skipped := set(headers) - {hunk.line for edit in edits for hunk in edit.hunks}:
+        raise _miscounted(name, min(skipped))
+    return edits
+
+
+def _hunk(hunk: unidiff.Hunk, lines: dict[int, str], name: str) -> Hunk:
+    body = {line.diff_line_no: line for line in hunk if line.diff_line_no}
+    header, after = min(body) - 1, max(body) + 1
+    after += lines[after].startswith("\\")
+    # unidiff drops lines beyond the header's count, which would apply a part of the change. `--` begins a signature.
+    goes_on = lines[after].startswith(("+", "-", " ")) and lines[after].strip() not in ("", "--")
+    if goes_on and not (lines[after].startswith("--- ") and lines[after + 1].startswith("+++ ")):
+        raise _miscounted(name, header)
+    return Hunk(
+        line=header,
+        start=hunk.source_start - bool(hunk.source_length),
+        body=[(line.line_type, _bare(line.value)) for line in body.values() if line.line_type != "\\"],
+        unended=any(line.is_added and lines[number + 1].startswith("\\") for number, line in body.items()),
+    )
+
+
+def _miscounted(name: str, header: int) -> BadInput:
+    return BadInput(f"{name}:{header}: the hunk does not have the lines that its header counts. {_REMAKE}.")
 
 
 def _path(spelled: str) -> str | None:
@@ -89,37 +131,9 @@ def _path(spelled: str) -> str | None:
     return None if path == "/dev/null" else path
 
 
-def _read_hunk(lines: list[str], at: int, name: str, file: FileDiff) -> int:
-    """Reads the hunk whose header is just above `lines[at]`, and returns where it ends."""
-    header = _HUNK_HEADER.match(lines[at - 1])
-    miscounted = BadInput(f"{name}:{at}: the hunk does not have the lines that its header counts. {_REMAKE}.")
-    if not header:
-        raise miscounted
-    old_left, new_left = int(header[2] or 1), int(header[3] or 1)
-    hunk = Hunk(at, int(header[1]) - bool(old_left))
-    while at < len(lines) and (old_left or new_left or lines[at].startswith("\\")):
-        # Editors strip the space that marks an empty line of context.
-        mark, text = lines[at][:1] or " ", lines[at][1:]
-        at += 1
-        if mark == "\\" and hunk.body:
-            hunk.unended += hunk.body[-1][0]
-            continue
-        old_left -= mark in " -"
-        new_left -= mark in " +"
-        if mark not in " -+" or min(old_left, new_left) < 0:
-            raise miscounted
-        hunk.body.append((mark, text.removeprefix(BOM)))
-    following = lines[at] if at < len(lines) else ""
-    goes_on = following.startswith(("+", "-", " ")) and following.strip() not in ("", "--")
-    if old_left or new_left or (goes_on and not _is_file_header(lines, at)):
-        raise miscounted
-    file.hunks.append(hunk)
-    return at
-
-
 def apply(hunks: list[Hunk], before: str, path: str, name: str) -> str:
     """Lines that stay keep their bytes; new lines get the file's own line ending."""
-    old = split_lines(before.removeprefix(BOM))
+    old = split_lines(without_bom(before))
     bare = [_bare(line).rstrip(" \t") for line in old]
     newline = "\r\n" if old and old[0].endswith("\r\n") else "\n"
     result: list[str] = []
@@ -134,7 +148,7 @@ def apply(hunks: list[Hunk], before: str, path: str, name: str) -> str:
             if mark != "-":
                 result.append(text + newline if mark == "+" else old[done])
             done += mark != "+"
-        if "+" in hunk.unended:
+        if hunk.unended:
             result[-1] = _bare(result[-1])
     result += old[done:]
     ended = [line if line.endswith("\n") else line + newline for line in result[:-1]]
