@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
-from qx.propose.search.space import Grid, Space
+from qx.propose.search.space import KnobGrid, Space
 from qx.propose.search.strategy import Chooser, explore
 
 BUDGETS = (50, 100)
@@ -63,7 +63,7 @@ def _time(entry: dict, objective: str) -> float | None:
 
 
 class Replay:
-    """A bench on which a measurement is a look-up, and a compile is allowed after every `compile_every` of them."""
+    """An evaluator whose measurements are look-ups, with a compile allowed after every `compile_every` of them."""
 
     def __init__(self, recording: Recording, compile_every: int) -> None:
         self._recording, self._compile_every, self._since_compile = recording, compile_every, 0
@@ -74,9 +74,9 @@ class Replay:
         ]
         self.tried = []
 
-    def grid(self) -> Grid:
+    def grid(self) -> KnobGrid:
         knobs = {name: list(values) for name, values in zip(self._recording.knobs, self._values, strict=True)}
-        grid = Grid(knobs, lambda setting: self._key(setting.values()) in self._recording.times)
+        grid = KnobGrid(knobs, lambda setting: self._key(setting.values()) in self._recording.times)
         # As a source's own values are in a tune, one allowed setting is known from the start.
         first = zip(self._values, next(iter(self._recording.times)), strict=True)
         grid.has(tuple(next(code for code in values if values[code] == value) for values, value in first))

@@ -5,7 +5,7 @@ import math
 import random
 
 import search_race
-from qx.propose.search.space import Grid, Space
+from qx.propose.search.space import KnobGrid, Space
 from qx.propose.search.strategy import Chooser, explore, fastest_first
 
 SIZES = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32]
@@ -32,7 +32,7 @@ class Formula:
 
 def searched(knobs, time, budget, allows=lambda knobs: True, earlier=None):
     rng = random.Random(0)
-    chooser = Chooser(Space([Grid({f"k{n}": SIZES for n in range(knobs)}, allows)], rng), rng, earlier=earlier)
+    chooser = Chooser(Space([KnobGrid({f"k{n}": SIZES for n in range(knobs)}, allows)], rng), rng, earlier=earlier)
     explore(chooser, Formula(time, budget))
     return chooser
 

@@ -40,10 +40,10 @@ class Finals:
                     return
                 self.meter.progress.stage("comparing the leaders", done, len(self.cases))
                 if not case.weight:
-                    entrants = self._in_reach(other for other in self.cases if other.weight)
+                    compared = self._in_reach(other for other in self.cases if other.weight)
                 else:
-                    entrants = self._in_reach([case]) if number else list(finalists)
-                self._round(case, entrants)
+                    compared = self._in_reach([case]) if number else list(finalists)
+                self._round(case, compared)
             spare_s = spare_s or max(0, self.meter.seconds_left) * _KEPT_FOR_SIZES
 
     def _in_reach(self, cases: Iterable[Case]) -> list[Setting]:
@@ -56,10 +56,10 @@ class Finals:
 
     def _round(self, case: Case, settings: Iterable[Setting]) -> None:
         incumbent = self._routing.setting_for(case)
-        rivals = [s for s in dict.fromkeys(settings) if s != incumbent and self.permits(s, case)]
-        entrants = [incumbent, *rivals] if rivals else []
-        self._rng.shuffle(entrants)
-        for setting in entrants:
+        others = [s for s in dict.fromkeys(settings) if s != incumbent and self.permits(s, case)]
+        compared = [incumbent, *others] if others else []
+        self._rng.shuffle(compared)
+        for setting in compared:
             if not self.meter.has_failed(setting) and (time_us := self.meter.time_us(setting, case)):
                 self._times_us.setdefault(case, {}).setdefault(setting, []).append(time_us)
 
@@ -97,9 +97,9 @@ class Finals:
                 self._passed.add((case, setting))
                 return
 
-    def is_fastest(self, setting: Setting, case: Case, rivals: Sequence[Setting]) -> bool:
+    def is_fastest(self, setting: Setting, case: Case, others: Sequence[Setting]) -> bool:
         for _ in range(2):
-            self._round(case, [setting, *rivals])
+            self._round(case, [setting, *others])
         gains = self.gains(case)
         return gains.get(setting, 0) >= max(gains.values())
 

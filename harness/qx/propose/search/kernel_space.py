@@ -12,7 +12,7 @@ from qx.contract.formula import FormulaError
 from qx.contract.kernel import Case
 from qx.contract.routes import Setting
 from qx.contract.workspace import Kernel
-from qx.propose.search.space import Grid, Point, Space
+from qx.propose.search.space import KnobGrid, Point, Space
 from qx.propose.search.strategy import Times, fastest_first
 
 _RECORDS_READ = 20
@@ -20,7 +20,7 @@ _RECORDS_READ = 20
 _OTHER_DTYPE, _OTHER_SWITCH, _OTHER_MODEL = 1.0, 2.0, 8.0
 
 
-class Settings:
+class KernelSpace:
     """Translates between the search's points and the contract's settings."""
 
     def __init__(self, kernel: Kernel, device: Device, variants: Sequence[str], cases: Sequence[Case]) -> None:
@@ -54,7 +54,9 @@ class Settings:
             except FormulaError:
                 return False
 
-        grids = [Grid(knobs, partial(allows, name)) for name, knobs in zip(self._variants, self._knobs, strict=True)]
+        grids = [
+            KnobGrid(knobs, partial(allows, name)) for name, knobs in zip(self._variants, self._knobs, strict=True)
+        ]
         for point in self.starts:
             grids[point[0]].has(point[1:])
         return Space(grids, rng)

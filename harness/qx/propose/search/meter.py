@@ -13,7 +13,7 @@ from qx.contract.dtypes import Dtype
 from qx.contract.experiment import Trial
 from qx.contract.kernel import Case
 from qx.contract.routes import Setting
-from qx.propose.search.kernel_space import Settings
+from qx.propose.search.kernel_space import KernelSpace
 from qx.propose.search.space import Point
 from qx.propose.search.strategy import FIRST_DRAWS, Times, fastest_first
 
@@ -28,8 +28,8 @@ _HOPELESS = 1.5
 _DETAIL_CHARACTERS = 400
 
 
-class Screen(Protocol):
-    """What a tune needs of `qx.judge.screen.Screen`, which this layer may not import."""
+class Screener(Protocol):
+    """What a tune needs of `qx.judge.timing.screen.Screen`, which this layer may not import."""
 
     def prepare(self, settings: Sequence[Setting], dtypes: Sequence[Dtype], /) -> None: ...
 
@@ -39,7 +39,7 @@ class Screen(Protocol):
 
 
 class Meter:
-    def __init__(self, screen: Screen, progress: Progress, seconds: float) -> None:
+    def __init__(self, screen: Screener, progress: Progress, seconds: float) -> None:
         self.screen, self.progress = screen, progress
         self.started = time.monotonic()
         self.deadline = self.started + min(seconds, progress.seconds_left)
@@ -79,8 +79,8 @@ class Meter:
             self._first_measures_s.append(spent)
         known = self.trials.setdefault(setting, trial)
         outcome = trial if known.status == "ok" else known
-        self.trials[setting] = outcome.model_copy(
-            update={"times_us": known.times_us | trial.times_us, "detail": outcome.detail[:_DETAIL_CHARACTERS]}
+        self.trials[setting] = outcome.replace(
+            times_us=known.times_us | trial.times_us, detail=outcome.detail[:_DETAIL_CHARACTERS]
         )
         return trial.times_us.get(case.label) if trial.status == "ok" else None
 
@@ -88,19 +88,19 @@ class Meter:
         return setting in self.trials and self.trials[setting].status != "ok"
 
 
-class DeviceBench:
+class DeviceEvaluator:
     """The search at one case, until `spare_s` before the tune's end."""
 
     def __init__(
         self,
         meter: Meter,
-        settings: Settings,
+        kernel_space: KernelSpace,
         case: Case,
         dtypes: Sequence[Dtype],
         spare_s: float,
         patience: float = math.inf,
     ) -> None:
-        self._meter, self._settings, self._case, self._dtypes = meter, settings, case, dtypes
+        self._meter, self._kernel_space, self._case, self._dtypes = meter, kernel_space, case, dtypes
         self._spare_s, self._patience = spare_s, patience
         self._compiled_at = time.monotonic()
         self._coming: list[Point] = []
@@ -113,15 +113,15 @@ class DeviceBench:
 
     @property
     def _can_overlap(self) -> bool:
-        return self._settings.device.device_class != "cpu" and self._seconds_left > 2 * self._meter.compile_s
+        return not self._kernel_space.device.traits.is_host and self._seconds_left > 2 * self._meter.compile_s
 
     def goes_on(self, times: Times) -> bool:
         leaders = fastest_first(times)
         if leaders and len(times) - list(times).index(leaders[0]) > self._patience:
             return False
         # The first compile is never thrown away unmeasured, however long it took.
-        is_owed = len(times) < FIRST_DRAWS and len(self._meter.trials) < FIRST_DRAWS
-        return is_owed or self._seconds_left > self._meter.measure_s
+        needs_first_draws = len(times) < FIRST_DRAWS and len(self._meter.trials) < FIRST_DRAWS
+        return needs_first_draws or self._seconds_left > self._meter.measure_s
 
     def batch_size(self, waiting: int) -> int:
         meter = self._meter
@@ -139,20 +139,20 @@ class DeviceBench:
 
     def prepare(self, points: Sequence[Point]) -> list[Point]:
         """With a GPU, `points` compile while it measures the batch before them, which is what becomes ready now."""
-        meter, settings = self._meter, self._settings
+        meter, kernel_space = self._meter, self._kernel_space
         later = [point for point in points if point not in self._coming] if self._can_overlap and self.compiled else []
         ready = self._coming if later else [*self._coming, *points]
-        if later and not ready and all(settings.at(point) in meter.trials for point in self.compiled):
+        if later and not ready and all(kernel_space.at(point) in meter.trials for point in self.compiled):
             ready, later = later, []
-        meter.prepare([*settings.incumbents, *map(settings.at, ready)], self._dtypes)
+        meter.prepare([*kernel_space.incumbents, *map(kernel_space.at, ready)], self._dtypes)
         if later:
-            meter.screen.prepare_ahead([settings.at(point) for point in later], self._dtypes)
+            meter.screen.prepare_ahead([kernel_space.at(point) for point in later], self._dtypes)
         self._coming, self._compiled_at = later, time.monotonic()
         self.compiled += ready
         return ready
 
     def measure(self, point: Point) -> float | None:
-        meter, setting = self._meter, self._settings.at(point)
+        meter, setting = self._meter, self._kernel_space.at(point)
         meter.progress.stage(f"searching at {self._case.label}", len(meter.trials))
         if meter.has_failed(setting):
             return None

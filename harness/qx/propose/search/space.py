@@ -23,7 +23,7 @@ _SIZE, _SWITCH, _POWER_OF_TWO, _ALIGNMENT, _PRODUCT, _VARIANT = 1.5, 0.3, 0.25, 
 _TOTAL_RELEVANCE = 9.0
 
 
-class Grid:
+class KnobGrid:
     """One variant's knobs, and those of their combinations that `allows` accepts."""
 
     def __init__(self, knobs: Mapping[str, Sequence[int]], allows: Callable[[dict[str, int]], bool]) -> None:
@@ -51,7 +51,7 @@ class Grid:
         """Exact where the grid is listed, else estimated from the first sample."""
         return max(len(self.found), 0 if self.is_listed else round(self._share_allowed * self.combinations))
 
-    def survey(self, rng: random.Random) -> None:
+    def populate(self, rng: random.Random) -> None:
         if self.is_listed:
             for values in itertools.product(*self.values):
                 self.has(values)
@@ -62,9 +62,9 @@ class Grid:
             allowed += self.has(tuple(map(rng.choice, self.values)))
             draws += 1
         self._share_allowed = allowed / draws
-        self.wander(rng, 3 * (_FIRST_SAMPLE - allowed))
+        self.random_walk(rng, 3 * (_FIRST_SAMPLE - allowed))
 
-    def wander(self, rng: random.Random, steps: int) -> None:
+    def random_walk(self, rng: random.Random, steps: int) -> None:
         """Finds more by changing a few knobs of what is found, which works where blind draws hardly ever hit."""
         for _ in range(steps if self.found and not self.is_listed else 0):
             self.has(self._changed(rng.choice(self.found), rng.randint(1, 4), rng))
@@ -110,10 +110,10 @@ def _roundness(column: Floats, values: list[int]) -> Iterator[tuple[Floats, floa
 class Space:
     """Several variants' grids as one."""
 
-    def __init__(self, grids: Sequence[Grid], rng: random.Random) -> None:
+    def __init__(self, grids: Sequence[KnobGrid], rng: random.Random) -> None:
         self.grids, self._rng = grids, rng
         for grid in grids:
-            grid.survey(rng)
+            grid.populate(rng)
 
     @property
     def size(self) -> int:
@@ -126,7 +126,7 @@ class Space:
         """Up to `count` points in all, as one list per grid."""
         share = max(1, count // len(self.grids))
         for grid in self.grids:
-            grid.wander(self._rng, 32)
+            grid.random_walk(self._rng, 32)
         return [
             [(index, *values) for values in self._rng.sample(grid.found, min(share, len(grid.found)))]
             for index, grid in enumerate(self.grids)

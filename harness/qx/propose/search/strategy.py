@@ -29,7 +29,7 @@ _EARLIER_RELEVANCE = 0.2
 _DRAW_PREFERENCE = 0.3
 
 
-class Bench(Protocol):
+class Evaluator(Protocol):
     """Where settings are measured: a device, or a replay."""
 
     def goes_on(self, times: Times) -> bool: ...
@@ -43,18 +43,18 @@ class Bench(Protocol):
     def measure(self, point: Point) -> float | None: ...
 
 
-def explore(chooser: "Chooser", bench: Bench, compiled: Iterable[Point] = ()) -> None:
+def explore(chooser: "Chooser", evaluator: Evaluator, compiled: Iterable[Point] = ()) -> None:
     """Measures the most promising setting, again and again. Between compiles, the most promising compiled one."""
     ready = dict.fromkeys(point for point in compiled if point in chooser.space)
-    while bench.goes_on(chooser.times) and (ranked := chooser.ranked(ready)):
-        if ranked[0] not in ready and (count := bench.batch_size(len(ready))):
+    while evaluator.goes_on(chooser.times) and (ranked := chooser.ranked(ready)):
+        if ranked[0] not in ready and (count := evaluator.batch_size(len(ready))):
             batch = chooser.shortlist([point for point in ranked if point not in ready], count)
-            ready |= dict.fromkeys(point for point in bench.prepare(batch) if point not in chooser.times)
+            ready |= dict.fromkeys(point for point in evaluator.prepare(batch) if point not in chooser.times)
         point = next((point for point in ranked if point in ready), None)
         if point is None:
             return
         del ready[point]
-        chooser.times[point] = bench.measure(point)
+        chooser.times[point] = evaluator.measure(point)
 
 
 class Chooser:

@@ -21,10 +21,10 @@ from qx.contract.patch import Patch
 from qx.contract.routes import Setting
 from qx.contract.workspace import Kernel
 from qx.propose.patches.candidates import routed_to, with_rules_first
-from qx.propose.routes.sizes import checked_table
 from qx.propose.search.finals import Finals
-from qx.propose.search.kernel_space import Settings
-from qx.propose.search.meter import UNITS_PER_CORE, DeviceBench, Meter, Screen
+from qx.propose.search.kernel_space import KernelSpace
+from qx.propose.search.meter import UNITS_PER_CORE, DeviceEvaluator, Meter, Screener
+from qx.propose.search.sizes import checked_table
 from qx.propose.search.space import Point
 from qx.propose.search.strategy import Chooser, Times, explore, fastest_first
 
@@ -50,7 +50,7 @@ def tune(
     kernel: Kernel,
     device: Device,
     variants: list[str],
-    screen: Screen,
+    screen: Screener,
     history: Sequence[Experiment],
     progress: Progress,
     seconds: float,
@@ -68,10 +68,10 @@ def tune(
     cases = [case for index, case in enumerate(listed) if case.label not in {other.label for other in listed[:index]}]
     patch, size, sentences = Patch(), 0, []
     if runnable := [name for name in wanted if name not in lacking]:
-        settings = Settings(kernel, device, runnable, cases)
-        size, searches = _search(settings, cases, history, meter, rng)
-        finalists = _finalists(settings, searches, meter, len(cases))
-        patch, outcome = _decide(Finals(kernel, device, cases, meter, rng), settings, finalists)
+        kernel_space = KernelSpace(kernel, device, runnable, cases)
+        size, searches = _search(kernel_space, cases, history, meter, rng)
+        finalists = _finalists(kernel_space, searches, meter, len(cases))
+        patch, outcome = _decide(Finals(kernel, device, cases, meter, rng), kernel_space, finalists)
         sentences = [*_counts(meter, size), outcome]
     sentences += [f"{name} needs {', '.join(needs)}, which {device.name} lacks." for name, needs in lacking.items()]
     spent = time.monotonic() - meter.started
@@ -97,7 +97,7 @@ def _dtypes(cases: Sequence[Case]) -> list[Dtype]:
 
 
 def _search(
-    settings: Settings, cases: Sequence[Case], history: Sequence[Experiment], meter: Meter, rng: random.Random
+    kernel_space: KernelSpace, cases: Sequence[Case], history: Sequence[Experiment], meter: Meter, rng: random.Random
 ) -> tuple[int, list[Times]]:
     """Searches at the heaviest priority case, then at the others while time lasts. Returns the space's size too."""
     leads = [case for case in cases if case.weight]
@@ -110,7 +110,7 @@ def _search(
         finals_s = min(_FINALS_SHARE * total_s, _FINALS_MEASURES_PER_CASE * len(cases) * meter.measure_s)
         if meter.trials and meter.seconds_left < finals_s + _LEAST_PATIENCE * meter.measure_s:
             break
-        space = settings.space(case, rng)
+        space = kernel_space.space(case, rng)
         size = max(size, space.size)
         at_once = (
             total_s < _SHORT_IN_COMPILES * meter.compile_s or size * len(_dtypes(cases)) <= UNITS_PER_CORE * meter.cores
@@ -120,21 +120,21 @@ def _search(
         search_s = meter.seconds_left - finals_s
         own_s = search_s / max(1, min(len(leads) - index, search_s // _CASE_S))
         patience = max(_LEAST_PATIENCE, len(meter.trials) // 3) if meter.trials else math.inf
-        bench = DeviceBench(meter, settings, case, dtypes, meter.seconds_left - own_s, patience)
-        nearest = sorted(searches, key=lambda other: settings.distance(case, other.label))
-        earlier = [*(searches[other] for other in nearest), *settings.earlier(history, case)]
+        evaluator = DeviceEvaluator(meter, kernel_space, case, dtypes, meter.seconds_left - own_s, patience)
+        nearest = sorted(searches, key=lambda other: kernel_space.distance(case, other.label))
+        earlier = [*(searches[other] for other in nearest), *kernel_space.earlier(history, case)]
         starts = [point for times in earlier[:2] for point in fastest_first(times)[:2]]
-        chooser = Chooser(space, rng, [*starts, *settings.starts], earlier[0] if earlier else None)
-        explore(chooser, bench, compiled.get(case.dtype, ()))
+        chooser = Chooser(space, rng, [*starts, *kernel_space.starts], earlier[0] if earlier else None)
+        explore(chooser, evaluator, compiled.get(case.dtype, ()))
         searches[case] = chooser.times
         for dtype in dtypes:
-            compiled.setdefault(dtype, []).extend(bench.compiled)
+            compiled.setdefault(dtype, []).extend(evaluator.compiled)
     return size, list(searches.values())
 
 
-def _finalists(settings: Settings, searches: Sequence[Times], meter: Meter, case_count: int) -> list[Setting]:
+def _finalists(kernel_space: KernelSpace, searches: Sequence[Times], meter: Meter, case_count: int) -> list[Setting]:
     """Each search's best, then as many of the runners-up as there is time for."""
-    rankings = [[settings.at(point) for point in fastest_first(times)] for times in searches]
+    rankings = [[kernel_space.at(point) for point in fastest_first(times)] for times in searches]
     rankings = [[setting for setting in ranking if not meter.has_failed(setting)] for ranking in rankings]
     winners = {ranking[0] for ranking in rankings if ranking}
     affordable = min(_FINALISTS_AT_MOST, meter.seconds_left / (1.5 * case_count * max(meter.measure_s, 1e-3)))
@@ -142,11 +142,11 @@ def _finalists(settings: Settings, searches: Sequence[Times], meter: Meter, case
     return list(dict.fromkeys(in_turns))[: max(len(winners) + 1, int(affordable))]
 
 
-def _decide(finals: Finals, settings: Settings, finalists: Sequence[Setting]) -> tuple[Patch, str]:
-    kernel, device, meter = settings.kernel, settings.device, finals.meter
+def _decide(finals: Finals, kernel_space: KernelSpace, finalists: Sequence[Setting]) -> tuple[Patch, str]:
+    kernel, device, meter = kernel_space.kernel, kernel_space.device, finals.meter
     if not finalists:
         return Patch(), "None of them ran." if meter.trials else "The constraints allow no setting on this device."
-    meter.prepare([*settings.incumbents, *finalists], _dtypes(finals.cases))
+    meter.prepare([*kernel_space.incumbents, *finalists], _dtypes(finals.cases))
     finals.run(finalists)
     if not kernel.contract.routed:
         if best := finals.best_for_all(finalists):
@@ -154,7 +154,7 @@ def _decide(finals: Finals, settings: Settings, finalists: Sequence[Setting]) ->
     elif regions := checked_table(finals):
         rules = [region.rule for region in regions]
         return with_rules_first(kernel, device, rules), f"The finalist is {'; then '.join(map(str, regions))}."
-    if broken := [setting.label for setting in settings.incumbents if meter.has_failed(setting)]:
+    if broken := [setting.label for setting in kernel_space.incumbents if meter.has_failed(setting)]:
         return Patch(), f"Nothing could be compared with {broken[0]}, which runs now and failed. Run `qx gate`."
     return Patch(), f"None was more than {finals.margin:.0%} ahead of what runs now."
 

@@ -58,8 +58,8 @@ def _bisected(finals: Finals, region: Region, bound: Bound, later: list[Region])
     probe = _between(contract, edge, {dim: far})
     if not probe or max(far, bound.size) < _NEAR * min(far, bound.size):
         return region
-    rival = serving(later, probe, finals.permits)
-    if finals.is_fastest(region.setting, probe, [rival.setting] if rival else []):
+    fallback = serving(later, probe, finals.permits)
+    if finals.is_fastest(region.setting, probe, [fallback.setting] if fallback else []):
         return region.moved(bound, probe.shape[dim])
     return Region(region.setting, region.wins, (*region.spared, probe), region.dtypes, region.bounds)
 
