@@ -22,6 +22,7 @@ from qx.propose.models.advisor import advise
 from qx.propose.models.author import Author, prompt_for
 from qx.propose.models.clients import BadReply, connect
 from qx.propose.models.context import Briefing
+from qx.propose.models.prompts import render
 from qx.propose.models.prose import REMOVED, for_the_record
 from scripted_model import QUESTIONS, ScriptedModel, advice_reply, edit_reply, variant_reply
 from support import PLANTED_SOURCE, git, with_repeats
@@ -302,3 +303,11 @@ def test_the_benchmark_counts_what_never_applied_as_failed_and_a_refusal_as_noth
     summary = summarize(records)
     assert [summary[name] for name in ("candidates", "share_passing", "wins", "refusals")] == [2, 0.5, 1, 1]
     assert summary["mean_per_candidate"]["output_tokens"] == 60
+
+
+def test_a_device_class_without_a_guide_of_its_own_gets_the_common_one():
+    with_guide, without = (
+        render("device.md", device=DEVICE.model_copy(update={"device_class": name})) for name in ("cpu", "fpga")
+    )
+    assert render("sycl.md") in without
+    assert render("sycl_cpu.md") in with_guide and render("sycl_cpu.md") not in without
