@@ -15,7 +15,6 @@ from qx.base.limits import MIB, PATCH_BYTES, PATCH_FILES
 from qx.base.yaml_edits import NotEditable, assign
 from qx.contract.device import Device
 from qx.contract.formula import names_in
-from qx.contract.kernel import Variant
 from qx.contract.patch import FileChange, Patch
 from qx.contract.routes import Route, RouteRule, Setting
 from qx.contract.workspace import Kernel, Workspace
@@ -73,7 +72,8 @@ def _locate(workspace: Workspace, spelled: list[str]) -> str:
             paths += [stripped] if path.startswith(("a/", "b/")) else [path] if path[0] == "." else [path, stripped]
     paths = [posixpath.normpath(path) for path in paths]
     inside = [path for path in paths if _is_inside(workspace, path)]
-    existing = [path for path in inside if path in workspace.overlay or os.path.isfile(workspace.root / path)]  # noqa: PTH113
+    on_disk = [path for path in inside if os.path.isfile(workspace.root / path)]  # noqa: PTH113
+    existing = [path for path in inside if path in workspace.overlay or path in on_disk]
     rooted = [path for path in inside if os.path.isdir(workspace.root / path.partition("/")[0])]  # noqa: PTH112
     return [*existing, *rooted, *paths][0]
 
@@ -96,7 +96,8 @@ def from_source(
     """A new variant, named by `free_name`, routed for all shapes. Without routes it replaces the default's source."""
     if not kernel.contract.routed:
         return _replace_default(kernel, source, knobs, constraints, requires)
-    added = with_variant(kernel, name, source, knobs, constraints, requires)
+    fields = {"knobs": _listed(knobs), "constraints": list(constraints), "requires": list(requires)}
+    added = with_variant(kernel, name, source, **{key: value for key, value in fields.items() if value})
     grown = kernel.workspace.patched(added).kernel(kernel.name)
     return then(added, routed_to(grown, device, Setting(variant=free_name(kernel, name))))
 
@@ -111,24 +112,8 @@ def free_name(kernel: Kernel, wanted: str) -> str:
     return next(name for name in names if name.lower() not in taken)
 
 
-def with_variant(
-    kernel: Kernel,
-    name: str,
-    source: str,
-    knobs: Mapping[str, Sequence[int]] = {},
-    constraints: Sequence[str] = (),
-    requires: Sequence[str] = (),
-) -> Patch:
-    """A new variant's source and its entry in kernel.yaml, with no route to it."""
-    fields = {"knobs": _listed(knobs), "constraints": list(constraints), "requires": list(requires)}
-    return _with_entry(kernel, name, source, {key: value for key, value in fields.items() if value})
-
-
-def with_variant_like(kernel: Kernel, name: str, source: str, model: Variant) -> Patch:
-    return _with_entry(kernel, name, source, model.model_dump(mode="json", exclude_defaults=True, exclude={"source"}))
-
-
-def _with_entry(kernel: Kernel, name: str, source: str, fields: dict[str, Any]) -> Patch:
+def with_variant(kernel: Kernel, name: str, source: str, **fields: Any) -> Patch:
+    """A new variant's source, and its entry in kernel.yaml with `fields`. No route leads to it."""
     name = free_name(kernel, name)
     entry = {"source": f"variants/{name}.cpp", **fields}
     text = assign(kernel.workspace.read(kernel.contract_path) or "", ["variants", name], entry)

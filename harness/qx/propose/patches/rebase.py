@@ -13,7 +13,7 @@ from qx.contract.device import Device
 from qx.contract.patch import FileChange, Patch
 from qx.contract.routes import Route, RouteRule
 from qx.contract.workspace import Kernel, Workspace
-from qx.propose.patches.candidates import free_name, merge, then, with_knobs, with_rules_first, with_variant_like
+from qx.propose.patches.candidates import free_name, merge, then, with_knobs, with_rules_first, with_variant
 
 
 class Conflict(NeedsPerson):
@@ -63,7 +63,8 @@ def rerouted(kernel: Kernel, changed: Kernel, device: Device, rules: Sequence[Ro
             patch = then(patch, with_knobs(now, name, variant.knobs, variant.constraints))
         elif posixpath.dirname(changed.source_path(name)) == f"{kernel.folder}/variants":
             names[name] = free_name(now, name)
-            patch = then(patch, with_variant_like(now, name, changed.source(name), variant))
+            fields = variant.model_dump(mode="json", exclude_defaults=True, exclude={"source"})
+            patch = then(patch, with_variant(now, name, changed.source(name), **fields))
         else:
             # A copy in another folder would lose its relative includes.
             return None
