@@ -14,6 +14,7 @@ from pathlib import Path
 from qx.base.errors import QxError
 from qx.cli.output import say
 from qx.contract.experiment import WINS, Experiment
+from qx.contract.reasons import Reason
 from qx.contract.workspace import Workspace
 from qx.record.store import Store
 
@@ -40,7 +41,7 @@ def summarize(records: list[Experiment]) -> dict:
     """A malformed reply and an edit that never applied count as candidates that failed. A refusal is none."""
     asked = [record for record in records if any(use.role == "author" for use in record.model_use)]
     own = [record for record in asked if record.proposer == "author"]
-    candidates = [describe(record) for record in own if record.reason != "refused"]
+    candidates = [describe(record) for record in own if record.reason != Reason.REFUSED]
     passed = [candidate for candidate in candidates if candidate["passed"]]
     uses = [use for record in own for use in record.model_use]
     figures = {name: [each[name] for each in candidates if each[name] is not None] for name in PER_CANDIDATE}
@@ -52,7 +53,7 @@ def summarize(records: list[Experiment]) -> dict:
         "passed_both_gates": len(passed),
         "passed_without_repair": sum(not candidate["repairs"] for candidate in passed),
         "share_passing": len(passed) / len(candidates) if candidates else None,
-        "wins": sum(candidate["verdict"] in WINS and candidate["reason"] == "faster" for candidate in candidates),
+        "wins": sum(candidate["verdict"] in WINS and candidate["reason"] == Reason.FASTER for candidate in candidates),
         "outcomes": Counter(f"{candidate['verdict']} {candidate['reason']}" for candidate in candidates),
         "tokens_estimated": any(use.estimated for use in uses),
         "mean_per_candidate": {name: statistics.mean(values) for name, values in figures.items() if values},

@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from qx.base.files import without_bom
 from qx.cpp.knobs import code_only
 
-_DIRECTIVE = re.compile(r"^[ \t\ufeff]*#(?:\\\r?\n|[^\n])*", re.MULTILINE)
+_DIRECTIVE = re.compile(r"^[ \t]*#(?:\\\r?\n|[^\n])*", re.MULTILINE)
 _ATTRIBUTE = re.compile(r"\[\[.*?\]\]|__attribute__\s*\(\(.*?\)\)", re.DOTALL)
 _NAMESPACE = re.compile(r"(?:inline )?namespace\b ?([\w: ]*)")
 _ENUM = re.compile(r"(?:typedef )?enum (?:class |struct )?(\w+)")
@@ -76,7 +77,7 @@ def enums_in(source: str) -> dict[str, list[str]]:
 
 def _blocks(source: str) -> Iterator[tuple[tuple[str, ...], str, str]]:
     """The namespace, head and body of each pair of braces at namespace scope."""
-    code = _DIRECTIVE.sub("", code_only(source))
+    code = _DIRECTIVE.sub("", code_only(without_bom(source)))
     scopes: list[list[str]] = []
     head, start, braces, parentheses = "", 0, 0, 0
     for mark in re.finditer(r"[{}();]", code):
@@ -89,7 +90,7 @@ def _blocks(source: str) -> Iterator[tuple[tuple[str, ...], str, str]]:
                 continue
             yield tuple(name for scope in scopes for name in scope), head, code[start : mark.start()]
         elif mark[0] == "{":
-            head = " ".join(_ATTRIBUTE.sub(" ", code[start : mark.start()]).lstrip("\ufeff").split())
+            head = " ".join(_ATTRIBUTE.sub(" ", code[start : mark.start()]).split())
             if namespace := _NAMESPACE.fullmatch(head):
                 scopes.append(namespace[1].replace(" ", "").split("::"))
             elif head == "extern":

@@ -182,7 +182,8 @@ def test_bad_settings_name_the_line(text, words):
 
 def test_the_sdk_is_loaded_only_when_it_is_needed():
     program = (
-        "import sys, qx.propose.advisor as a, qx.propose.clients as c; c.connect(c.ModelSettings(command=['sh']));"
+        "import sys, qx.propose.models.advisor, qx.propose.models.clients as c;"
+        "c.connect(c.ModelSettings(command=['sh']));"
         "sys.exit('anthropic' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pydantic import Field
 
 from qx.base.errors import BadInput
-from qx.base.files import BOM
+from qx.base.files import plain_text, without_bom
 from qx.base.limits import MIB, SOURCE_BYTES
 from qx.contract.patch import Patch
 from qx.contract.workspace import Kernel
@@ -93,15 +93,15 @@ def edited(texts: Mapping[str, str], edits: Sequence[Edit]) -> dict[str, str]:
         if path not in texts:
             allowed = clip(", ".join(texts) or "none", 1000)
             raise Unusable(f"edit {number}: {clip(edit.path, 200)!r} may not be edited. These may: {allowed}.")
-        if not edit.old.strip():
+        if not without_bom(edit.old).strip():
             raise Unusable(f"edit {number}: `old` is empty. Quote the text of {path} that is to be replaced.")
         text = changed.get(path, texts[path])
-        old = re.compile(r"\r?\n".join(map(re.escape, edit.old.replace("\r\n", "\n").split("\n"))))
+        old = re.compile(r"\r?\n".join(map(re.escape, plain_text(edit.old).split("\n"))))
         if not (found := old.search(text)):
             raise Unusable(f"edit {number}: `old` is not in {path}. Copy it exactly, spaces included.")
         if old.search(text, found.start() + 1 + found[0].startswith("\r\n")):
             raise Unusable(f"edit {number}: `old` stands more than once in {path}. Add the lines around it.")
-        new = edit.new.replace("\r\n", "\n").replace("\n", "\r\n" if "\r\n" in text else "\n")
+        new = plain_text(edit.new).replace("\n", "\r\n" if "\r\n" in text else "\n")
         changed[path] = text[: found.start()] + new + text[found.end() :]
     return changed
 
@@ -144,4 +144,4 @@ def _as_file(source: str) -> str:
 
 
 def _code(source: str) -> list[str]:
-    return re.findall(r"\w+|\S", code_only(source.removeprefix(BOM)))
+    return re.findall(r"\w+|\S", code_only(without_bom(source)))

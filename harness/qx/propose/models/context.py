@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from qx.base.files import BOM, digest
+from qx.base.files import digest, plain_text
 from qx.contract.device import Device
 from qx.contract.experiment import APPLIED, CaseTiming, Experiment, Goal, now
 from qx.contract.workspace import Kernel
@@ -68,8 +68,8 @@ def kernel_facts(briefing: Briefing, share: float = 1) -> dict[str, object]:
     sources, headers = _files_of(kernel, [*briefing.incumbents, *reversed(contract.variants)])
     return {
         "kernel": kernel,
-        "contract_text": _plain(kernel.workspace.read(kernel.contract_path)),
-        "reference_text": _plain(kernel.workspace.read(kernel.reference_path)),
+        "contract_text": plain_text(kernel.workspace.read(kernel.contract_path) or ""),
+        "reference_text": plain_text(kernel.workspace.read(kernel.reference_path) or ""),
         "routes": [(case, routing.setting_for(case).label) for case in cases[: 2 * MOST_CASES]],
         "sources": _shown(kernel, sources, int(SOURCES_LIMIT * share)),
         "headers": _shown(kernel, headers, int(HEADERS_LIMIT * share)),
@@ -124,15 +124,11 @@ def _files_of(kernel: Kernel, variants: Sequence[str]) -> tuple[list[str], list[
     return sources, [path for path in headers if path not in sources]
 
 
-def _plain(text: str | None) -> str:
-    return (text or "").removeprefix(BOM).replace("\r\n", "\n")
-
-
 def _shown(kernel: Kernel, paths: Iterable[str], room: int) -> list[ShownFile]:
     """Whole files while they fit. Only the first, which matters most, is cut rather than left out."""
     shown: list[ShownFile] = []
     for path in list(paths)[:MOST_FILES]:
-        text = _plain(kernel.workspace.read(path))
+        text = plain_text(kernel.workspace.read(path) or "")
         fitted = clip(text, room) if len(text) <= room or not shown else None
         room -= len(fitted or "")
         shown.append(ShownFile(path, fitted, not kernel.workspace.settings.is_frozen(path)))

@@ -8,11 +8,10 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegative
 
 from qx.base.errors import NeedsPerson
 from qx.contract.experiment import ModelUse
-from qx.propose.models.clients.exchange import BadReply, OverBudget, Refused, Unavailable
+from qx.propose.models.clients.exchange import LONGEST_MESSAGE, BadReply, OverBudget, Refused, Unavailable
 from qx.propose.models.clients.replies import json_objects
 from qx.propose.models.clients.secrets import without_secrets
 
-_LONGEST_MESSAGE = 500
 _CUT_OFF = ("max_tokens", "model_context_window_exceeded", "schema_enforcement_failed")
 _GAVE_UP = ("error_max_turns", "error_max_structured_output_retries")
 
@@ -63,10 +62,10 @@ class ClaudeResult(BaseModel):
                 "cache_write_tokens": sum(usage.cache_creation_input_tokens or 0 for usage in usages),
                 "estimated": False,
             }
-        return estimate.model_copy(update=reported)
+        return estimate.replace(**reported)
 
     def check(self) -> None:
-        said = without_secrets(self.result or "; ".join(map(str, self.errors)) or self.subtype)[:_LONGEST_MESSAGE]
+        said = without_secrets(self.result or "; ".join(map(str, self.errors)) or self.subtype)[:LONGEST_MESSAGE]
         if self.stop_reason == "refusal":
             details = self.stop_details or {}
             raise Refused(details.get("category"), details.get("explanation") or (self.result and said))

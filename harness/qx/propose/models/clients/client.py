@@ -57,12 +57,12 @@ class Client:
         request = Request(role, replace(prompt, system=system), schema)
         uses: list[ModelUse] = []
         try:
-            return parse_reply(self._persist(request, uses, ledger, progress), reply_type), _total(role, uses)
+            return parse_reply(self._with_retries(request, uses, ledger, progress), reply_type), _total(role, uses)
         except NoReply as error:
             error.use = _total(role, uses)
             raise
 
-    def _persist(self, request: Request, uses: list[ModelUse], ledger: Ledger, progress: Progress) -> str:
+    def _with_retries(self, request: Request, uses: list[ModelUse], ledger: Ledger, progress: Progress) -> str:
         attempts = failures = 0
         patience_ends = time.monotonic() + PATIENCE_WITHOUT_DEADLINE_S
         while True:
@@ -97,10 +97,10 @@ class Client:
                 raise
             finally:
                 if use := received.use:
-                    use = use.model_copy(update={"seconds": round(time.monotonic() - started, 3)})
+                    use = use.replace(seconds=round(time.monotonic() - started, 3))
                     transcript = f"{request.prompt.text}\n\n===== Reply of {use.model}: {ending}\n\n{received.text}\n"
                     try:
-                        use = use.model_copy(update={"transcript": ledger.save_transcript(self._hide(transcript))})
+                        use = use.replace(transcript=ledger.save_transcript(self._hide(transcript)))
                     finally:
                         ledger.charge(use)
                     uses.append(use)
@@ -130,7 +130,7 @@ class Client:
 
 
 def _pause(seconds: float, progress: Progress) -> None:
-    """In short naps, since another thread may move the deadline."""
+    """In short sleeps, since another thread may move the deadline."""
     until = time.monotonic() + seconds
     while (left := until - time.monotonic()) > 0:
         progress.check()
@@ -145,4 +145,4 @@ def _total(role: Role, uses: Sequence[ModelUse]) -> ModelUse:
     prices = [use.usd for use in uses if use.usd is not None]
     totals = {name: sum(getattr(use, name) for use in uses) for name in summed}
     estimated = any(use.estimated for use in uses)
-    return uses[-1].model_copy(update=totals | {"usd": sum(prices) if prices else None, "estimated": estimated})
+    return uses[-1].replace(**totals, usd=sum(prices) if prices else None, estimated=estimated)

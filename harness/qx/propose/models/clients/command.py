@@ -18,14 +18,21 @@ from qx.base.progress import Progress
 from qx.contract.experiment import ModelUse
 from qx.contract.models import CLAUDE_PRESET, DEFAULT_MODEL, LIST_PRICES, ModelSettings
 from qx.propose.models.clients.claude_result import ClaudeResult
-from qx.propose.models.clients.exchange import POLL_S, BadReply, Received, Request, Unavailable, estimated_tokens
+from qx.propose.models.clients.exchange import (
+    LONGEST_MESSAGE,
+    POLL_S,
+    BadReply,
+    Received,
+    Request,
+    Unavailable,
+    estimated_tokens,
+)
 from qx.propose.models.clients.pricing import WorstCase, most_tokens_since
 from qx.propose.models.clients.secrets import without_secrets
 
 OUTPUT_BYTES = 16 * MIB
 # No tools, hooks or saved session: it only answers. `--bare` would also ignore a subscription's login.
 PRESET_FLAGS = ["-p", "--safe-mode", "--tools", "", "--strict-mcp-config", "--no-session-persistence"]
-_LAST_WORDS = 500
 _A_CENT = 0.01
 
 
@@ -42,7 +49,7 @@ class CommandTransport:
         # Without its arguments, which may hold a key.
         self._name = CLAUDE_PRESET if settings.uses_preset else self._program.name
         self.description = f"the command `{self._name}`"
-        self._dearest_usd = _A_CENT
+        self._highest_usd = _A_CENT
 
     def cost_range(self, request: Request) -> tuple[float, float]:
         role = self._settings.role(request.role)
@@ -50,7 +57,7 @@ class CommandTransport:
             least, most = self._preset_worst_case(request).cost_range
             return 2 * least, 2 * most
         # Nothing limits another program's reply, so it starts only with money for a long one.
-        usd = WorstCase(request, role.prices, role.max_tokens).cost_range[1] if role.prices else self._dearest_usd
+        usd = WorstCase(request, role.prices, role.max_tokens).cost_range[1] if role.prices else self._highest_usd
         return usd, usd
 
     def send(self, request: Request, usd: float, received: Received, progress: Progress) -> None:
@@ -63,17 +70,17 @@ class CommandTransport:
             arguments = self._preset_arguments(request, usd / 2)
         started = time.monotonic()
         try:
-            status, received.text, complaint = self._run(arguments, variables, request.prompt.text, progress)
+            status, received.text, stderr = self._run(arguments, variables, request.prompt.text, progress)
         except BaseException:
             received.use = self._estimate(request, min(most_tokens_since(started), role.max_tokens), usd)
             raise
         received.use = self._estimate(request, estimated_tokens(received.text))
         if result := ClaudeResult.within(received.text):
             received.text, received.use = result.text, result.use(received.use)
-            self._dearest_usd = max(self._dearest_usd, received.use.usd or 0)
+            self._highest_usd = max(self._highest_usd, received.use.usd or 0)
             result.check()
         if status:
-            said = without_secrets(complaint or received.text, self._settings.key_variable).strip()[-_LAST_WORDS:]
+            said = without_secrets(stderr or received.text, self._settings.key_variable).strip()[-LONGEST_MESSAGE:]
             if not received.text:
                 received.use = None
             raise Unavailable(f"`{self._name}` exited with status {status} ({said or 'it printed nothing'})")

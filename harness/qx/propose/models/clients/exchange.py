@@ -12,6 +12,7 @@ from qx.contract.experiment import ModelUse
 from qx.contract.models import Role
 
 POLL_S = 0.05
+LONGEST_MESSAGE = 500
 # Source code is denser in tokens than prose.
 CHARACTERS_PER_TOKEN = 3
 

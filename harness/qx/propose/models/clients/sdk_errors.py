@@ -6,10 +6,9 @@ from collections.abc import Mapping
 import anthropic
 
 from qx.base.errors import NeedsPerson
-from qx.propose.models.clients.exchange import Unavailable
+from qx.propose.models.clients.exchange import LONGEST_MESSAGE, Unavailable
 from qx.propose.models.clients.secrets import hide, without_secrets
 
-_LONGEST_MESSAGE = 500
 _RESUME = "then run qx again: no idea was marked as tried"
 _CREDENTIALS = "Check the credentials (ANTHROPIC_API_KEY, the profile, or the cloud's login)"
 # An error inside a stream arrives with status 200, so its type has to stand in.
@@ -61,4 +60,4 @@ def _retry_after_s(headers: Mapping[str, str]) -> float | None:
 
 def _brief(text: str) -> str:
     """Keys go first, as cutting could leave a part of one."""
-    return " ".join(without_secrets(text).split())[:_LONGEST_MESSAGE].rstrip(".")
+    return " ".join(without_secrets(text).split())[:LONGEST_MESSAGE].rstrip(".")

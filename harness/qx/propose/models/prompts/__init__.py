@@ -9,6 +9,7 @@ from jinja2 import FileSystemLoader, StrictUndefined, TemplateError, TemplateSyn
 from jinja2.sandbox import SandboxedEnvironment
 
 from qx.base.errors import BadInput
+from qx.contract.reasons import Reason
 from qx.contract.workspace import Workspace
 
 
@@ -48,4 +49,5 @@ def _templates(own_folder: Path | None) -> SandboxedEnvironment:
         cache_size=0 if own_folder else -1,
     )
     templates.filters.update(clip=clip, fence=fence)
+    templates.globals.update(Reason=Reason)
     return templates
