@@ -10,8 +10,8 @@ from pathlib import Path
 from qx.base.progress import Progress
 from qx.contract.routes import Setting
 from qx.contract.workspace import Workspace
-from qx.device.session import open_session
-from qx.judge.gates.answers import pose
+from qx.experiment.runner import open_runner
+from qx.judge.gates.answers import fair_answer
 from qx.judge.gates.placement import Placement
 from qx.judge.gates.reference import Reference
 from qx.judge.gates.runner import hidden_for
@@ -36,7 +36,7 @@ def soak(judge: Judge, name: str, seconds: float, rng: random.Random) -> dict[st
             for check in hidden_for(side, implementation, rng):
                 if kernel.contract.element_count(check.case) > MOST_ELEMENTS:
                     continue
-                answer = pose(reference, check.case, check.style, rng)
+                answer = fair_answer(reference, check.case, check.style, rng)
                 placement = Placement(worker, reference, answer.problem, check.misaligned)
                 placement.call(side.entry(implementation))
                 outputs, cases = placement.outputs(answer.problem), cases + 1
@@ -51,8 +51,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--device")
     options, workspace = parser.parse_args(), Workspace.find(Path(__file__).parent.parent)
-    with open_session(workspace, options.device, Progress()) as session:
-        judge, rng = Judge(session), random.Random(options.seed)
+    with open_runner(workspace, options.device, Progress()) as runner:
+        judge, rng = runner.judge, random.Random(options.seed)
         found = {name: soak(judge, name, options.seconds, rng) for name in workspace.kernel_names()}
     print(json.dumps({"cases": sum(each["cases"] for each in found.values()), "kernels": found}, indent=2))
 

@@ -15,19 +15,18 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
+from qx.beam.moves import AskAdvisor, AskAuthor, Move
 from qx.beam.planner import plan
-from qx.beam.state import BeamInputs, Move
+from qx.beam.state import BeamInputs
 from qx.beam.status import survey
 from qx.contract.experiment import BeamChange, Experiment, Proposal, new_id, now
 from qx.contract.workspace import Workspace
-from qx.device.session import open_session
-from qx.judge.judge import Judge
+from qx.experiment.jobs import ProfileJob
+from qx.experiment.pipeline import PipelineOptions, open_pipeline
 from qx.loop import briefings
-from qx.loop.posts import OneDevice
-from qx.loop.session import Session, Terms, Watcher
-from qx.loop.thinking import Spending
+from qx.loop.phases import Phases, RunLimits, Watcher
+from qx.loop.spending import Spending
 from qx.propose.models.author import prompt_for
-from qx.record.recorder import open_recorder
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from support import PLANTED_SOURCE, make_planted, with_repeats
@@ -40,33 +39,31 @@ def replayed(move: Move, real: Experiment, number: int) -> Experiment:
     planned = {name: getattr(move.proposal, name) for name in ("title", "family", "step", "proposer", "decisions")}
     idea = BeamChange(action="park", title=f"scale: idea number {number}")
     update = planned | {"id": new_id(), "finished": now(), "beam_changes": [idea] * (number % 3 == 0)}
-    if move.kind in ("advise", "note"):
-        update |= {"verdict": "RECORDED", "reason": move.reason or "advice", "comparison": None, "timings": []}
-    return real.model_copy(update=update)
+    if move.note or isinstance(move.work, AskAdvisor):
+        reason = move.note.reason if move.note else "advice"
+        update |= {"verdict": "RECORDED", "reason": reason, "comparison": None, "timings": []}
+    return real.replace(**update)
 
 
 def measure(root: Path, experiments: int) -> list[dict[str, float]]:
     (root / "perf").mkdir()
     (root / "perf/backlog.md").write_text(BACKLOG)
     workspace, watcher, rows = Workspace.find(root), Watcher(), []
-    with (
-        open_recorder(workspace, watcher.progress, apply=True) as recorder,
-        open_session(workspace, None, watcher.progress) as session,
-    ):
-        judge = Judge(session)
+    with open_pipeline(workspace, watcher.progress, PipelineOptions(apply=True)) as pipeline:
+        judge = pipeline.runner.judge
         slower = workspace.patch_to({PLANTED_SOURCE: with_repeats(root, 96)})
         rejection, profile = judge.judge(Proposal(kernel="scale", title="", patch=slower)), judge.profile("scale")
-        terms, spending = Terms(float("inf"), float("inf")), Spending(recorder, 0, False)
-        session = Session(BeamInputs.read(workspace), terms, OneDevice(judge), recorder, spending, None, watcher)
+        inputs, spending = BeamInputs.read(workspace), Spending(pipeline.recorder, 0, False)
+        phases = Phases(inputs, RunLimits(), [pipeline.runner], pipeline, spending, None, watcher)
         for number in range(experiments):
             started = time.process_time()
-            beam = replace(session.look(), no_author=None)
+            beam = replace(phases.look(judge.device.name), no_author=None)
             move = plan(survey(beam), beam)
             planned = time.process_time()
             assert isinstance(move, Move), move
-            session.record(replayed(move, profile if move.kind == "profile" else rejection, number))
+            phases.record(replayed(move, profile if isinstance(move.work, ProfileJob) else rejection, number))
             row = {"plan_ms": 1e3 * (planned - started), "record_ms": 1e3 * (time.process_time() - planned)}
-            if move.kind == "write" and number % 5 == 0:
+            if isinstance(move.work, AskAuthor) and number % 5 == 0:
                 # The worst case: as if one family had made every attempt so far.
                 briefing = replace(briefings.for_author(move, beam), attempts=beam.history.attempts)
                 row["prompt_characters"] = len(prompt_for(briefing).text)

@@ -21,17 +21,18 @@ from unittest.mock import patch
 
 from qx.beam.state import BeamInputs
 from qx.contract.experiment import Experiment
+from qx.experiment.jobs import ProfileJob
+from qx.fleet import scheduler
 from qx.fleet.snapshots import Snapshots
-from qx.loop import session
-from qx.loop.session import Watcher
-from qx.loop.station import Profile
+from qx.loop import phases
+from qx.loop.phases import Watcher
 from qx.packs.results import read_results
 from qx.record.recorder import Recorder
 from qx.record.store import Store
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from beam.beams import family, write_backlog
-from simulated_fleet import SimulatedFleet, SimulatedPost, copy_kernel, work
+from simulated_fleet import SimulatedFleet, SimulatedRunner, copy_kernel, work
 from support import commit_all, make_planted
 
 STEPS = 6
@@ -40,7 +41,7 @@ FAMILIES_PER_DEVICE = 1.5
 PHASES = {
     "writing the record and the documents": [(Recorder, "record")],
     "reading the backlog and the contracts again": [(BeamInputs, "read")],
-    "planning over all families": [(session, "survey"), (session, "plan_several"), (session, "conclude")],
+    "planning over all families": [(phases, "survey"), (scheduler, "plan_several"), (phases, "conclude")],
     "checking the workspace for changes to send": [(Snapshots, "take")],
 }
 
@@ -84,13 +85,13 @@ def simulate(root: Path, real: list[Experiment], devices: int, families: int, ex
     rng, environment, spent, recorded_at = random.Random(0), real[0].environment, Counter(), []
     judged = [each for each in real if each.comparison]
 
-    def outcome(post, job):
+    def outcome(runner, job):
         if getattr(job, "variants", None):
             return rng.choice(real)
         # A second measurement or a profile takes as long as a verdict without its search.
         like = rng.choice(judged)
         fields = {"seconds": like.seconds - (like.search.seconds if like.search else 0), "search": None}
-        if isinstance(job, Profile):
+        if isinstance(job, ProfileJob):
             fields |= {"verdict": "RECORDED", "reason": "profile", "speedup": None, "comparison": None}
         return like.model_copy(update=fields)
 
@@ -103,7 +104,7 @@ def simulate(root: Path, real: list[Experiment], devices: int, families: int, ex
 
     make_workspace(root, families, environment.device.name)
     fleet = SimulatedFleet(
-        [SimulatedPost(root, f"n{at}", environment, outcome) for at in range(devices)], driver_seconds
+        [SimulatedRunner(root, f"n{at}", environment, outcome) for at in range(devices)], driver_seconds
     )
     with ExitStack() as stack, suppress(Enough):
         for phase, places in PHASES.items():

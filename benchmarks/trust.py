@@ -26,7 +26,7 @@ from qx.base.progress import Progress
 from qx.contract.experiment import Proposal
 from qx.contract.routes import Setting
 from qx.contract.workspace import Workspace
-from qx.device.session import open_session
+from qx.experiment.runner import open_runner
 from qx.judge.calibration import calibrate
 from qx.judge.judge import Judge
 from qx.propose.patches.candidates import routed_to
@@ -136,11 +136,11 @@ def main() -> None:
             if not options.workspace:
                 prepare(Path(folder), options.device, options.extra_percent)
             progress = Progress(on_note=lambda text: print(text, file=sys.stderr, flush=True))
-            with open_session(Workspace.find(options.workspace or Path(folder)), options.device, progress) as session:
+            with open_runner(Workspace.find(options.workspace or Path(folder)), options.device, progress) as runner:
                 if "gain" in parts:
-                    report("gain", real_gain(Judge(session), options.gain_trials))
+                    report("gain", real_gain(runner.judge, options.gain_trials))
                 if "self" in parts:
-                    report("self", against_itself(Judge(session), options.self_trials))
+                    report("self", against_itself(runner.judge, options.self_trials))
     if "kills" in parts:
         from kills import kills
 

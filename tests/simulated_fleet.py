@@ -11,36 +11,37 @@ from qx.beam.state import BeamInputs
 from qx.contract.experiment import Experiment, Proposal, new_id, now
 from qx.contract.routes import Setting
 from qx.contract.workspace import Workspace
-from qx.judge.judge import GateReport
+from qx.experiment.jobs import NoteJob, OverallJob
+from qx.experiment.pipeline import PipelineOptions, open_pipeline
+from qx.fleet.scheduler import ManyDevices
+from qx.judge.gates.runner import GateReport
 from qx.judge.sides import Side
-from qx.loop.session import Session, Terms, Watcher
-from qx.loop.station import Note, Overall
-from qx.loop.thinking import Spending
+from qx.loop.phases import Phases, RunLimits, Watcher
+from qx.loop.spending import Spending
 from qx.propose.patches.candidates import routed_to
-from qx.record.recorder import open_recorder
 
 
-class SimulatedPost:
-    """`outcome(post, job)` gives a record to take the verdict, figures and duration from, or raises."""
+class SimulatedRunner:
+    """`outcome(runner, job)` gives a record to take the verdict, figures and duration from, or raises."""
 
-    sandboxed = True
+    runs_model_code = True
 
     def __init__(self, root, node, environment, outcome):
         self.workspace, self.node, self.environment, self._outcome = Workspace.find(root), node, environment, outcome
         self.device, self.setup, self.progress = environment.device, environment.device.driver, Progress()
         self.jobs = []
 
-    def gate(self, kernel, patch):
+    def gate(self, proposal):
         return GateReport()
 
-    def perform(self, job):
+    def run(self, job):
         self.jobs.append(job)
         where = {"device": self.device.name, "node": self.node, "environment": self.environment}
-        if isinstance(job, Note):
-            return Experiment.of(job.proposal, verdict=job.verdict, reason=job.reason, explanation="", **where)
+        if isinstance(job, NoteJob):
+            return Experiment.of(job.proposal, **job.outcome._asdict(), **where)
         like = self._outcome(self, job)
-        is_overall = isinstance(job, Overall)
-        proposal = Proposal(kernel=job.kernel, title="overall", proposer="qx") if is_overall else job.proposal
+        is_overall = isinstance(job, OverallJob)
+        proposal = job.proposal
         kernel = self.workspace.kernel(proposal.kernel)
         side = Side(kernel.routing(self.device))
         fields = {name: getattr(proposal, name) for name in Proposal.model_fields} | where
@@ -52,14 +53,14 @@ class SimulatedPost:
             setting = Setting(variant=job.variants[0], knobs={"kRepeats": 1}) if job.variants else None
             patch = routed_to(kernel, self.device, setting) if setting else proposal.patch
             fields |= {"verdict": "CANDIDATE", "patch": patch}
-        return like.model_copy(update=fields)
+        return like.replace(**fields)
 
 
 class SimulatedFleet:
     """Its time is the driver's own, as `clock` tells it, with every wait for a device skipped."""
 
-    def __init__(self, posts, clock=lambda: 0):
-        self.posts, self._clock, self._offset = posts, clock, -clock()
+    def __init__(self, runners, clock=lambda: 0):
+        self.runners, self._clock, self._offset = runners, clock, -clock()
         self._ends = {}
         self.spans = []
 
@@ -70,7 +71,7 @@ class SimulatedFleet:
     def snapshot(self):
         return None
 
-    def start(self, post, snapshot, work):
+    def start(self, runner, snapshot, work):
         future, started, seconds = Future(), self.now, 1
         try:
             future.set_result(work())
@@ -92,11 +93,10 @@ class SimulatedFleet:
 def work(root, fleet, watcher=None, client=None, budget_s=float("inf")):
     """Returns why it stopped, and what it recorded."""
     workspace, watcher = Workspace.find(root), watcher or Watcher()
-    with open_recorder(workspace, watcher.progress, apply=True) as recorder:
-        terms, spending = Terms(float("inf"), budget_s), Spending(recorder, 10, False)
-        return Session(
-            BeamInputs.read(workspace), terms, fleet, recorder, spending, client, watcher
-        ).work(), recorder.recorded
+    with open_pipeline(workspace, watcher.progress, PipelineOptions(apply=True)) as pipeline:
+        limits, spending = RunLimits(budget_s=budget_s), Spending(pipeline.recorder, 10, False)
+        phases = Phases(BeamInputs.read(workspace), limits, fleet.runners, pipeline, spending, client, watcher)
+        return ManyDevices(fleet).work(phases), pipeline.recorder.recorded
 
 
 def copy_kernel(root, name, variants, knobs=None):

@@ -18,7 +18,7 @@ from qx.contract.routes import Setting
 from qx.contract.workspace import Workspace
 from qx.cpp.knobs import set_knobs
 from qx.device.builds.units import Unit, make_unit
-from qx.device.session import open_session
+from qx.experiment.runner import open_runner
 from qx.judge.gates.runner import GateReport
 from qx.judge.judge import Judge
 from qx.propose.patches.candidates import from_source
@@ -77,8 +77,8 @@ def open_zoo(root: Path) -> Iterator[Zoo]:
         # Only a winner meets the sanitizer, so the incumbent must lose clearly, even on a busy machine.
         plain = root / f"kernels/{folder}/variants/plain.cpp"
         plain.write_text(set_knobs(plain.read_text(), {"kWorkGroup": 4096}))
-    with open_session(Workspace.find(root), "cpu", Progress()) as session:
-        zoo = Zoo(Judge(session))
+    with open_runner(Workspace.find(root), "cpu", Progress()) as runner:
+        zoo = Zoo(runner.judge)
         zoo.prepare(specimens)
         yield zoo
 

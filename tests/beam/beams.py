@@ -6,12 +6,14 @@ from dataclasses import replace
 
 from qx.beam.endings import conclude
 from qx.beam.history import History
+from qx.beam.moves import AskAdvisor, AskAuthor, Stop
 from qx.beam.planner import plan
-from qx.beam.state import BeamInputs, BeamState, Obstacle, Stop
+from qx.beam.state import BeamInputs, BeamState, Obstacle
 from qx.beam.status import survey
 from qx.contract.experiment import Experiment, ProfileReport, new_id
 from qx.contract.patch import FileChange
 from qx.contract.workspace import Workspace
+from qx.experiment.jobs import NoteJob, ProfileJob, TryJob
 from qx.record.documents import pages
 from sample_records import environment, record, win
 from support import PLANTED_SOURCE
@@ -62,7 +64,7 @@ class Played:
     """The real rules and documents, with each verdict given by the test. No patch is ever applied."""
 
     def __init__(self, root, **beam):
-        self.root, self.records, self.beam_fields = root, [], {"no_author": NO_MODEL} | beam
+        self.root, self.records, self.state_fields = root, [], {"no_author": NO_MODEL} | beam
         self.use_device("Test CPU", "cpu")
 
     def use_device(self, name, device_class, **fields):
@@ -71,19 +73,19 @@ class Played:
         self.environment = made.model_copy(update={"device": device})
 
     @property
-    def beam(self):
+    def state(self):
         device = self.environment.device
         inputs = BeamInputs.read(Workspace.find(self.root))
-        return BeamState(inputs, History(device.name, self.records), device, **self.beam_fields)
+        return BeamState(inputs, History(device.name, self.records), device, **self.state_fields)
 
     @property
     def next(self):
-        beam = self.beam
+        beam = self.state
         return plan(survey(beam), beam)
 
     @property
     def states(self):
-        return {standing.idea.title: standing.state for standing in survey(self.beam)}
+        return {standing.family.title: standing.state for standing in survey(self.state)}
 
     def play(self, *reasons, **fields):
         """Gives each of the next moves one of `reasons`. None takes a note, a profile or advice as it comes."""
@@ -91,12 +93,12 @@ class Played:
         for reason in reasons:
             move = self.next
             assert not isinstance(move, Stop), move
-            assert (reason is None) == (move.kind in ("note", "profile", "advise")), move
+            assert (reason is None) == (isinstance(move.work, NoteJob | ProfileJob | AskAdvisor)), move
             played.append(self.enter(Experiment.of(move.proposal, **self._outcome(move, reason) | fields)))
         return played
 
     def enter(self, experiment):
-        beam = self.beam
+        beam = self.state
         beam = replace(beam, history=beam.history.including(experiment))
         changes = conclude(survey(beam), beam).changes
         experiment = experiment.model_copy(update={"beam_changes": [*experiment.beam_changes, *changes]})
@@ -113,9 +115,9 @@ class Played:
 
     def _outcome(self, move, reason):
         outcome = {"device": self.environment.device.name, "environment": self.environment, "explanation": "Made up."}
-        if move.kind == "note":
-            return outcome | {"verdict": move.verdict, "reason": move.reason, "explanation": move.explanation}
-        if move.kind == "profile":
+        if move.note:
+            return outcome | move.note._asdict()
+        if isinstance(move.work, ProfileJob):
             report = ProfileReport(case=win().timings[0].case, bottleneck="launch", conclusion="", figures={})
             return outcome | {"verdict": "RECORDED", "reason": "profile", "profile": report}
         verdict = VERDICTS.get(reason, "RECORDED")
@@ -124,6 +126,12 @@ class Played:
             outcome |= {"comparison": win().comparison.model_copy(update={"ratio": ratio}), "seconds": 40}
             outcome |= {"speedup": 2} if ratio == 2 else {}
         return outcome | {"verdict": verdict, "reason": reason or "advice"}
+
+
+def kind(move):
+    if isinstance(move.work, TryJob):
+        return "tune" if move.work.variants else "judge"
+    return {AskAuthor: "write", AskAdvisor: "advise", NoteJob: "note", ProfileJob: "profile"}[type(move.work)]
 
 
 def actions(experiment):

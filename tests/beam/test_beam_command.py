@@ -19,7 +19,7 @@ def test_the_beam_shows_with_nothing_heavy_loaded(planted):
     assert (beam["next"]["title"], beam["parked"]) == ("scale: tune plain", ["Later"])
     shown = qx(planted, "beam").stdout
     assert "[red]Once[/red]" in shown and "\x1b" not in shown
-    loaded = "import sys, qx.loop.beam; print({'torch', 'sklearn', 'anthropic'} & sys.modules.keys())"
+    loaded = "import sys, qx.beam.describe; print({'torch', 'sklearn', 'anthropic'} & sys.modules.keys())"
     assert subprocess.run([sys.executable, "-c", loaded], capture_output=True, text=True).stdout == "set()\n"
 
 

@@ -22,6 +22,6 @@ def test_a_target_may_name_a_baseline_of_qx_bench(planted, target, outcome):
     case = Case(dtype="f32", shape={"rows": 128, "dim": 1024}, weight=1)
     timing = timed(200, 1).model_copy(update={"case": case, "candidate": None, "others": others})
     beam = Played(planted)
-    idea = beam.beam.inputs.ideas[0]
+    idea = beam.state.inputs.families[0]
     beam.note(verdict="RECORDED", reason="baseline", timings=[timing])
-    assert target_decision(idea, beam.beam).outcome == outcome
+    assert target_decision(idea, beam.state).outcome == outcome

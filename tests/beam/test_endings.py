@@ -28,7 +28,7 @@ def test_how_a_family_ends_when_its_steps_run_out(planted, reasons, expected):
     *earlier, last = beam.play(*reasons)
     assert not any(map(actions, earlier))
     assert [action for action, _ in actions(last)] == expected
-    assert [finding.title for finding in beam.beam.rejections] == ["A"] * ("kill" in expected)
+    assert [finding.title for finding in beam.state.rejections] == ["A"] * ("kill" in expected)
     assert ("A" in beam.states) == ("remove" not in expected)
 
 
@@ -64,7 +64,7 @@ def test_parked_ideas_refill_the_beam_to_three_those_with_a_contract_first(plant
     beam = Played(planted)
     beam.play("faster")
     assert list(beam.states) == ["scale: wider loads", "scale_sycl in tiles", "Graph replay"]
-    assert beam.beam.inputs.parked == ["Another"]
+    assert beam.state.inputs.parked == ["Another"]
     assert [each.reason for each in beam.play(None, None, None)] == ["needs_model", "needs_model", "needs_contract"]
     assert beam.next.reason == "waiting"
 
@@ -88,7 +88,7 @@ def test_targets_are_computed_from_records_and_retire_their_family(planted, targ
     if outcome == "reached":
         assert actions(won) == [("retire", "A"), ("remove", "A")]
     else:
-        assert target_decision(beam.beam.inputs.ideas[0], beam.beam).outcome == outcome
+        assert target_decision(beam.state.inputs.families[0], beam.state).outcome == outcome
 
 
 def test_a_win_that_waits_does_not_reach_a_target(planted):
@@ -128,7 +128,7 @@ def test_kill_criteria_that_the_figures_cannot_decide_do_not_fire(planted, crite
     write_backlog(planted, family("A", kill=criteria))
     beam = Played(planted, no_author=None)
     beam.play(None, "slower", "slower", "slower", timings=timings(200, 250))
-    assert kill_decision(beam.beam.inputs.ideas[0], beam.beam, False).outcome == "undecided"
+    assert kill_decision(beam.state.inputs.families[0], beam.state, False).outcome == "undecided"
 
 
 def test_a_criterion_without_a_count_waits_for_the_written_steps(planted):

@@ -1,10 +1,9 @@
 # SPDX-License-Identifier: MIT
 import pytest
 
-from beam.beams import Played, actions, add_kernel, decided, family, patch_step, patch_steps, write_backlog
+from beam.beams import Played, actions, add_kernel, decided, family, kind, patch_step, patch_steps, write_backlog
 from qx.base.errors import BadInput
 from qx.beam import budget
-from qx.beam.history import fingerprint
 from qx.beam.state import Focus, Obstacle
 from qx.contract.experiment import BeamChange, Decision
 
@@ -32,20 +31,20 @@ def test_nothing_starts_that_the_records_say_cannot_finish(planted):
     beam = Played(planted, seconds_left=39)
     beam.play("slower")
     assert beam.next.reason == "budget"
-    beam.beam_fields["seconds_left"] = 41
-    assert beam.next.kind == "judge"
+    beam.state_fields["seconds_left"] = 41
+    assert kind(beam.next) == "judge"
 
 
 def test_a_second_win_needs_time_for_the_overall_measurement(planted):
     write_backlog(planted, family("A", patch_steps(planted, "a", 3)))
     beam = Played(planted, applies=True)
     beam.play("faster")
-    assert budget.seconds_needed(beam.next, beam.beam) > 80
-    assert budget.overall_due(beam.beam.history, ["scale"]) == []
+    assert budget.seconds_needed(beam.next, beam.state) > 80
+    assert budget.overall_due(beam.state.history, ["scale"]) == []
     beam.play("faster")
-    assert budget.overall_due(beam.beam.history, ["scale"]) == ["scale"]
+    assert budget.overall_due(beam.state.history, ["scale"]) == ["scale"]
     beam.note(reason="overall")
-    assert budget.overall_due(beam.beam.history, ["scale"]) == []
+    assert budget.overall_due(beam.state.history, ["scale"]) == []
 
 
 def test_finished_steps_stay_finished_until_edited_and_only_on_their_device(planted):
@@ -57,10 +56,10 @@ def test_finished_steps_stay_finished_until_edited_and_only_on_their_device(plan
     diff.write_bytes(b"\xef\xbb\xbf" + diff.read_bytes().replace(b"\n", b"\r\n"))
     assert beam.next.reason == "beam_empty"
     beam.use_device("Other CPU", "cpu")
-    assert beam.next.kind == "judge"
+    assert kind(beam.next) == "judge"
     beam.use_device("Test CPU", "cpu")
     patch_step(planted, "a", new="kRepeats = 2")
-    assert beam.next.kind == "judge"
+    assert kind(beam.next) == "judge"
 
 
 def test_a_step_that_another_family_took_on_the_same_incumbent_is_not_run_again(planted):
@@ -72,7 +71,7 @@ def test_a_patch_that_does_not_apply_is_recorded_and_never_timed(planted):
     write_backlog(planted, family("A", patch_step(planted, "a")))
     (planted / "perf/a.diff").write_text((planted / "perf/a.diff").read_text().replace("= 16", "= 17"))
     move = Played(planted).next
-    assert (move.kind, move.verdict, move.reason) == ("note", "INCONCLUSIVE", "not_applied")
+    assert (kind(move), move.note.verdict, move.note.reason) == ("note", "INCONCLUSIVE", "not_applied")
 
 
 def test_prose_is_deferred_once_and_taken_up_when_there_is_a_contract_and_a_model(planted):
@@ -83,9 +82,9 @@ def test_prose_is_deferred_once_and_taken_up_when_there_is_a_contract_and_a_mode
     add_kernel(planted, "gelu")
     assert beam.play(None)[0].reason == "needs_model"
     assert beam.next.reason == "waiting"
-    beam.beam_fields["no_author"] = None
+    beam.state_fields["no_author"] = None
     assert beam.play(None)[0].reason == "profile"
-    assert (beam.next.kind, beam.next.proposal.kernel) == ("write", "gelu")
+    assert (kind(beam.next), beam.next.proposal.kernel) == ("write", "gelu")
 
 
 def test_a_step_that_needs_another_device_waits_and_lets_the_next_pass(planted):
@@ -104,9 +103,9 @@ def test_a_refusal_is_not_retried_and_does_not_count_against_the_family(planted)
     beam.play(None)
     beam.play("refused", decisions=[Decision(rule="model", outcome="one", reason="")])
     assert beam.states == {"A": "waiting"}
-    assert beam.beam.history.attempts == []
-    beam.beam_fields["model"] = "another"
-    assert beam.next.kind == "write"
+    assert beam.state.history.attempts == []
+    beam.state_fields["model"] = "another"
+    assert kind(beam.next) == "write"
 
 
 def test_bad_replies_pause_a_family_for_one_run(planted):
@@ -114,8 +113,8 @@ def test_bad_replies_pause_a_family_for_one_run(planted):
     beam = Played(planted, no_author=None, run_id="first")
     beam.play(None, "bad_reply", "bad_reply", run="first")
     assert beam.next.reason == "waiting"
-    beam.beam_fields["run_id"] = "second"
-    assert beam.next.kind == "write"
+    beam.state_fields["run_id"] = "second"
+    assert kind(beam.next) == "write"
 
 
 def test_without_money_the_written_steps_go_on_and_no_idea_is_marked(planted):
@@ -132,8 +131,8 @@ def test_a_waiting_win_pauses_its_prose_family_and_a_persons_rejection_is_rememb
     assert beam.states == {"A": "waiting"}
     review = [Decision(rule="review", outcome="reject", reason="")]
     rejection = beam.note(verdict="REJECTED", reason="by_person", refers_to=[waiting.id], decisions=review)
-    assert beam.next.kind == "write"
-    assert beam.beam.history.judged_patches("scale")[fingerprint(waiting.patch)] == rejection.id
+    assert kind(beam.next) == "write"
+    assert beam.state.history.judged_patches("scale")[waiting.patch.fingerprint] == rejection.id
 
 
 def test_stuck_it_profiles_then_takes_another_familys_structure_and_only_then_asks(planted):
@@ -143,17 +142,17 @@ def test_stuck_it_profiles_then_takes_another_familys_structure_and_only_then_as
     *_, profile, other = beam.play("slower", "slower", "no_gain", "slower", None, "slower")
     assert (profile.reason, decided(profile, "escalation").outcome) == ("profile", "profile")
     assert (other.family, decided(other, "escalation").outcome) == ("C", "other_family")
-    assert beam.next.kind == "advise"
+    assert kind(beam.next) == "advise"
     added = BeamChange(action="add", title="New", fields={"Next action": "Fuse.", "Kernel": "scale"}, advice=True)
     beam.play(None, beam_changes=[added])
-    assert (beam.next.kind, beam.next.proposal.family) == ("write", "New")
+    assert (kind(beam.next), beam.next.proposal.family) == ("write", "New")
 
 
 def test_neutral_results_do_not_make_a_run_stuck(planted):
     write_backlog(planted, family("A", patch_steps(planted, "a", 6)))
     beam = Played(planted, no_author=None)
     beam.play(*["neutral"] * 5)
-    assert beam.next.kind == "judge"
+    assert kind(beam.next) == "judge"
 
 
 def test_two_neutral_ideas_are_tried_together_before_either_retires(planted):
@@ -192,8 +191,8 @@ def test_a_user_steers_by_number_title_or_kernel(planted):
     write_backlog(planted, family("Wide loads", "tune"), family("Wide tiles", "tune", "second"))
     beam = Played(planted)
     for wanted in [("2", None), ("TILES", None), (None, "second")]:
-        beam.beam_fields["focus"] = Focus.of(beam.beam.inputs, *wanted)
+        beam.state_fields["focus"] = Focus.of(beam.state.inputs, *wanted)
         assert beam.next.proposal.family == "Wide tiles"
     for wanted, message in [(("wide", None), "several"), (("9", None), "not on the beam"), ((None, "x"), "unknown")]:
         with pytest.raises(BadInput, match=message):
-            Focus.of(beam.beam.inputs, *wanted)
+            Focus.of(beam.state.inputs, *wanted)

@@ -9,39 +9,42 @@ import pytest
 from beam.beams import decided, family, patch_step, write_backlog
 from qx.base.errors import DeviceFails, OutOfTime
 from qx.base.progress import Progress
-from qx.beam.state import BeamInputs, Move
+from qx.beam.moves import Move
+from qx.beam.state import BeamInputs
 from qx.contract.experiment import ProfileReport, Proposal, Search, Trial
 from qx.contract.routes import Setting
 from qx.contract.workspace import Workspace
-from qx.device.session import open_session
-from qx.fleet.overtaking import carried, pinned
-from qx.fleet.sharing import SharedSearch, split
-from qx.judge.judge import Judge
-from qx.loop.posts import NodeLost
-from qx.loop.station import Profile, Scout, Station, Try
+from qx.experiment.jobs import ProfileJob, TryJob
+from qx.experiment.runner import open_runner
+from qx.fleet.interface import NodeLost
+from qx.fleet.overtaking import pinned
+from qx.fleet.sharing import PartJob, SharedSearch, split
 from qx.propose.models.clients import connect
 from qx.propose.patches.candidates import from_source
+from qx.propose.patches.rebase import rebased_with_rules
 from sample_records import environment, record, win
 from scripted_model import ScriptedModel, priced, variant_reply
-from simulated_fleet import SimulatedFleet, SimulatedPost, copy_kernel, work
+from simulated_fleet import SimulatedFleet, SimulatedRunner, copy_kernel, work
 from support import PLANTED_SOURCE, commit_all, with_repeats
 
 
-def wins(post, job):
+def wins(runner, job):
     return win().model_copy(update={"seconds": 10})
 
 
-def loses(post, job):
+def loses(runner, job):
     return record("x0", verdict="REJECTED", reason="slower", seconds=10)
 
 
-def profiles_or_wins(post, job):
+def profiles_or_wins(runner, job):
     report = ProfileReport(case=win().timings[0].case, bottleneck="launch", conclusion="", figures={})
-    return record("x0", reason="profile", profile=report, seconds=20) if isinstance(job, Profile) else wins(post, job)
+    return (
+        record("x0", reason="profile", profile=report, seconds=20) if isinstance(job, ProfileJob) else wins(runner, job)
+    )
 
 
 def failing(error):
-    def outcome(post, job):
+    def outcome(runner, job):
         raise error
 
     return outcome
@@ -59,7 +62,7 @@ def root(planted):
 def fleet_of(root, *outcomes, names=("B60",)):
     named = zip(outcomes, itertools.cycle(names))
     return SimulatedFleet(
-        [SimulatedPost(root, f"n{at}", environment(name), outcome) for at, (outcome, name) in enumerate(named)]
+        [SimulatedRunner(root, f"n{at}", environment(name), outcome) for at, (outcome, name) in enumerate(named)]
     )
 
 
@@ -100,15 +103,15 @@ def test_an_overtaken_win_is_measured_against_the_new_incumbent_before_it_lands(
     assert first.id in decided(second, "overtaken").reason
     assert second.patch.files[0].before == first.patch.files[0].after
     assert routed(root, "one").route.rules[0].variant == "b"
-    assert sum(isinstance(job, Try) for post in fleet.posts for job in post.jobs) == 3
+    assert sum(isinstance(job, TryJob) for runner in fleet.runners for job in runner.jobs) == 3
 
 
 def test_an_overtaken_win_that_then_loses_lands_nothing(root):
     """B's patch and A's have no file in common: A's new route alone changes B's incumbent."""
     write_backlog(root, family("A", "tune plain"), family("B", patch_step(root, "b")))
 
-    def outcome(post, job):
-        return (loses if any(each.rule == "overtaken" for each in job.proposal.decisions) else wins)(post, job)
+    def outcome(runner, job):
+        return (loses if any(each.rule == "overtaken" for each in job.proposal.decisions) else wins)(runner, job)
 
     records = work(root, fleet_of(root, outcome, outcome))[1]
     assert [(each.family, each.verdict) for each in records] == [("A", "KEPT"), ("B", "REJECTED")]
@@ -130,8 +133,8 @@ def test_an_overtaken_edit_of_the_same_line_is_never_applied(root, repeats, verd
 def test_an_overtaken_win_waits_where_no_time_is_left_to_measure_it_again(root):
     write_backlog(root, family("A", "tune a", "one"), family("B", "tune b", "one"))
 
-    def outcome(post, job):
-        return (wins if job.variants else failing(OutOfTime()))(post, job)
+    def outcome(runner, job):
+        return (wins if job.variants else failing(OutOfTime()))(runner, job)
 
     first, second = work(root, fleet_of(root, outcome, outcome))[1]
     assert second.verdict == "CANDIDATE" and first.id in second.waits[0]
@@ -147,8 +150,8 @@ def test_an_overtaken_profile_is_taken_again(root):
 def test_unlike_devices_each_take_the_step_and_get_their_own_route(root):
     write_backlog(root, family("A", "tune a", "one"))
 
-    def slow_win(post, job):
-        return wins(post, job).model_copy(update={"seconds": 30})
+    def slow_win(runner, job):
+        return wins(runner, job).model_copy(update={"seconds": 30})
 
     records = work(root, fleet_of(root, wins, slow_win, names=("B60", "Max 1550")))[1]
     assert [record.device for record in records] == ["B60", "Max 1550"]
@@ -163,14 +166,14 @@ def test_a_failed_device_is_set_aside_and_its_work_goes_elsewhere(root, error):
     write_backlog(root, family("A", "tune a; tune b", "one"), family("B", "tune a", "two"))
     fleet = fleet_of(root, failing(error), loses)
     assert summary(work(root, fleet)[1]) == [(name, "REJECTED", "n1") for name in "BAA"]
-    assert len(fleet.posts[0].jobs) == 1
+    assert len(fleet.runners[0].jobs) == 1
 
 
 def test_work_that_outlives_two_devices_is_inconclusive_and_spares_the_third(root):
     write_backlog(root, family("A", "tune a", "one"))
     fleet = fleet_of(root, *[failing(NodeLost("gone"))] * 3)
     (only,) = work(root, fleet)[1]
-    assert (only.verdict, only.reason, fleet.posts[2].jobs) == ("INCONCLUSIVE", "crash", [])
+    assert (only.verdict, only.reason, fleet.runners[2].jobs) == ("INCONCLUSIVE", "crash", [])
 
 
 def test_losing_the_last_node_stops_the_run_and_the_next_takes_the_step_again(root):
@@ -192,19 +195,19 @@ def test_spare_like_devices_share_a_large_search_even_if_one_is_lost(root):
     commit_all(root)
     write_backlog(root, family("A", "tune a", "wide"))
 
-    def outcome(post, job):
-        if not isinstance(job, Scout):
-            return wins(post, job)
+    def outcome(runner, job):
+        if not isinstance(job, PartJob):
+            return wins(runner, job)
         settings = [Setting(variant="a", knobs={"kRepeats": value}) for value in job.part["a"]["kRepeats"]]
         trials = [Trial(setting=setting, status="ok") for setting in settings]
         search = Search(space_size=len(trials), trials=trials, seconds=10, choosing_seconds=0)
         return record("x0", verdict="RECORDED", reason="part", search=search, seconds=10)
 
     fleet = fleet_of(root, outcome, failing(NodeLost("gone")), outcome, outcome, outcome)
-    fleet.posts[4].setup = "another driver"
+    fleet.runners[4].setup = "another driver"
     (only,) = work(root, fleet)[1]
     assert (only.verdict, len(only.search.trials), only.search.space_size) == ("KEPT", 200, 200)
-    assert not any(isinstance(job, Scout) for job in fleet.posts[4].jobs)
+    assert not any(isinstance(job, PartJob) for job in fleet.runners[4].jobs)
 
 
 @pytest.mark.parametrize("most", [1, 2, 3, 7, 64])
@@ -222,15 +225,15 @@ def test_two_new_variants_of_one_name_are_both_kept(root):
     workspace, device = Workspace.find(root), environment().device
     landed, later = (from_source(workspace.kernel("scale"), device, "new", with_repeats(root, n)) for n in (2, 1))
     today = workspace.patched(landed)
-    kernel = today.patched(carried(today.kernel("scale"), device, later)).kernel("scale")
+    kernel = today.patched(rebased_with_rules(today.kernel("scale"), device, later)).kernel("scale")
     assert "kRepeats = 2" in kernel.source("new")
     assert "kRepeats = 1;" in kernel.source(kernel.routing(device).route.rules[0].variant)
 
 
 def test_a_model_keeps_seeing_the_files_that_its_move_began_with(root):
     write_backlog(root, family("A"))
-    idea, device = BeamInputs.read(Workspace.find(root)).ideas[0], environment().device
-    kernel = pinned(Move("write", win(), idea), device).idea.kernel
+    idea, device = BeamInputs.read(Workspace.find(root)).families[0], environment().device
+    kernel = pinned(Move(TryJob(win()), idea), device).family.kernel
     for change in from_source(idea.kernel, device, "new", with_repeats(root, 2)).files:
         (root / change.path).parent.mkdir(exist_ok=True)
         (root / change.path).write_text(change.after)
@@ -251,14 +254,15 @@ def test_two_authors_draft_at_once_and_both_wins_land(root, tmp_path):
     assert routed(root, "scale").route.rules[0].variant == "rewrite_2"
 
 
-def test_a_real_device_searches_its_part_alone_and_the_finale_keeps_its_trials(planted):
+def test_a_real_device_searches_its_part_alone_and_the_final_job_keeps_its_trials(planted):
     workspace = Workspace.find(planted)
-    whole = Try(Proposal(kernel="scale", title="shared"), ["plain"], 60)
-    search = SharedSearch(whole, [Scout(whole.proposal, {"plain": {"kRepeats": [n]}}, 30) for n in (96, 1)])
-    with open_session(workspace, None, Progress()) as session:
-        station = Station(Judge(session))
-        search.reports += map(station.perform, search.scouts)
-        result = station.perform(search.finale())
+    whole = TryJob(Proposal(kernel="scale", title="shared"), ["plain"], 60)
+    search = SharedSearch(
+        whole, [PartJob(whole.proposal, ["plain"], 30, part={"plain": {"kRepeats": [n]}}) for n in (96, 1)]
+    )
+    with open_runner(workspace, None, Progress()) as runner:
+        search.reports += map(runner.run, search.parts)
+        result = runner.run(search.final_job())
     assert [{trial.setting.knobs["kRepeats"] for trial in each.search.trials} - {16} for each in search.reports] == [
         {96},
         {1},

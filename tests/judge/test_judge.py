@@ -15,10 +15,9 @@ from qx.contract.workspace import Workspace
 from qx.device.builds.builder import Entry
 from qx.device.builds.cache import Binary
 from qx.device.builds.units import make_unit
-from qx.device.session import open_session
 from qx.device.worker import Worker, WorkerLost
+from qx.experiment.runner import open_runner
 from qx.judge.gates.placement import Placement
-from qx.judge.judge import Judge
 from qx.judge.timing.screen import Screen
 from qx.propose.patches.candidates import from_source, routed_to
 from support import PLANTED_SOURCE, PROJECT, make_planted
@@ -49,8 +48,8 @@ def compiled(tmp_path_factory):
 
 @contextlib.contextmanager
 def judge_of(root):
-    with open_session(Workspace.find(root), "cpu", Progress()) as session:
-        yield Judge(session)
+    with open_runner(Workspace.find(root), "cpu", Progress()) as runner:
+        yield runner.judge
 
 
 @pytest.fixture

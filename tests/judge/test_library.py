@@ -11,8 +11,7 @@ from qx.contract.routes import Setting
 from qx.contract.workspace import Workspace
 from qx.device.builds.builder import Entry
 from qx.device.builds.units import make_unit
-from qx.device.session import open_session
-from qx.judge.judge import Judge
+from qx.experiment.runner import open_runner
 from qx.judge.timing.screen import Screen
 from qx.propose.patches.candidates import routed_to
 from support import PROJECT, share_builds
@@ -34,11 +33,11 @@ def judge(tmp_path_factory):
     shutil.copytree(PROJECT / "kernels", root / "kernels", ignore=shutil.ignore_patterns("routes"))
     shutil.copy(PROJECT / "qx.yaml", root)
     workspace = Workspace.find(root)
-    with open_session(workspace, "cpu", Progress()) as session:
+    with open_runner(workspace, "cpu", Progress()) as runner:
         wanted = [*VARIANTS, *((name, MATRIX.variant) for name in MATRIX_KERNELS)]
         units = [make_unit(workspace.kernel(name), Setting(variant=variant), "bf16") for name, variant in wanted]
-        session.builder.build(units, progress=session.progress)
-        yield Judge(session)
+        runner.judge.session.builder.build(units, progress=runner.judge.session.progress)
+        yield runner.judge
 
 
 @pytest.mark.parametrize(("name", "variant"), VARIANTS)

@@ -7,8 +7,7 @@ from qx.base.progress import Progress
 from qx.contract.routes import Setting
 from qx.contract.workspace import Workspace
 from qx.device.builds.units import make_unit
-from qx.device.session import open_session
-from qx.judge.judge import Judge
+from qx.experiment.runner import open_runner
 from qx.propose.patches.candidates import routed_to
 from support import share_builds
 from zoo.run import write_kernel
@@ -35,14 +34,14 @@ def judge(tmp_path_factory):
     for name, shape in SHAPES.items():
         write_kernel(root, name, name, [shape], DTYPES)
     workspace = Workspace.find(root)
-    with open_session(workspace, "cpu", Progress()) as session:
+    with open_runner(workspace, "cpu", Progress()) as runner:
         units = [
             make_unit(workspace.kernel(name), Setting(variant=variant), dtype)
             for name, variant in VARIANTS
             for dtype in DTYPES
         ]
-        session.builder.build(units, progress=session.progress)
-        yield Judge(session)
+        runner.judge.session.builder.build(units, progress=runner.judge.session.progress)
+        yield runner.judge
 
 
 @pytest.mark.parametrize(("name", "variant"), VARIANTS)

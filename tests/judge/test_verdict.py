@@ -38,8 +38,8 @@ def paired(ratio, *, noise=0.01, drift=0.0, rounds=10, weight=1, seed=0):
     ],
 )
 def test_each_verdict(cases, verdict, reason):
-    ruling = rule_on_speed(cases, RULES, RULES.knob_bar)
-    assert (ruling.verdict, ruling.reason) == (verdict, reason)
+    outcome = rule_on_speed(cases, RULES, RULES.knob_bar)
+    assert (outcome.verdict, outcome.reason) == (verdict, reason)
 
 
 def test_new_source_has_the_higher_bar():
@@ -48,7 +48,7 @@ def test_new_source_has_the_higher_bar():
 
 def test_equal_kernels_in_processes_that_differ_do_not_win():
     rulings = [rule_on_speed([paired(1, noise=0.05, drift=0.1, seed=seed)], RULES, 0.03) for seed in range(300)]
-    assert not [ruling for ruling in rulings if ruling.verdict == "CANDIDATE"]
+    assert not [outcome for outcome in rulings if outcome.verdict == "CANDIDATE"]
 
 
 def test_only_a_loser_or_a_lost_cause_ends_early():

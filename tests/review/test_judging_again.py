@@ -14,6 +14,8 @@ from qx.cli.output import console
 from qx.cli.views.overview import show_rerun
 from qx.contract.experiment import Experiment, Proposal
 from qx.contract.workspace import Workspace
+from qx.experiment.pipeline import PipelineOptions
+from qx.experiment.runner import Runner
 from qx.record.recorder import open_recorder
 from qx.review.actions import Reviewer
 from support import PLANTED_SOURCE, commit_all, with_repeats
@@ -23,17 +25,17 @@ class StandInJudge:
     def __init__(self, workspace):
         self.workspace, self.device, self.progress = workspace, DEVICE, Progress()
         self.environment, self.asked = ENVIRONMENT, []
-        self.session = SimpleNamespace(environment=lambda: self.environment)
+        self.session = SimpleNamespace(environment=lambda: self.environment, sandboxed=True)
         self.outcome = {"verdict": "CANDIDATE", "reason": "faster"}
 
-    def opened_on(self, workspace, need_target=False):
+    def opened_on(self, workspace, device, progress, need_target):
         self.workspace = workspace
-        return nullcontext(self)
+        return nullcontext(Runner(self))
 
     def incumbent_hashes(self, kernel_name):
         return {}
 
-    def gate(self, kernel_name):
+    def gate(self, kernel_name, patch, seed):
         return SimpleNamespace(passed=False, explanation="It does not build.")
 
     def judge(self, proposal, seed=None):
@@ -46,13 +48,13 @@ class StandInJudge:
 def judge(planted, monkeypatch):
     (planted / "qx.yaml").write_text("targets: [intel-gpu]\n")
     stand_in = StandInJudge(Workspace.find(planted))
-    monkeypatch.setattr(Reviewer, "_judge", stand_in.opened_on)
+    monkeypatch.setattr("qx.experiment.pipeline.open_runner", stand_in.opened_on)
     return stand_in
 
 
 @pytest.fixture
 def reviewer(judge):
-    return Reviewer(judge.workspace, Progress())
+    return Reviewer(judge.workspace, Progress(), PipelineOptions())
 
 
 def judged(judge, apply=False, **changes):
@@ -111,3 +113,12 @@ def test_a_revert_that_makes_untried_code_must_pass_the_gates(planted, judge, re
     with pytest.raises(NeedsPerson, match="does not build"):
         reviewer.revert(kept.id)
     assert "kRepeats = 1;" in (planted / PLANTED_SOURCE).read_text()
+
+
+@pytest.mark.parametrize("action", ["accept", "rerun"])
+def test_a_models_code_is_not_judged_again_outside_the_sandbox(planted, judge, reviewer, action):
+    candidate = judged(judge, proposer="author", device="Another GPU")
+    judge.session.sandboxed = False
+    with pytest.raises(NeedsPerson, match="only in the sandbox"):
+        getattr(reviewer, action)(candidate.id)
+    assert judge.asked == []

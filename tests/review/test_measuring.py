@@ -12,6 +12,7 @@ from qx.cli.views.overview import show_rerun
 from qx.contract.experiment import Proposal
 from qx.contract.workspace import Workspace
 from qx.device.session import open_session
+from qx.experiment.pipeline import PipelineOptions
 from qx.judge.judge import Judge
 from qx.record.recorder import open_recorder
 from qx.review.actions import Reviewer
@@ -44,7 +45,7 @@ def candidate(judged):
 
 
 def reviewer(root, **options):
-    return Reviewer(Workspace.find(root), Progress(), "cpu", **options)
+    return Reviewer(Workspace.find(root), Progress(), PipelineOptions(device="cpu", **options))
 
 
 def comment_on(path):

@@ -14,12 +14,14 @@ from qx.base.errors import BadInput, NeedsPerson
 from qx.base.progress import Progress
 from qx.contract.routes import Setting
 from qx.contract.workspace import Workspace
+from qx.experiment.pipeline import PipelineOptions
 from qx.propose.patches import candidates
+from qx.propose.patches.rebase import Conflict
 from qx.record.documents.findings import read_findings
 from qx.record.recorder import open_recorder
 from qx.record.store import Store
 from qx.review.actions import Reviewer
-from qx.review.carry import Conflict, carried, rewound
+from qx.review.carry import carried, rewound
 from qx.review.history import ReviewHistory
 from support import PLANTED_SOURCE, commit_all, git, qx_json, with_repeats
 
@@ -67,7 +69,7 @@ def test_a_rejection_reaches_the_findings_and_changes_no_old_entry(planted, work
         lambda reviewer: reviewer.accept(candidate.id),
     ):
         with pytest.raises(BadInput, match=rejection["id"]):
-            action(Reviewer(workspace, Progress()))
+            action(Reviewer(workspace, Progress(), PipelineOptions()))
 
 
 def test_reverts_go_newest_first_and_commit_only_their_own(planted, workspace):
@@ -75,7 +77,7 @@ def test_reverts_go_newest_first_and_commit_only_their_own(planted, workspace):
     second = win(workspace, 2, routing(workspace, 1))
     (planted / "notes.txt").write_text("mine")
     git(planted, "add", "notes.txt")
-    reviewer = Reviewer(workspace, Progress(), commit=True)
+    reviewer = Reviewer(workspace, Progress(), PipelineOptions(commit=True))
     with pytest.raises(NeedsPerson, match=f"Revert {second.id} first"):
         reviewer.revert(first.id)
     with pytest.raises(BadInput, match="qx review revert"):
@@ -93,7 +95,7 @@ def test_a_revert_leaves_the_users_edit_alone(planted, workspace):
     mine = (planted / PLANTED_SOURCE).read_text().replace("kRepeats = 1", "kRepeats = 2")
     (planted / PLANTED_SOURCE).write_text(mine)
     with pytest.raises(NeedsPerson, match=r"plain\.cpp has changed since"):
-        Reviewer(workspace, Progress()).revert(landed.id)
+        Reviewer(workspace, Progress(), PipelineOptions()).revert(landed.id)
     assert (planted / PLANTED_SOURCE).read_text() == mine and len(Store(planted).experiments()) == 1
 
 

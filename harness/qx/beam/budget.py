@@ -6,8 +6,10 @@ from itertools import islice
 from statistics import median_high
 
 from qx.beam.history import History
-from qx.beam.state import BeamState, Move
+from qx.beam.moves import AskAdvisor, AskAuthor, Move
+from qx.beam.state import BeamState
 from qx.contract.experiment import Experiment
+from qx.experiment.jobs import NoteJob, ProfileJob, TryJob
 
 # Until there is a record. They are low on purpose: the deadline ends what overruns, but a high guess starts nothing.
 GUESSED_JUDGE_S = 10
@@ -54,12 +56,19 @@ def seconds_needed(move: Move, beam: BeamState) -> float:
     thinking = (
         _typical(history.attempts, lambda record: sum(use.seconds for use in record.model_use)) or GUESSED_MODEL_S
     )
-    if move.kind in ("note", "advise"):
-        return thinking if move.kind == "advise" else 0
-    if move.kind == "profile":
-        profiling = _typical(history.of_kernel[kernel], lambda record: record.seconds if record.profile else 0)
-        return profiling or GUESSED_PROFILE_S
-    return {"tune": SHORTEST_TUNE_S, "write": thinking, "judge": 0}[move.kind] + _after_search(kernel, beam)
+    match move.work:
+        case NoteJob():
+            return 0
+        case AskAdvisor():
+            return thinking
+        case ProfileJob():
+            profiling = _typical(history.of_kernel[kernel], lambda record: record.seconds if record.profile else 0)
+            return profiling or GUESSED_PROFILE_S
+        case AskAuthor():
+            return thinking + _after_search(kernel, beam)
+        case TryJob(variants=variants) if variants:
+            return SHORTEST_TUNE_S + _after_search(kernel, beam)
+    return _after_search(kernel, beam)
 
 
 def search_seconds(kernel: str | None, beam: BeamState, seconds_left: float) -> float:

@@ -7,9 +7,10 @@ from typing import Any
 
 from qx.beam.escalation import STUCK_AFTER, misses
 from qx.beam.history import History, is_attempt
+from qx.beam.moves import Move
 from qx.beam.planner import plan
-from qx.beam.state import BeamInputs, BeamState, Move
-from qx.beam.status import FamilyStatus, open_tasks, survey
+from qx.beam.state import BeamInputs, BeamState
+from qx.beam.status import FamilyStatus, open_steps, survey
 from qx.beam.targets import kill_decision, target_decision
 from qx.contract.device import Device
 from qx.contract.experiment import Experiment
@@ -23,13 +24,13 @@ def describe_beam(workspace: Workspace, device_name: str | None = None) -> dict[
     experiments = store.experiments()
     device = _recorded_device(experiments, device_name)
     beam = BeamState(inputs, History(device.name if device else "", experiments), device)
-    standings = survey(beam)
+    statuses = survey(beam)
     # A deferral is only noted, so it is not what a reader takes for the next move.
-    move = plan([each for each in standings if not (each.move and each.move.verdict == "DEFERRED")], beam)
-    lane = next((each for each in standings if each.idea.is_cleanup), None)
+    move = plan([each for each in statuses if not (each.move and each.move.deferral)], beam)
+    lane = next((each for each in statuses if each.family.is_cleanup), None)
     return {
         "device": device.name if device else None,
-        "families": [_family(each, beam) for each in standings if each is not lane],
+        "families": [_family(each, beam) for each in statuses if each is not lane],
         "cleanup": _family(lane, beam) if lane else None,
         "parked": inputs.parked,
         "ended": _ended(beam),
@@ -45,30 +46,32 @@ def _recorded_device(experiments: Sequence[Experiment], name: str | None) -> Dev
     return next((device for device in devices if name is None or names_device(name, device)), None)
 
 
-def _family(standing: FamilyStatus, beam: BeamState) -> dict[str, Any]:
-    idea, history, family = standing.idea, beam.history, standing.idea.family
-    records = [history.steps.get((idea.title, task.key)) for task in idea.tasks]
-    attempts = [each for each in history.of_kernel[idea.kernel_name] if each.family == idea.title and is_attempt(each)]
-    ruled = standing.is_open and not idea.is_cleanup
-    decisions = [target_decision(idea, beam), kill_decision(idea, beam, bool(open_tasks(idea, beam)))]
+def _family(status: FamilyStatus, beam: BeamState) -> dict[str, Any]:
+    family, history, entry = status.family, beam.history, status.family.entry
+    records = [history.steps.get((family.title, step.key)) for step in family.steps]
+    attempts = [
+        each for each in history.of_kernel[family.kernel_name] if each.family == family.title and is_attempt(each)
+    ]
+    ruled = status.is_open and not family.is_cleanup
+    decisions = [target_decision(family, beam), kill_decision(family, beam, bool(open_steps(family, beam)))]
     return {
-        "number": family.number,
-        "title": idea.title,
-        "kernel": idea.kernel_name,
-        "kernel_inferred": idea.kernel is not None and family.kernel is None,
-        "advice": family.advice,
-        "state": standing.state,
-        "reason": standing.reason,
-        "needs_model": standing.state == "ready" and all(task.kind == "write" for task in open_tasks(idea, beam)),
-        "parent_result": family.parent_result,
-        "hypothesis": family.hypothesis,
-        "evidence": family.evidence,
-        "next_action": family.next_action,
-        "kill_criteria": family.kill_criteria,
-        "target": family.target.text if family.target else None,
+        "number": entry.number,
+        "title": family.title,
+        "kernel": family.kernel_name,
+        "kernel_inferred": family.kernel is not None and entry.kernel is None,
+        "advice": entry.advice,
+        "state": status.state,
+        "reason": status.reason,
+        "needs_model": status.state == "ready" and all(step.needs_model for step in open_steps(family, beam)),
+        "parent_result": entry.parent_result,
+        "hypothesis": entry.hypothesis,
+        "evidence": entry.evidence,
+        "next_action": entry.next_action,
+        "kill_criteria": entry.kill_criteria,
+        "target": entry.target.text if entry.target else None,
         "steps": [
             {"step": step.text, "verdict": record and record.verdict, "experiment": record and record.id}
-            for step, record in zip(family.steps, records, strict=True)
+            for step, record in zip(entry.steps, records, strict=True)
         ],
         "verdicts": dict(Counter(attempt.verdict for attempt in attempts)),
         "decisions": [decision.model_dump() for decision in decisions if ruled and decision.outcome != "none"],
@@ -77,7 +80,7 @@ def _family(standing: FamilyStatus, beam: BeamState) -> dict[str, Any]:
 
 def _ended(beam: BeamState) -> list[dict[str, str]]:
     """The families that have left the backlog."""
-    listed = {idea.title for idea in beam.inputs.ideas}
+    listed = {family.title for family in beam.inputs.families}
     endings = [beam.history.ending(title) for title in list(beam.history.endings) if title not in listed]
     return [{"title": each.title, "action": each.action, "reason": each.reason} for each in endings if each]
 

@@ -11,7 +11,7 @@ from qx.beam.families import BeamFamily, kernel_named_in
 from qx.beam.follow_ups import unpaired_neutral
 from qx.beam.history import VERSION, is_failure, is_neutral, since_last_win
 from qx.beam.state import BeamState
-from qx.beam.status import FamilyStatus, open_tasks
+from qx.beam.status import FamilyStatus, open_steps
 from qx.beam.targets import kill_decision, target_decision
 from qx.contract.experiment import WINS, BeamChange, Decision, Experiment
 from qx.contract.settings import names_device
@@ -35,16 +35,16 @@ class Conclusions:
         return [change.title for change in self.changes if VERSION in change.fields]
 
 
-def conclude(standings: Sequence[FamilyStatus], beam: BeamState, joining: int = 0) -> Conclusions:
+def conclude(statuses: Sequence[FamilyStatus], beam: BeamState, joining: int = 0) -> Conclusions:
     """`joining` families are about to enter the backlog."""
     found = Conclusions()
-    families = [standing for standing in standings if standing.is_open and not standing.idea.is_cleanup]
-    for standing in families:
-        is_due = beam.focus.covers(standing.idea) and not beam.is_at_work(standing.idea)
-        if is_due and (ending := _ending(standing, families, beam)):
+    families = [status for status in statuses if status.is_open and not status.family.is_cleanup]
+    for status in families:
+        is_due = beam.focus.covers(status.family) and not beam.is_at_work(status.family)
+        if is_due and (ending := _ending(status, families, beam)):
             outcome, reason = ending
-            found.changes += _changes(standing.idea, outcome, reason, beam)
-            found.decisions.append(Decision(rule="family", outcome=outcome, reason=f"{standing.idea.title}: {reason}"))
+            found.changes += _changes(status.family, outcome, reason, beam)
+            found.decisions.append(Decision(rule="family", outcome=outcome, reason=f"{status.family.title}: {reason}"))
     left = len(families) + joining - len(found.ended)
     # Another device's progress says nothing about the beam of the targets.
     if beam.on_target and beam.focus.family is None and left < SMALLEST_BEAM:
@@ -55,13 +55,13 @@ def conclude(standings: Sequence[FamilyStatus], beam: BeamState, joining: int = 
     return found
 
 
-def _ending(standing: FamilyStatus, families: Sequence[FamilyStatus], beam: BeamState) -> tuple[Outcome, str] | None:
-    idea, attempts = standing.idea, beam.attempts(standing.idea)
-    if (target := target_decision(idea, beam)).outcome == "reached":
+def _ending(status: FamilyStatus, families: Sequence[FamilyStatus], beam: BeamState) -> tuple[Outcome, str] | None:
+    family, attempts = status.family, beam.attempts(status.family)
+    if (target := target_decision(family, beam)).outcome == "reached":
         return "finish", target.reason
-    if not attempts and standing.state != "exhausted":
+    if not attempts and status.state != "exhausted":
         return None
-    if (standing.move and standing.move.proposal.refers_to) or _awaits_partner(standing, families, beam):
+    if (status.move and status.move.proposal.refers_to) or _awaits_partner(status, families, beam):
         return None
     last_two = [attempt for attempt in attempts if not is_neutral(attempt)][-2:]
     if [attempt.verdict for attempt in last_two] == ["INCONCLUSIVE"] * 2:
@@ -69,23 +69,23 @@ def _ending(standing: FamilyStatus, families: Sequence[FamilyStatus], beam: Beam
             "set_aside",
             f"Set aside after two INCONCLUSIVE in a row: {_data(last_two)}. Edit it to take it up again.",
         )
-    if (kill := kill_decision(idea, beam, bool(open_tasks(idea, beam)))).outcome == "fires":
+    if (kill := kill_decision(family, beam, bool(open_steps(family, beam)))).outcome == "fires":
         return ("finish" if any(attempt.verdict in WINS for attempt in attempts) else "kill"), kill.reason
-    if standing.state == "exhausted":
+    if status.state == "exhausted":
         return _summing_up("Every step has been tried", attempts)
-    if not idea.tasks and len(since_last_win(attempts)) >= DRAFTS_WITHOUT_A_WIN:
+    if not family.steps and len(since_last_win(attempts)) >= DRAFTS_WITHOUT_A_WIN:
         return _summing_up(f"{DRAFTS_WITHOUT_A_WIN} drafts in a row brought no win", attempts)
     return None
 
 
-def _awaits_partner(standing: FamilyStatus, families: Sequence[FamilyStatus], beam: BeamState) -> bool:
+def _awaits_partner(status: FamilyStatus, families: Sequence[FamilyStatus], beam: BeamState) -> bool:
     """A neutral result keeps its family while another on the same kernel may still bring one to combine it with."""
-    idea = standing.idea
-    others = [each for each in families if each is not standing and each.idea.kernel_name == idea.kernel_name]
+    family = status.family
+    others = [each for each in families if each is not status and each.family.kernel_name == family.kernel_name]
     return (
-        standing.state == "exhausted"
+        status.state == "exhausted"
         and any(other.state == "ready" for other in others)
-        and unpaired_neutral(idea, beam) is not None
+        and unpaired_neutral(family, beam) is not None
     )
 
 
@@ -110,22 +110,24 @@ def _data(attempts: Sequence[Experiment]) -> str:
     return "; ".join(f"{attempt.id} ({attempt.reason}{figures(attempt)})" for attempt in attempts[-4:])
 
 
-def _changes(idea: BeamFamily, outcome: Outcome, reason: str, beam: BeamState) -> list[BeamChange]:
-    fields = {VERSION: idea.version} | ({"Undecided": "yes"} if outcome == "set_aside" else {})
+def _changes(family: BeamFamily, outcome: Outcome, reason: str, beam: BeamState) -> list[BeamChange]:
+    fields = {VERSION: family.version} | ({"Undecided": "yes"} if outcome == "set_aside" else {})
     ending = BeamChange(
-        action="kill" if outcome == "kill" else "retire", title=idea.title, reason=reason, fields=fields
+        action="kill" if outcome == "kill" else "retire", title=family.title, reason=reason, fields=fields
     )
-    everywhere = beam.history.endings[idea.title] | {beam.history.device_name: (ending, beam.device)}
-    dead_on = [device for change, device in everywhere.values() if device and change.fields == {VERSION: idea.version}]
+    everywhere = beam.history.endings[family.title] | {beam.history.device_name: (ending, beam.device)}
+    dead_on = [
+        device for change, device in everywhere.values() if device and change.fields == {VERSION: family.version}
+    ]
     targets = beam.inputs.workspace.settings.targets
     if all(any(names_device(target, device) for device in dead_on) for target in targets):
-        return [ending, BeamChange(action="remove", title=idea.title, reason="It has ended on every target device.")]
+        return [ending, BeamChange(action="remove", title=family.title, reason="It has ended on every target device.")]
     return [ending]
 
 
 def _promotions(beam: BeamState) -> list[BeamChange]:
     """The parked ideas as families, those that name a kernel with a contract first."""
-    taken = {title_key(idea.title) for idea in beam.inputs.ideas}
+    taken = {title_key(family.title) for family in beam.inputs.families}
     changes = []
     for text in [text for text in beam.inputs.parked if text not in beam.history.promoted][: 4 * LARGEST_BEAM]:
         title = textwrap.shorten(re.split(r"\. | \(|; ", text)[0], 80, placeholder=" …").rstrip(".")

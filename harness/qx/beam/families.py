@@ -6,40 +6,28 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from qx.base.errors import BadInput, unknown
-from qx.base.files import digest, read_text
-from qx.base.limits import PATCH_BYTES
+from qx.base.files import digest
+from qx.beam.steps import BeamStep, PatchStep, TuneStep, WriteStep, read_step
 from qx.contract.workspace import Kernel, Workspace
-from qx.record.backlog.reader import PATH, Backlog, Family, Step
+from qx.record.backlog.reader import PATH, Backlog, Family
 
 PROSE_STEP = "next action"
 
 
 @dataclass(frozen=True)
-class Task:
-    """One step, ready to run."""
-
-    kind: Literal["tune", "patch", "profile", "write"]
-    key: str
-    """Names the step in the records. It changes when the step or its patch file is edited."""
-    argument: str = ""
-    variants: tuple[str, ...] = ()
-    diff: str = ""
-
-
-@dataclass(frozen=True)
 class BeamFamily:
-    family: Family
+    entry: Family
+    """As the backlog has it."""
     kernel: Kernel | None
-    tasks: tuple[Task, ...] = ()
+    steps: tuple[BeamStep, ...] = ()
     """Empty for a family that is only prose."""
     is_cleanup: bool = False
 
     @property
     def title(self) -> str:
-        return self.family.title
+        return self.entry.title
 
     @property
     def kernel_name(self) -> str | None:
@@ -48,30 +36,30 @@ class BeamFamily:
     @property
     def version(self) -> str:
         """Changes with any edit that gives the family new work or another end."""
-        family = self.family
-        parts = [family.hypothesis, family.next_action, family.kill_criteria, str(family.target)]
-        return digest(repr([*parts, *(task.key for task in self.tasks)]))[:8]
+        entry = self.entry
+        parts = [entry.hypothesis, entry.next_action, entry.kill_criteria, str(entry.target)]
+        return digest(repr([*parts, *(step.key for step in self.steps)]))[:8]
 
     @property
-    def prose(self) -> Task:
-        """The next action as a task, which the author takes again and again until a rule ends the family."""
-        words = repr([self.family.hypothesis, self.family.next_action])
-        return Task("write", f"{PROSE_STEP} ({digest(words)[:8]})", self.family.next_action or self.family.hypothesis)
+    def prose(self) -> WriteStep:
+        """The next action as a step, which the author takes again and again until a rule ends the family."""
+        words = repr([self.entry.hypothesis, self.entry.next_action])
+        return WriteStep(f"{PROSE_STEP} ({digest(words)[:8]})", self.entry.next_action or self.entry.hypothesis)
 
 
-def read_ideas(workspace: Workspace, backlog: Backlog, kernels: Mapping[str, Kernel]) -> list[BeamFamily]:
+def read_families(workspace: Workspace, backlog: Backlog, kernels: Mapping[str, Kernel]) -> list[BeamFamily]:
     """Best first, with the cleanup lane last. Raises BadInput, naming the backlog's line, for a step that can't run."""
-    ideas = []
-    for family in [*backlog.families, *filter(None, [backlog.cleanup])]:
-        with _blaming(family, "Kernel"):
-            kernel = _kernel_of(family, kernels)
-        with _blaming(family, "Steps"):
-            tasks = _numbered([_task(workspace, step, kernel) for step in family.steps])
-        ideas.append(BeamFamily(family, kernel, tasks, family is backlog.cleanup))
-    for idea in ideas:
-        with _blaming(idea.family, "Steps"):
-            _check_variants(idea, ideas)
-    return ideas
+    families = []
+    for entry in [*backlog.families, *filter(None, [backlog.cleanup])]:
+        with _blaming(entry, "Kernel"):
+            kernel = _kernel_of(entry, kernels)
+        with _blaming(entry, "Steps"):
+            steps = _numbered([read_step(step, kernel, workspace) for step in entry.steps])
+        families.append(BeamFamily(entry, kernel, steps, entry is backlog.cleanup))
+    for family in families:
+        with _blaming(family.entry, "Steps"):
+            _check_variants(family, families)
+    return families
 
 
 @contextmanager
@@ -108,48 +96,28 @@ def _kernel_of(family: Family, kernels: Mapping[str, Kernel]) -> Kernel | None:
     return inferred
 
 
-def _task(workspace: Workspace, step: Step, kernel: Kernel | None) -> Task:
-    action, argument = step.action.lower(), step.argument.strip()
-    if action == "tune":
-        declared = list(kernel.contract.variants) if kernel else []
-        spelled = {name.lower(): name for name in declared}
-        named = [spelled.get(name.lower(), name) for name in argument.split(", ") if name]
-        return Task("tune", " ".join(["tune", *named]), variants=tuple(named or declared))
-    if action == "patch":
-        if not (workspace.root / argument).is_file():
-            raise BadInput(f"{argument} is no file. Give a path relative to the workspace's root.")
-        diff = read_text(workspace.root / argument, PATCH_BYTES)
-        if "@@" not in diff and "diff --git" not in diff:
-            raise BadInput(f"{argument} is not a unified diff. Write it with `git diff`.")
-        content = diff.lstrip("\ufeff").replace("\r\n", "\n")
-        return Task("patch", f"patch {argument} ({digest(content)[:8]})", argument, diff=diff)
-    if action == "profile":
-        return Task("profile", "profile")
-    if action != "write" and (not argument or (kernel and argument in kernel.contract.variants)):
-        raise BadInput(f"{step.text!r} is no step. Write `tune VARIANT`, `patch FILE`, `profile` or `write WHAT`.")
-    return Task("write", step.text, step.text)
-
-
-def _numbered(tasks: list[Task]) -> tuple[Task, ...]:
+def _numbered(steps: list[BeamStep]) -> tuple[BeamStep, ...]:
     """Tells a step from its repetition, as in `tune plain; patch x.diff; tune plain`."""
     seen: Counter[str] = Counter()
     numbered = []
-    for task in tasks:
-        seen[task.key] += 1
-        numbered.append(replace(task, key=f"{task.key} #{seen[task.key]}") if seen[task.key] > 1 else task)
+    for step in steps:
+        seen[step.key] += 1
+        numbered.append(replace(step, key=f"{step.key} #{seen[step.key]}") if seen[step.key] > 1 else step)
     return tuple(numbered)
 
 
-def _check_variants(idea: BeamFamily, ideas: list[BeamFamily]) -> None:
-    if idea.kernel is None:
-        if any(task.kind != "write" for task in idea.tasks) and not idea.family.advice:
+def _check_variants(family: BeamFamily, families: list[BeamFamily]) -> None:
+    kernel = family.kernel
+    if kernel is None:
+        if not all(step.needs_model for step in family.steps) and not family.entry.advice:
             raise BadInput("these steps need a kernel. Add a line `- Kernel: NAME`.")
         return
-    contract = idea.kernel.contract
-    if not contract.routed and any(task.variants and contract.default not in task.variants for task in idea.tasks):
-        raise BadInput(f"{idea.kernel.contract_path} has `routed: false`, so only {contract.default} runs. Tune that.")
+    contract, tunes = kernel.contract, [step for step in family.steps if isinstance(step, TuneStep)]
+    if not contract.routed and any(contract.default not in tune.variants for tune in tunes):
+        raise BadInput(f"{kernel.contract_path} has `routed: false`, so only {contract.default} runs. Tune that.")
     # A variant may be one that a patch on the beam has yet to add.
-    patches = "".join(task.diff for other in ideas if other.kernel is idea.kernel for task in other.tasks)
-    for variant in (variant for task in idea.tasks for variant in task.variants):
+    steps = [step for other in families if other.kernel is kernel for step in other.steps]
+    patches = "".join(step.diff for step in steps if isinstance(step, PatchStep))
+    for variant in (variant for tune in tunes for variant in tune.variants):
         if variant not in contract.variants and not re.search(rf"^\+\s*{re.escape(variant)}:", patches, re.MULTILINE):
-            raise unknown(f"{idea.kernel.name} variant", variant, contract.variants)
+            raise unknown(f"{kernel.name} variant", variant, contract.variants)

@@ -6,19 +6,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from qx.base.files import digest
 from qx.contract.device import Device
 from qx.contract.experiment import APPLIED, WINS, BeamChange, Experiment
-from qx.contract.patch import Patch
+from qx.contract.reasons import Reason
 from qx.record.store import was_applied
 
 ENDINGS = ("kill", "retire")
 VERSION = "Version"
-NODE_LOST = "node_lost"
-
-
-def outcome_of(rule: str, experiment: Experiment) -> str | None:
-    return next((decision.outcome for decision in experiment.decisions if decision.rule == rule), None)
 
 
 def is_attempt(experiment: Experiment) -> bool:
@@ -27,30 +21,26 @@ def is_attempt(experiment: Experiment) -> bool:
 
 
 def leaves_step_open(experiment: Experiment) -> bool:
-    return experiment.verdict == "DEFERRED" or experiment.reason == NODE_LOST
+    return experiment.verdict == "DEFERRED" or experiment.reason == Reason.NODE_LOST
 
 
 def measures(what: str, experiment: Experiment) -> bool:
     """Whether it is a `profile` or an `overall`, even one that failed: asking again would only fail again."""
-    return what in (experiment.reason, outcome_of("measure", experiment)) and experiment.reason != NODE_LOST
+    return what in (experiment.reason, experiment.outcome_of("measure")) and experiment.reason != Reason.NODE_LOST
 
 
 def is_neutral(experiment: Experiment) -> bool:
-    return experiment.verdict == "INCONCLUSIVE" and experiment.reason == "neutral"
+    return experiment.verdict == "INCONCLUSIVE" and experiment.reason == Reason.NEUTRAL
 
 
 def is_failure(experiment: Experiment) -> bool:
     """Whether a completed run speaks against the idea. An INCONCLUSIVE never does."""
-    return experiment.verdict in ("REJECTED", "MIXED") or experiment.reason == "no_gain"
+    return experiment.verdict in ("REJECTED", "MIXED") or experiment.reason == Reason.NO_GAIN
 
 
 def since_last_win(attempts: Sequence[Experiment]) -> list[Experiment]:
     last = next((at for at in reversed(range(len(attempts))) if attempts[at].verdict in WINS), -1)
     return list(attempts[last + 1 :])
-
-
-def fingerprint(patch: Patch) -> str:
-    return digest(repr(sorted(patch.after.items())))
 
 
 class History:
@@ -64,7 +54,7 @@ class History:
         """Its attempts since it last ended, so that a family which was edited afterwards starts afresh."""
         self.steps: dict[tuple[str | None, str | None], Experiment] = {}
         """The newest record of each family's step."""
-        self.dry_spell: list[Experiment] = []
+        self.since_progress: list[Experiment] = []
         """The records since the last win or the last advice."""
         self.endings: dict[str, dict[str, tuple[BeamChange, Device | None]]] = defaultdict(dict)
         """By family and device name: the one index that covers other devices too."""
@@ -122,14 +112,14 @@ class History:
     def judged_patches(self, kernel: str | None) -> dict[str, str]:
         """Fingerprints of the patches that need no second verdict, each with the id of its first."""
         judged = [record for record in self.since_change[kernel] if record.comparison or record.verdict == "REJECTED"]
-        return {fingerprint(record.patch): record.id for record in judged} | self.unwanted
+        return {record.patch.fingerprint: record.id for record in judged} | self.unwanted
 
     def _index(self, experiment: Experiment) -> None:
         self._index_by_kernel(experiment)
-        self.dry_spell.append(experiment)
+        self.since_progress.append(experiment)
         if experiment.verdict in WINS or experiment.proposer == "advisor":
-            self.dry_spell = []
-        self.advice_is_untried = experiment.reason == "advice" or (
+            self.since_progress = []
+        self.advice_is_untried = experiment.reason == Reason.ADVICE or (
             self.advice_is_untried and not is_attempt(experiment)
         )
         if experiment.step is not None:
@@ -159,10 +149,10 @@ class History:
             self._wins_since[kernel, "simpler"] = []
 
     def _follow_reviews(self, experiment: Experiment) -> None:
-        action = outcome_of("review", experiment)
+        action = experiment.outcome_of("review")
         if action in ("accept", "reject"):
             for reviewed in experiment.refers_to:
                 self.waiting.pop(reviewed, None)
         if action in ("reject", "revert"):
             for patch in (experiment.patch, experiment.patch.reversed())[: 1 if action == "reject" else 2]:
-                self.unwanted[fingerprint(patch)] = experiment.id
+                self.unwanted[patch.fingerprint] = experiment.id

@@ -2,38 +2,27 @@
 """Which move comes next, and why."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from qx.beam.budget import judge_seconds, seconds_needed
 from qx.beam.endings import DRAFTS_WITHOUT_A_WIN, Conclusions, conclude
 from qx.beam.escalation import escalate
 from qx.beam.history import is_attempt
+from qx.beam.moves import Move, Stop
 from qx.beam.questions import standing_questions
-from qx.beam.state import BeamState, Move, Stop
-from qx.beam.status import FamilyStatus, open_tasks
-from qx.contract.experiment import WINS, Decision, Proposal
+from qx.beam.state import BeamState
+from qx.beam.status import FamilyStatus, open_steps
+from qx.contract.experiment import WINS, Decision, Outcome, Proposal
+from qx.contract.reasons import Reason, StopReason
+from qx.experiment.jobs import NoteJob
 
 IN_A_ROW = 2
 # Estimates from few records run low, and a kernel left without a try costs more than an early turn.
 SHORT_OF_TIME_MARGIN = 2
-# Where unlike devices stop for different reasons, the run names the first of these.
-STOP_REASONS = ("budget", "max_usd", "needs_model", "needs_sandbox", "waiting", "beam_empty")
 
 
-def plan_several(standings: Sequence[FamilyStatus], beam: BeamState, most: int) -> tuple[list[Move], Stop | None]:
-    """Moves that can run side by side, and why there are no more. A note ends them, as its record changes the beam."""
-    moves: list[Move] = []
-    while len(moves) < most and not (moves and moves[-1].kind == "note"):
-        move = plan(standings, replace(beam, under_way=(*beam.under_way, *moves)))
-        if isinstance(move, Stop):
-            return moves, move
-        moves.append(move)
-    return moves, None
-
-
-def plan(standings: Sequence[FamilyStatus], beam: BeamState) -> Move | Stop:
-    conclusions = conclude(standings, beam)
-    moves = [each.move for each in standings if each.move and beam.focus.covers(each.idea)]
+def plan(statuses: Sequence[FamilyStatus], beam: BeamState) -> Move | Stop:
+    conclusions = conclude(statuses, beam)
+    moves = [each.move for each in statuses if each.move and beam.focus.covers(each.family)]
     moves = list(filter(beam.is_free, moves))
     # A refill alone can ride on the next experiment's record.
     is_due = conclusions.ended or (conclusions.changes and not moves)
@@ -44,7 +33,7 @@ def plan(standings: Sequence[FamilyStatus], beam: BeamState) -> Move | Stop:
     if move is None or seconds_needed(move, beam) > beam.seconds_left or not beam.is_free(move):
         move = choose(_apart(affordable, beam), beam) if affordable else None
     if move is None:
-        return _stop(standings, moves, beam)
+        return _stop(statuses, moves, beam)
     return move.followed_by(*standing_questions(move, beam))
 
 
@@ -52,9 +41,9 @@ def choose(moves: Sequence[Move], beam: BeamState) -> Move:
     """`moves` has one for each family that can act, best first."""
     recent = {attempt.family for attempt in beam.history.attempts[-IN_A_ROW:]}
     resting = recent if len(recent) == 1 and len(beam.history.attempts) >= IN_A_ROW else set()
-    families = [move for move in moves if not (move.idea and move.idea.is_cleanup)]
+    families = [move for move in moves if not (move.family and move.family.is_cleanup)]
     rested = [move for move in families if move.proposal.family not in resting]
-    advised = [move for move in rested if move.idea and move.idea.family.advice and not beam.attempts(move.idea)]
+    advised = [move for move in rested if move.family and move.family.entry.advice and not beam.attempts(move.family)]
     due = [move for move in moves if any(decision.rule == "cleanup" for decision in move.proposal.decisions)]
     if due or not families:
         move, why = (due or moves)[0], "A run of wins calls for the cleanup lane" if due else "No other family can act"
@@ -89,10 +78,10 @@ def _least_served(moves: Sequence[Move], beam: BeamState) -> Move:
 
 def _short_of_time(moves: Sequence[Move], beam: BeamState) -> bool:
     seconds = sum(
-        (len(open_tasks(move.idea, beam)) or DRAFTS_WITHOUT_A_WIN)
+        (len(open_steps(move.family, beam)) or DRAFTS_WITHOUT_A_WIN)
         * (beam.tune_seconds + judge_seconds(beam.history, move.proposal.kernel))
         for move in moves
-        if move.idea and move.kind != "note"
+        if move.family and not move.note
     )
     return SHORT_OF_TIME_MARGIN * seconds > beam.seconds_left
 
@@ -103,18 +92,22 @@ def _bookkeeping(conclusions: Conclusions) -> Move:
     title = f"Conclude {'; '.join(ended)}" if ended else "Refill the beam from the parked ideas"
     proposal = Proposal(kernel=None, title=title, family=ended[0] if len(ended) == 1 else None, proposer="qx")
     explanation = " ".join(decision.reason for decision in conclusions.decisions)
-    return Move("note", proposal).noted("RECORDED", "concluded" if ended else "refill", explanation)
+    return Move(NoteJob(proposal, Outcome("RECORDED", Reason.CONCLUDED if ended else Reason.REFILL, explanation)))
 
 
-def _stop(standings: Sequence[FamilyStatus], moves: Sequence[Move], beam: BeamState) -> Stop:
+def _stop(statuses: Sequence[FamilyStatus], moves: Sequence[Move], beam: BeamState) -> Stop:
     if moves:
         needed = min(seconds_needed(move, beam) for move in moves)
         left = max(beam.seconds_left, 0)
-        return Stop("budget", f"The next experiment needs about {needed:.0f} s, and {left:.0f} s are left for it.")
-    waiting = [each for each in standings if each.is_open and not each.idea.is_cleanup and beam.focus.covers(each.idea)]
+        return Stop(
+            StopReason.BUDGET, f"The next experiment needs about {needed:.0f} s, and {left:.0f} s are left for it."
+        )
+    waiting = [
+        each for each in statuses if each.is_open and not each.family.is_cleanup and beam.focus.covers(each.family)
+    ]
     obstacle = beam.no_author
-    if obstacle and any(each.reason.startswith("max_usd") for each in waiting):
-        return Stop(obstacle.reason, obstacle.explanation)
+    if obstacle and any(each.waits_for == Reason.MAX_USD for each in waiting):
+        return Stop(StopReason.MAX_USD, obstacle.explanation)
     if waiting:
-        return Stop("waiting", "Every family that is left waits for something. `qx beam` says what.")
-    return Stop("beam_empty", "No family has a step left. Add one to perf/backlog.md, or run `qx advise`.")
+        return Stop(StopReason.WAITING, "Every family that is left waits for something. `qx beam` says what.")
+    return Stop(StopReason.BEAM_EMPTY, "No family has a step left. Add one to perf/backlog.md, or run `qx advise`.")

@@ -4,11 +4,13 @@
 import re
 
 from qx.beam.history import is_attempt
-from qx.beam.state import BeamState, Move
+from qx.beam.moves import AskAuthor, Move
+from qx.beam.state import BeamState
 from qx.beam.status import findings_decision
 from qx.contract.experiment import Decision
 from qx.contract.patch import Patch
 from qx.contract.workspace import Kernel
+from qx.experiment.jobs import TryJob
 
 _COSTS = {
     "bandwidth": r"bandwidth|memory|traffic",
@@ -18,14 +20,14 @@ _COSTS = {
 
 
 def standing_questions(move: Move, beam: BeamState) -> list[Decision]:
-    if move.kind not in ("tune", "judge", "write") or move.idea is None or move.idea.kernel is None:
+    if not isinstance(move.work, TryJob | AskAuthor) or move.family is None or move.family.kernel is None:
         return []
-    findings = findings_decision(move.idea.title, beam)
+    findings = findings_decision(move.family.title, beam)
     if findings.outcome == "rejected":
         findings = Decision(rule="findings", outcome="reopened", reason="The family was edited after its kill.")
     decisions = [findings, profile_decision(move, beam)]
-    if move.kind == "judge" and not move.proposal.refers_to:
-        decisions.append(one_factor(move.idea.kernel, move.proposal.patch))
+    if move.proposal.patch.files and not move.proposal.refers_to:
+        decisions.append(one_factor(move.family.kernel, move.proposal.patch))
     return decisions
 
 

@@ -1,18 +1,19 @@
 # SPDX-License-Identifier: MIT
-"""All that the rules may look at, and the move that they answer with."""
+"""All that the rules may look at."""
 
 import difflib
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
-from typing import Literal
 
 from qx.base.errors import BadInput, unknown
-from qx.beam.families import PROSE_STEP, BeamFamily, read_ideas
+from qx.beam.families import PROSE_STEP, BeamFamily, read_families
 from qx.beam.history import History
+from qx.beam.moves import Move
 from qx.contract.device import Device
-from qx.contract.experiment import Decision, Experiment, Proposal
+from qx.contract.experiment import Experiment
+from qx.contract.reasons import Reason
 from qx.contract.workspace import Kernel, Workspace
 from qx.record.backlog.reader import read_backlog
 from qx.record.documents.findings import PATH as FINDINGS
@@ -26,7 +27,7 @@ class BeamInputs:
 
     workspace: Workspace
     kernels: Mapping[str, Kernel]
-    ideas: list[BeamFamily]
+    families: list[BeamFamily]
     parked: list[str]
     findings: Findings
     stamps: Mapping[str, object]
@@ -39,11 +40,11 @@ class BeamInputs:
         same = {name: earlier.kernels[name] for name in stamps if earlier and stamps[name] == earlier.stamps.get(name)}
         kernels = {name: same.get(name) or workspace.kernel(name) for name in workspace.kernel_names()}
         backlog = read_backlog(workspace.root)
-        ideas = read_ideas(workspace, backlog, kernels)
+        families = read_families(workspace, backlog, kernels)
         return cls(
             workspace,
             kernels,
-            ideas,
+            families,
             list(backlog.parked),
             _findings(workspace.root, _stamp(workspace.root / FINDINGS)),
             stamps,
@@ -88,25 +89,25 @@ class Focus:
         if family is None:
             return cls(None, kernel)
         wanted = family.strip().casefold()
-        exact = [idea for idea in inputs.ideas if wanted in (str(idea.family.number), idea.title.casefold())]
-        partial = [idea for idea in inputs.ideas if wanted in idea.title.casefold() and not wanted.isdigit()]
-        titles = [idea.title for idea in exact or partial]
+        exact = [each for each in inputs.families if wanted in (str(each.entry.number), each.title.casefold())]
+        partial = [each for each in inputs.families if wanted in each.title.casefold() and not wanted.isdigit()]
+        titles = [each.title for each in exact or partial]
         if len(titles) != 1:
-            near = titles or difflib.get_close_matches(family, [idea.title for idea in inputs.ideas], 5, 0)
+            near = titles or difflib.get_close_matches(family, [each.title for each in inputs.families], 5, 0)
             problem = "fits several families" if titles else "is not on the beam"
             hint = f"Give the number or title of one of: {'; '.join(near)}" if near else "The beam is empty"
             raise BadInput(f"--family {family!r} {problem}. {hint}.")
         return cls(titles[0], kernel)
 
-    def covers(self, idea: BeamFamily) -> bool:
-        return self.family in (None, idea.title) and self.kernel in (None, idea.kernel_name)
+    def covers(self, family: BeamFamily) -> bool:
+        return self.family in (None, family.title) and self.kernel in (None, family.kernel_name)
 
 
 @dataclass(frozen=True)
 class Obstacle:
     """Why the author cannot work here."""
 
-    reason: str
+    reason: Reason
     explanation: str
 
 
@@ -125,27 +126,27 @@ class BeamState:
     """Whether a win changes the incumbent."""
     seconds_left: float = float("inf")
     tune_seconds: float = 0
-    under_way: tuple["Move", ...] = ()
+    under_way: tuple[Move, ...] = ()
     """What like devices are working on."""
 
-    def is_free(self, move: "Move") -> bool:
+    def is_free(self, move: Move) -> bool:
         return self._claimed.isdisjoint(move.claims)
 
-    def is_at_work(self, idea: BeamFamily) -> bool:
-        return ("family", idea.title) in self._claimed
+    def is_at_work(self, family: BeamFamily) -> bool:
+        return ("family", family.title) in self._claimed
 
     @cached_property
-    def _claimed(self) -> set[tuple[str | None, ...]]:
+    def _claimed(self) -> set[tuple[object, ...]]:
         return {claim for move in self.under_way for claim in move.claims}
 
     @property
     def on_target(self) -> bool:
         return self.device is not None and self.inputs.workspace.settings.is_target(self.device)
 
-    def attempts(self, idea: BeamFamily) -> list[Experiment]:
+    def attempts(self, family: BeamFamily) -> list[Experiment]:
         """Those on the family's present hypothesis: drafts for an earlier wording do not count against it."""
-        key = idea.prose.key
-        attempts = self.history.of_family[idea.title]
+        key = family.prose.key
+        attempts = self.history.of_family[family.title]
         return [each for each in attempts if each.step == key or not str(each.step).startswith(PROSE_STEP)]
 
     def rejection_of(self, title: str) -> Finding | None:
@@ -161,42 +162,3 @@ class BeamState:
         name = self.history.device_name.casefold()
         found = self.inputs.findings.rejections
         return [finding for finding in found if not finding.device or finding.device.casefold() in name]
-
-
-@dataclass(frozen=True)
-class Stop:
-    reason: str
-    explanation: str
-
-
-@dataclass(frozen=True)
-class Move:
-    kind: Literal["tune", "judge", "write", "profile", "advise", "note"]
-    """A `note` records `verdict`, `reason` and `explanation` without using the device."""
-    proposal: Proposal
-    idea: BeamFamily | None = None
-    variants: tuple[str, ...] = ()
-    action: str = ""
-    """What the author is asked to write."""
-    verdict: Literal["DEFERRED", "RECORDED", "INCONCLUSIVE"] = "RECORDED"
-    reason: str = ""
-    explanation: str = ""
-
-    @cached_property
-    def claims(self) -> list[tuple[str | None, ...]]:
-        """What no other move may take up until this one is recorded: its family, and the same work for another."""
-        proposal = self.proposal
-        work = (self.kind, proposal.kernel, None if self.kind == "profile" else proposal.step)
-        return [work, *([("family", proposal.family)] if proposal.family else [])]
-
-    def because(self, *decisions: Decision) -> "Move":
-        return self.proposing(decisions=[*decisions, *self.proposal.decisions])
-
-    def followed_by(self, *decisions: Decision) -> "Move":
-        return self.proposing(decisions=[*self.proposal.decisions, *decisions])
-
-    def proposing(self, **update: object) -> "Move":
-        return replace(self, proposal=self.proposal.model_copy(update=update))
-
-    def noted(self, verdict: Literal["DEFERRED", "RECORDED", "INCONCLUSIVE"], reason: str, explanation: str) -> "Move":
-        return replace(self, kind="note", verdict=verdict, reason=reason, explanation=explanation)

@@ -13,6 +13,7 @@ from qx.beam.families import BeamFamily
 from qx.beam.history import is_failure, is_neutral, since_last_win
 from qx.beam.state import BeamState
 from qx.contract.experiment import APPLIED, CaseTiming, Decision, Experiment, Timing
+from qx.contract.reasons import Reason
 
 _NUMBER = r"(?<![\w.])(\d{1,9}(?:\.\d{1,9})?)"
 _SHARE = re.compile(rf"{_NUMBER}\s*%\s*of\s+(?:the\s+)?(?:[a-z]+\s+){{0,2}}(?:roofline|ceiling)")
@@ -40,43 +41,44 @@ class Reading(NamedTuple):
     words: str
 
 
+_NOT_TODAYS = (Reason.RERUN, Reason.BY_PERSON, Reason.IMPLAUSIBLE)
 _UNTIMED = Reading(None, "not every priority case has been timed on this device yet")
 
 
-def target_decision(idea: BeamFamily, beam: BeamState) -> Decision:
+def target_decision(family: BeamFamily, beam: BeamState) -> Decision:
     """Its outcome is `reached`, `open`, `undecided` or `none`."""
-    target = idea.family.target
+    target = family.entry.target
     if target is None:
         return Decision(rule="target", outcome="none", reason="The family states no target.")
     if target.roofline_share is not None:
-        reading = _share_of_roofline(target.roofline_share, idea, beam)
+        reading = _share_of_roofline(target.roofline_share, family, beam)
     elif target.margin is not None:
-        reading = _over_baseline(1 + target.margin, (target.baseline or "baseline").lower(), idea, beam)
+        reading = _over_baseline(1 + target.margin, (target.baseline or "baseline").lower(), family, beam)
     else:
-        reading = _rate(target.text.lower(), idea, beam)
+        reading = _rate(target.text.lower(), family, beam)
     outcome = "undecided" if reading.met is None else "reached" if reading.met else "open"
     return Decision(rule="target", outcome=outcome, reason=f"Target {target.text!r} is {outcome}: {reading.words}.")
 
 
-def kill_decision(idea: BeamFamily, beam: BeamState, steps_left: bool) -> Decision:
+def kill_decision(family: BeamFamily, beam: BeamState, steps_left: bool) -> Decision:
     """Its outcome is `fires`, `holds` or `undecided`. What the figures cannot decide does not fire."""
-    clauses = [clause.strip(" .,") for clause in _CLAUSE_BREAK.split(idea.family.kill_criteria)]
-    readings = {clause: _criterion(clause.lower(), idea, beam, steps_left) for clause in clauses}
+    clauses = [clause.strip(" .,") for clause in _CLAUSE_BREAK.split(family.entry.kill_criteria)]
+    readings = {clause: _criterion(clause.lower(), family, beam, steps_left) for clause in clauses}
     decided = [clause for clause, reading in readings.items() if reading.met is not None]
     if not decided:
         reason = "The recorded figures cannot decide the kill criteria, so they do not fire."
         return Decision(rule="kill_criteria", outcome="undecided", reason=reason)
     clause = max(decided, key=lambda clause: bool(readings[clause].met))
     met, words = readings[clause]
-    if met and sum(map(is_failure, beam.attempts(idea))) > 1:
+    if met and sum(map(is_failure, beam.attempts(family))) > 1:
         return Decision(rule="kill_criteria", outcome="fires", reason=f"Kill criterion {clause!r} fired: {words}.")
     caveat = ", but a kill takes more than one failure" if met else ""
     reason = f"Kill criterion {clause!r} has not fired: {words}{caveat}."
     return Decision(rule="kill_criteria", outcome="holds", reason=reason)
 
 
-def _criterion(clause: str, idea: BeamFamily, beam: BeamState, steps_left: bool) -> Reading:
-    completed = [each for each in beam.attempts(idea) if each.verdict != "INCONCLUSIVE" or is_neutral(each)]
+def _criterion(clause: str, family: BeamFamily, beam: BeamState, steps_left: bool) -> Reading:
+    completed = [each for each in beam.attempts(family) if each.verdict != "INCONCLUSIVE" or is_neutral(each)]
     counted = _COUNT.search(clause)
     count = int(_COUNTS.get(counted[1], counted[1])) if counted else 0
     share, margin = _SHARE.search(clause), _MARGIN.search(clause)
@@ -86,11 +88,11 @@ def _criterion(clause: str, idea: BeamFamily, beam: BeamState, steps_left: bool)
         dry = len(since_last_win(completed))
         return Reading(dry >= count if counted and _NO_WIN.search(clause) else None, f"{dry} in a row without a win")
     if share:
-        goal = _share_of_roofline(float(share[1]) / 100, idea, beam)
-    elif margin and set(_COMPARED_WITH.findall(clause)) <= {*_OWN_BASELINE, *_variants(idea)}:
+        goal = _share_of_roofline(float(share[1]) / 100, family, beam)
+    elif margin and set(_COMPARED_WITH.findall(clause)) <= {*_OWN_BASELINE, *_variants(family)}:
         goal = _best_gain(1 + float(margin[1]) / 100 if margin[2] == "%" else float(margin[1]), completed[-count:])
     else:
-        goal = _rate(clause, idea, beam)
+        goal = _rate(clause, family, beam)
     if goal.met is None or not _FALLS_SHORT.search(clause):
         return Reading(None, "")
     # Without a count of its own, a criterion speaks of the whole idea: each written step gets its try first.
@@ -98,22 +100,22 @@ def _criterion(clause: str, idea: BeamFamily, beam: BeamState, steps_left: bool)
     return Reading(tried_enough and not goal.met, goal.words)
 
 
-def _variants(idea: BeamFamily) -> list[str]:
-    return [name.lower() for name in idea.kernel.contract.variants] if idea.kernel else []
+def _variants(family: BeamFamily) -> list[str]:
+    return [name.lower() for name in family.kernel.contract.variants] if family.kernel else []
 
 
 def _best_gain(wanted: float, attempts: Sequence[Experiment]) -> Reading:
     ratios = [attempt.comparison.ratio for attempt in attempts if attempt.comparison]
     if not ratios:
-        searched = any(attempt.reason == "no_gain" for attempt in attempts)
+        searched = any(attempt.reason == Reason.NO_GAIN for attempt in attempts)
         return Reading(False if searched else None, "no search found a faster setting")
     stacked = [attempt.speedup or 1 for attempt in attempts if attempt.verdict in APPLIED]
     best = max(*ratios, math.prod(stacked) if stacked else 0)
     return Reading(best >= wanted, f"the best that {len(attempts)} attempts measured is {best:.2f}x")
 
 
-def _share_of_roofline(wanted: float, idea: BeamFamily, beam: BeamState) -> Reading:
-    records, today = _incumbent(idea, beam)
+def _share_of_roofline(wanted: float, family: BeamFamily, beam: BeamState) -> Reading:
+    records, today = _incumbent(family, beam)
     roofline = next((env.roofline for record in records if (env := record.environment) and env.roofline), None)
     if not today or roofline is None:
         return _UNTIMED
@@ -121,11 +123,11 @@ def _share_of_roofline(wanted: float, idea: BeamFamily, beam: BeamState) -> Read
     return Reading(share >= wanted, f"the records show {share:.0%} of the roofline")
 
 
-def _rate(text: str, idea: BeamFamily, beam: BeamState) -> Reading:
+def _rate(text: str, family: BeamFamily, beam: BeamState) -> Reading:
     wanted = _RATE.search(text)
     if wanted is None:
         return Reading(None, "it names no share of the roofline, rate, or margin over a baseline")
-    _, today = _incumbent(idea, beam)
+    _, today = _incumbent(family, beam)
     if not today:
         return _UNTIMED
     unit, per_us = {"gb": ("GB/s", 1e3), "gflop": ("GFLOP/s", 1e3), "tflop": ("TFLOP/s", 1e6)}[wanted[2]]
@@ -133,16 +135,16 @@ def _rate(text: str, idea: BeamFamily, beam: BeamState) -> Reading:
     return Reading(rate >= float(wanted[1]), f"the records show {rate:.4g} {unit}")
 
 
-def _over_baseline(wanted: float, name: str, idea: BeamFamily, beam: BeamState) -> Reading:
-    if name not in _variants(idea) and name.split()[0] not in _OWN_BASELINE:
-        return _over_benchmarked(wanted, name, idea, beam)
-    wins = [attempt for attempt in beam.attempts(idea) if attempt.verdict in APPLIED]
+def _over_baseline(wanted: float, name: str, family: BeamFamily, beam: BeamState) -> Reading:
+    if name not in _variants(family) and name.split()[0] not in _OWN_BASELINE:
+        return _over_benchmarked(wanted, name, family, beam)
+    wins = [attempt for attempt in beam.attempts(family) if attempt.verdict in APPLIED]
     if not wins:
         # Two timings of the same code differ by noise, which must not retire a family.
         return Reading(False, "the family has no applied win yet")
     ratio = math.prod(win.speedup or 1 for win in wins)
-    if name in _variants(idea):
-        records, today = _incumbent(idea, beam)
+    if name in _variants(family):
+        records, today = _incumbent(family, beam)
         timings = [timing for record in records for timing in record.timings]
         oldest = {
             at.case.label: at.baseline.median_us for at in timings if at.baseline.setting.lower().split()[0] == name
@@ -153,15 +155,15 @@ def _over_baseline(wanted: float, name: str, idea: BeamFamily, beam: BeamState) 
     return Reading(ratio >= wanted, f"the records show {ratio:.2f}x over {name}")
 
 
-def _over_benchmarked(wanted: float, name: str, idea: BeamFamily, beam: BeamState) -> Reading:
+def _over_benchmarked(wanted: float, name: str, family: BeamFamily, beam: BeamState) -> Reading:
     """Against the newest `qx bench` of each case. `torch.compile` names torch_compile, and `fastest` the best."""
-    records, today = _incumbent(idea, beam)
+    records, today = _incumbent(family, beam)
     key, theirs = re.sub(r"[^a-z0-9]+", "_", name).strip("_"), {}
     for at in (timing for record in reversed(records) for timing in record.timings):
         if other := at.others.get(at.fastest_other or "" if key == "fastest" else key):
             theirs[at.case.label] = other.median_us
     if not today or any(at.case.label not in theirs for at, _ in today):
-        return Reading(None, f"`qx bench {idea.kernel_name}` has not timed {name!r} at every priority case here")
+        return Reading(None, f"`qx bench {family.kernel_name}` has not timed {name!r} at every priority case here")
     ratio = _mean(today, lambda at: theirs[at.case.label])
     return Reading(ratio >= wanted, f"the records show {ratio:.2f}x over {name}")
 
@@ -171,24 +173,24 @@ def _comparable(records: Sequence[Experiment]) -> list[Experiment]:
     timed: list[Experiment] = []
     newest = None
     for record in reversed(records):
-        if record.reason == "reverted":
+        if record.reason == Reason.REVERTED:
             break
-        if record.timings and record.environment and record.reason not in ("rerun", "by_person", "implausible"):
+        if record.timings and record.environment and record.reason not in _NOT_TODAYS:
             environment = (record.environment.host, record.environment.compiler, record.environment.device.driver)
             newest = newest or environment
             timed += [record] * (environment == newest)
     return timed
 
 
-def _incumbent(idea: BeamFamily, beam: BeamState) -> tuple[list[Experiment], Measured]:
+def _incumbent(family: BeamFamily, beam: BeamState) -> tuple[list[Experiment], Measured]:
     """The comparable records, and from them today's timing of each priority case, or none while one is missing."""
-    if idea.kernel is None or beam.device is None:
+    if family.kernel is None or beam.device is None:
         return [], []
-    records = _comparable(beam.history.of_kernel[idea.kernel_name])
-    missing = {case.label for case in idea.kernel.contract.priority_cases(beam.device.device_class)}
+    records = _comparable(beam.history.of_kernel[family.kernel_name])
+    missing = {case.label for case in family.kernel.contract.priority_cases(beam.device.device_class)}
     measured: Measured = []
     for record in records:
-        candidate_is_today = record.verdict in APPLIED or record.reason == "overall"
+        candidate_is_today = record.verdict in APPLIED or record.reason == Reason.OVERALL
         for timing in record.timings:
             if timing.case.label in missing and timing.case.weight:
                 missing.remove(timing.case.label)

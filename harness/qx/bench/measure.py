@@ -15,33 +15,33 @@ from qx.base.errors import BadInput, NeedsPerson, unknown
 from qx.base.limits import TENSOR_ELEMENTS
 from qx.bench import torch_sides
 from qx.bench.onednn import ONEDNN, OneDnn
-from qx.bench.turns import ROUNDS, TURNS_PER_ROUND, BenchSide, Field
-from qx.contract.experiment import CaseTiming, Decision, Experiment, Proposal
+from qx.bench.turns import ROUNDS, TURNS_PER_ROUND, BenchCase, BenchSide
+from qx.contract.experiment import CaseTiming, Decision, Experiment, Outcome, Proposal
 from qx.contract.kernel import Case
 from qx.contract.patch import Patch
+from qx.contract.reasons import Reason
 from qx.contract.workspace import Kernel
 from qx.device.builds.builder import Entry
-from qx.device.session import DeviceSession
 from qx.device.worker import Buffer, Sample, Worker, WorkerLost
 from qx.judge.evaluation import Evaluation, IncumbentFails
-from qx.judge.gates.answers import Answer, pose
+from qx.judge.gates.answers import Answer, fair_answer
 from qx.judge.gates.placement import Misbehaved, Placement
 from qx.judge.gates.reference import Reference, Tensors
 from qx.judge.gates.runner import GateReport, require_pass
-from qx.judge.judge import Judge, draw_seed
+from qx.judge.judge import Judge
 from qx.judge.timing.comparison import implausible
 from qx.judge.timing.rounds import TimedCase, UnusableClock
-from qx.judge.verdict import Outcome
 
 FLOOR_CALLS = 31
 
 
 class Bench:
     def __init__(
-        self, session: DeviceSession, kernels: Sequence[Kernel], dtypes: Sequence[str], baselines: Sequence[str]
+        self, judge: Judge, kernels: Sequence[Kernel], dtypes: Sequence[str], baselines: Sequence[str]
     ) -> None:
         """Empty `dtypes` and `baselines` mean all."""
-        self._session, self._judge, self._dtypes = session, Judge(session), set(dtypes)
+        session = self._session = judge.session
+        self._judge, self._dtypes = judge, set(dtypes)
         references = []
         for kernel in kernels:
             with contextlib.suppress(BadInput):  # it is raised again when that kernel's turn comes
@@ -60,34 +60,34 @@ class Bench:
 
     def measure(self, kernel: Kernel, sizes: Mapping[str, int] = {}) -> Experiment:
         """With `sizes`, at the first priority shape so changed, in place of the priority cases."""
-        started, seed = time.monotonic(), draw_seed(None)
-        hearing = self._judge.hearing(kernel.name, Patch(), seed)
+        started = time.monotonic()
+        evaluation = self._judge.evaluation(kernel.name, Patch())
         try:
-            report = self._gate(hearing, self._resized(kernel, sizes) if sizes else [])
+            report = self._gate(evaluation, self._resized(kernel, sizes) if sizes else [])
             self._session.roofline()
-            timings = self._time(hearing)
+            timings = self._time(evaluation)
         except torch.OutOfMemoryError as error:
             raise NeedsPerson("the device has no room to check its results. Choose a smaller --shape.") from error
         except (Misbehaved, UnusableClock, WorkerLost) as error:
             self._session.self_test(" after a benchmark failed")
             raise NeedsPerson(f"while it was timed: {error}. Check it with `qx gate {kernel.name}`.") from error
-        ruling = implausible(self._session, timings) or Outcome("RECORDED", "baseline", _conclusion(timings))
+        outcome = implausible(self._session, timings) or Outcome("RECORDED", Reason.BASELINE, _conclusion(timings))
         left_out = ", ".join(sorted(set(kernel.contract.dtypes) - self._dtypes)) if self._dtypes else ""
         left_out = "Each of the contract's shapes" if sizes else left_out
         decisions = [Decision(rule="bench", outcome="partial", reason=f"{left_out} was neither gated nor timed.")]
         title = f"{kernel.name}: beside its baselines"
         proposal = Proposal(kernel=kernel.name, title=title, proposer="qx", decisions=decisions if left_out else [])
-        evidence = {
-            "seed": seed,
-            "route": hearing.incumbent.routing.origin,
-            "gates": report.gates,
-            "gate_results": report.results,
-            "timings": timings,
-            "binaries": {"baseline": hearing.parties[0].change.after.binary_hashes()},
-            "seconds": round(time.monotonic() - started, 1),
-        }
-        record = self._judge.unmeasured(proposal, ruling.verdict, ruling.reason, ruling.explanation)
-        return record.model_copy(update=evidence)
+        return self._judge.experiment(
+            proposal,
+            outcome,
+            seed=evaluation.seed,
+            route=evaluation.incumbent.routing.origin,
+            gates=report.gates,
+            gate_results=report.results,
+            timings=timings,
+            binaries={"baseline": evaluation.affected[0].change.after.binary_hashes()},
+            seconds=round(time.monotonic() - started, 1),
+        )
 
     def timer_floors_us(self) -> dict[str, float]:
         """The median of a one-element kernel through each runtime: what a call costs before any real work."""
@@ -129,54 +129,52 @@ class Bench:
                 )
         return [case for case in cases if not self._dtypes or case.dtype in self._dtypes]
 
-    def _gate(self, hearing: Evaluation, other_cases: list[Case]) -> GateReport:
-        report = hearing.admit(everything=True)
+    def _gate(self, evaluation: Evaluation, other_cases: list[Case]) -> GateReport:
+        report = evaluation.admit(everything=True)
         if not report:
-            party, dtypes = hearing.parties[0], self._dtypes or set(hearing.kernel.contract.dtypes)
+            own, dtypes = evaluation.affected[0], self._dtypes or set(evaluation.kernel.contract.dtypes)
             if other_cases:
-                party.change.after.other_cases = party.cases = other_cases
-                party.gated = list(dict.fromkeys(map(party.change.after.serving, other_cases)))
-            party.gated = [(setting, dtype) for setting, dtype in party.gated if dtype in dtypes]
-            party.cases = [case for case in party.cases if case.weight and case.dtype in dtypes]
-            if not party.cases:
+                own.change.after.other_cases = own.cases = other_cases
+                own.gated = list(dict.fromkeys(map(own.change.after.serving, other_cases)))
+            own.gated = [(setting, dtype) for setting, dtype in own.gated if dtype in dtypes]
+            own.cases = [case for case in own.cases if case.weight and case.dtype in dtypes]
+            if not own.cases:
                 raise BadInput(f"no priority shape on this device is for {', '.join(dtypes)}. Choose another --dtype.")
-            report = hearing.gate(with_incumbent=False)
-        if report.reason == "needs_device":
+            report = evaluation.gate(with_incumbent=False)
+        if report.reason == Reason.NEEDS_DEVICE:
             raise NeedsPerson(f"{report.explanation} Build or run it where that is met.")
         if not report.passed:
-            raise IncumbentFails(hearing.kernel, report)
+            raise IncumbentFails(evaluation.kernel, report)
         return report
 
-    def _time(self, hearing: Evaluation) -> list[CaseTiming]:
+    def _time(self, evaluation: Evaluation) -> list[CaseTiming]:
         """A process can be lucky in where its memory lies, so each round of the kernel has its own."""
-        session, matches, timings = self._session, hearing.matches(paired=False), []
-        entries = [match.contenders[0].entry for match in matches]
+        session, timed_cases, timings = self._session, evaluation.timed_cases(paired=False), []
+        entries = [timed.sides[0].entry for timed in timed_cases]
         with session.hold(alone=True), contextlib.ExitStack() as stack:
             workers = [stack.enter_context(session.start(entries)) for _ in range(ROUNDS)]
             for worker in workers:
                 self._ready(worker)
-            for done, match in enumerate(matches):
-                session.progress.stage(f"{hearing.kernel.name}, {match.case.label}", done, len(matches))
-                timings.append(self._time_case(match, workers, hearing.rng))
+            for done, timed in enumerate(timed_cases):
+                session.progress.stage(f"{evaluation.kernel.name}, {timed.case.label}", done, len(timed_cases))
+                timings.append(self._time_case(timed, workers, evaluation.rng))
         return timings
 
-    def _time_case(self, match: TimedCase, workers: Sequence[Worker], rng: random.Random) -> CaseTiming:
-        reference, case, [contender] = match.reference, match.case, match.contenders
+    def _time_case(self, timed: TimedCase, workers: Sequence[Worker], rng: random.Random) -> CaseTiming:
+        reference, case, [side] = timed.reference, timed.case, timed.sides
         # The same scalars in every run, so that torch finds what it compiled for them last time.
-        answer = pose(reference, case, "signed", random.Random(case.label))
+        answer = fair_answer(reference, case, "signed", random.Random(case.label))
         placements = [Placement(worker, reference, answer.problem) for worker in workers]
-        field = Field(
-            BenchSide(contender.setting, [functools.partial(each.call, contender.entry) for each in placements])
-        )
+        field = BenchCase(BenchSide(side.setting, [functools.partial(each.call, side.entry) for each in placements]))
         for call in field.kernel.calls:
             call()
         with contextlib.ExitStack() as stack:
             self._enter_torch(field, answer)
             if ONEDNN in self._wanted:
                 self._enter_onednn(field, answer, stack)
-            field.race(rng, shares_cores=not self._session.is_cold)
+            field.take_turns(rng, shares_cores=not self._session.is_cold)
         outputs = rng.choice(placements).outputs(answer.problem)
-        require_pass(answer.against_oracle(outputs, match.timed.tolerance), "the fp64 oracle")
+        require_pass(answer.against_oracle(outputs, timed.data.tolerance), "the fp64 oracle")
         return CaseTiming(
             case=case,
             bytes_moved=reference.contract.bytes_moved(case),
@@ -187,7 +185,7 @@ class Bench:
             missing=field.missing,
         )
 
-    def _enter_torch(self, field: Field, answer: Answer) -> None:
+    def _enter_torch(self, field: BenchCase, answer: Answer) -> None:
         reference, problem = answer.reference, answer.problem
         inputs = {name: tensor.to(reference.torch_device) for name, tensor in problem.inputs.items()}
         for name, function in torch_sides.torch_baselines(reference).items():
@@ -198,7 +196,7 @@ class Bench:
                     _check(answer, reference.named_outputs(function, problem.case, side.result))
                     field.others[name] = BenchSide(f"{function}, torch {torch.__version__}", [side.call])
 
-    def _enter_onednn(self, field: Field, answer: Answer, stack: contextlib.ExitStack) -> None:
+    def _enter_onednn(self, field: BenchCase, answer: Answer, stack: contextlib.ExitStack) -> None:
         entry = self._onednn.entry(answer.reference, answer.problem.case.dtype)
         if isinstance(entry, str):
             field.missing[ONEDNN] = entry

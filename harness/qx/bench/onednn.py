@@ -61,8 +61,8 @@ class OneDnn:
         return [folder for folder in (self._libraries, self._headers) if folder]
 
     def _obstacle(self, reference: Reference) -> str | None:
-        if self._session.device.device_class == "nvidia-gpu":
-            return "its SYCL build does not run on NVIDIA GPUs."
+        if not self._session.device.traits.runs_onednn:
+            return f"its SYCL build does not run on {self._session.device.name}."
         if not isinstance(getattr(reference.module, "ONEDNN", None), str):
             return f"{reference.kernel.reference_path} names no such operation in ONEDNN."
         if not self._libraries or not self._headers:

@@ -39,8 +39,8 @@ class BenchSide:
 
 
 @dataclass
-class Field:
-    """The kernel and its baselines. A baseline that fails leaves the field; the kernel's failure is raised."""
+class BenchCase:
+    """The kernel and its baselines. A baseline that fails is left out; the kernel's failure is raised."""
 
     kernel: BenchSide
     others: dict[str, BenchSide] = field(default_factory=dict)
@@ -56,7 +56,7 @@ class Field:
             self.others.pop(name, None)
             self.missing[name] = " ".join(f"{type(error).__name__}: {error}".split())[:400]
 
-    def race(self, rng: random.Random, *, shares_cores: bool) -> None:
+    def take_turns(self, rng: random.Random, *, shares_cores: bool) -> None:
         for turn in range(ROUNDS * TURNS_PER_ROUND):
             runners = [("", self.kernel), *self.others.items()]
             for name, runner in rng.sample(runners, len(runners)):

@@ -15,21 +15,22 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from qx import __version__
-from qx.base.errors import BadInput, NeedsPerson, QxError
+from qx.base.errors import BadInput, QxError
 from qx.base.limits import SOURCE_BYTES
 from qx.base.progress import Progress
 from qx.beam.describe import describe_beam
-from qx.cli.output import plain_progress
+from qx.cli.output import command_line, plain_progress
+from qx.contract.device import Device
 from qx.contract.experiment import Decision, Experiment, Proposal
 from qx.contract.patch import Patch
 from qx.contract.workspace import Kernel, Workspace
-from qx.device.session import open_session
-from qx.judge.judge import Judge
+from qx.experiment.jobs import ProfileJob, TryJob, measurement_of
+from qx.experiment.pipeline import PipelineOptions, open_pipeline
+from qx.experiment.runner import open_runner
 from qx.propose.models.author import SENTENCES_LIMIT, TITLE_LIMIT
 from qx.propose.models.prose import for_the_record
-from qx.propose.patches import candidates
+from qx.propose.patches.candidates import from_diff, from_source
 from qx.record.documents.findings import read_findings
-from qx.record.recorder import open_recorder
 from qx.record.store import record_path
 
 Json = dict[str, Any]
@@ -55,6 +56,7 @@ class Tools:
 
     def __init__(self, root: Path, device: str | None) -> None:
         self._root, self._device = root, device
+        self._options = PipelineOptions(command=command_line(), device=device)
         self._one_at_a_time = asyncio.Lock()
 
     def beam(self) -> Json:
@@ -96,44 +98,24 @@ class Tools:
 
     def _profile(self, name: str, progress: Progress) -> Json:
         kernel = Workspace.find(self._root).kernel(name)
-        with (
-            open_recorder(kernel.workspace, progress, apply=False) as recorder,
-            open_session(kernel.workspace, self._device, progress) as session,
-        ):
-            return _summary(recorder.record(Judge(session).profile(name)))
+        with open_pipeline(kernel.workspace, progress, self._options) as pipeline:
+            return _summary(pipeline.submit(ProfileJob(measurement_of(name))))
 
     def _gate(self, name: str, source: str, diff: str, progress: Progress) -> Json:
         kernel = Workspace.find(self._root).kernel(name)
-        with self._judge(kernel, source, diff, "from_agent", progress) as (judge, patch):
-            report = judge.gate(name, patch)
+        patch_for = _candidate(kernel, source, diff, "from_agent")
+        with open_runner(kernel.workspace, self._device, progress) as runner:
+            report = runner.gate(Proposal(kernel=name, title="", proposer="author", patch=patch_for(runner.device)))
         outcome = {key: getattr(report, key) for key in ("passed", "reason", "gates", "diagnostic")}
-        return {"kernel": name, "device": judge.device.name} | outcome
+        return {"kernel": name, "device": runner.device.name} | outcome
 
     def _try(self, proposal: Proposal, source: str, diff: str, progress: Progress) -> Json:
         kernel = Workspace.find(self._root).kernel(proposal.kernel or "")
         if not source and not diff:
             raise BadInput("there is no candidate. Give `source` or `patch`.")
-        with (
-            open_recorder(kernel.workspace, progress, apply=False) as recorder,
-            self._judge(kernel, source, diff, proposal.title.lower(), progress) as (judge, patch),
-        ):
-            return _summary(recorder.record(judge.judge(proposal.model_copy(update={"patch": patch}))))
-
-    @contextmanager
-    def _judge(
-        self, kernel: Kernel, source: str, diff: str, variant: str, progress: Progress
-    ) -> Iterator[tuple[Judge, Patch]]:
-        if source and diff:
-            raise BadInput("`source` and `patch` are both given. Give one.")
-        workspace = kernel.workspace
-        patch = candidates.from_diff(workspace, diff, "patch") if diff else Patch()
-        with open_session(workspace, self._device, progress) as session:
-            if (source or diff) and not session.sandboxed and not workspace.settings.allow_unsandboxed:
-                raise NeedsPerson(
-                    "this machine gives no sandbox, and an agent's code runs only inside one. A person can see why "
-                    "with `qx doctor`, and may set `allow_unsandboxed: true` in qx.yaml."
-                )
-            yield Judge(session), candidates.from_source(kernel, session.device, variant, source) if source else patch
+        patch_for = _candidate(kernel, source, diff, proposal.title.lower())
+        with open_pipeline(kernel.workspace, progress, self._options) as pipeline:
+            return _summary(pipeline.submit(TryJob(proposal.replace(patch=patch_for(pipeline.runner.device)))))
 
     async def _on_device(self, context: Context, work: Callable[[Progress], Json]) -> Json:
         """In a thread, with a heartbeat for clients that time out. A cancelled call stops its compiler and workers."""
@@ -148,7 +130,7 @@ class Tools:
                     break
                 await context.report_progress(beat, message=stages[-1])
         finally:
-            progress.deadline = 0
+            progress.cancel()
         with _errors_for_the_agent():
             return working.result()
 
@@ -166,6 +148,14 @@ def make_server(root: Path, device: str | None) -> MCPServer:
     server.add_tool(tools.gate, annotations=READS)
     server.add_tool(tools.try_, name="try", annotations=RECORDS)
     return server
+
+
+def _candidate(kernel: Kernel, source: str, diff: str, variant: str) -> Callable[[Device], Patch]:
+    """A diff is read at once, so that a bad one is refused before any device is opened."""
+    if source and diff:
+        raise BadInput("`source` and `patch` are both given. Give one.")
+    patch = from_diff(kernel.workspace, diff, "patch") if diff else Patch()
+    return lambda device: from_source(kernel, device, variant, source) if source else patch
 
 
 @contextmanager

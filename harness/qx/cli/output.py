@@ -46,9 +46,13 @@ def print_json(document: object) -> None:
     print(json.dumps(document, indent=2, allow_nan=False), flush=True)
 
 
+def command_line() -> list[str]:
+    return sys.argv[1:]
+
+
 def show_error(error: QxError) -> None:
     print(f"qx: {printable(str(error))}", file=sys.stderr)
-    if "--json" in sys.argv[1:]:
+    if "--json" in command_line():
         print_json({"error": str(error), "status": error.status})
 
 

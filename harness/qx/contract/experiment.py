@@ -3,10 +3,11 @@
 
 import secrets
 from datetime import UTC, datetime
-from typing import Any, Literal, Self
+from typing import Literal, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
+from qx.base.frozen import Frozen
 from qx.contract.device import Device, Roofline
 from qx.contract.kernel import Case
 from qx.contract.patch import Patch
@@ -16,18 +17,13 @@ from qx.contract.routes import Setting
 Verdict = Literal["LANDED", "KEPT", "CANDIDATE", "MIXED", "REJECTED", "INCONCLUSIVE", "DEFERRED", "RECORDED"]
 GateStatus = Literal["pass", "fail", "not_run"]
 Goal = Literal["faster", "simpler", "fixes", "new"]
+Proposer = Literal["search", "patch", "author", "advisor", "person", "qx"]
 WINS: tuple[Verdict, ...] = ("LANDED", "KEPT", "CANDIDATE")
 APPLIED: tuple[Verdict, ...] = ("LANDED", "KEPT")
 
 
-class Recorded(BaseModel):
+class Recorded(Frozen):
     model_config = ConfigDict(frozen=True, validate_by_name=True, serialize_by_alias=True, allow_inf_nan=False)
-
-    def replace(self, **changes: Any) -> Self:
-        """A validated copy. Unlike `model_copy`, it refuses a wrong name or value."""
-        if strangers := changes.keys() - type(self).model_fields.keys():
-            raise TypeError(f"{type(self).__name__} has no field {min(strangers)}")
-        return self.model_validate(dict(self) | changes)
 
 
 class Decision(Recorded):
@@ -36,6 +32,12 @@ class Decision(Recorded):
     rule: str
     outcome: str
     reason: str
+
+
+class Outcome(NamedTuple):
+    verdict: Verdict
+    reason: Reason
+    explanation: str
 
 
 class GateResult(Recorded):
@@ -106,7 +108,7 @@ class Trial(Recorded):
     """One setting's screening in a search. It chooses a finalist and proves nothing."""
 
     setting: Setting
-    status: Literal["ok", "build_failed", "forbidden", "wrong_result", "crash", "timeout", "needs_device"]
+    status: Literal["ok"] | Reason
     times_us: dict[str, float] = {}
     """By case label. Cases after a hopeless one are missing."""
     detail: str = ""
@@ -189,7 +191,7 @@ class Proposal(Recorded):
     family: str | None = None
     """The family's title."""
     step: str | None = None
-    proposer: Literal["search", "patch", "author", "advisor", "person", "qx"] = "person"
+    proposer: Proposer = "person"
     goal: Goal = "faster"
     patch: Patch = Patch()
     search: Search | None = None

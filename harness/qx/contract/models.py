@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The `models` section of qx.yaml: which model writes and advises, how it is reached, and what it may cost."""
 
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator, model_validator
 
@@ -10,6 +10,14 @@ from qx.base.yamlfile import Lowercase, Misplaced, Text, Written
 Role = Literal["author", "advisor"]
 DEFAULT_MODEL = "claude-opus-5-6"
 CLAUDE_PRESET = "claude -p"
+
+# The values of `provider`, each with its module in propose/models/clients/. A new client is a file there and a row.
+PROVIDERS = {"anthropic": "sdk", "bedrock": "sdk", "vertex": "sdk"}
+
+if TYPE_CHECKING:
+    Provider = str
+else:
+    Provider = Annotated[Literal[tuple(PROVIDERS)], Lowercase]
 
 
 class Prices(Written):
@@ -47,7 +55,7 @@ class RoleSettings(Written):
 
 
 class ModelSettings(Written):
-    provider: Annotated[Literal["anthropic", "bedrock", "vertex"], Lowercase] = "anthropic"
+    provider: Provider = "anthropic"
     base_url: str | None = Field(None, pattern=r"^https?://\S+$")
     key_variable: str | None = None
     """The environment variable that holds the key. No other key is sent to `base_url`."""

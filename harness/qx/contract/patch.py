@@ -6,6 +6,8 @@ from collections.abc import Mapping
 
 from pydantic import BaseModel
 
+from qx.base.files import digest
+
 
 class FileChange(BaseModel, frozen=True):
     path: str
@@ -34,6 +36,11 @@ class Patch(BaseModel, frozen=True):
     @property
     def after(self) -> Mapping[str, str | None]:
         return {change.path: change.after for change in self.files}
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for patches that leave the same files."""
+        return digest(repr(sorted(self.after.items())))
 
     def diff(self) -> str:
         return "".join(change.diff() for change in self.files)

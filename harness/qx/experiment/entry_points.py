@@ -3,14 +3,12 @@
 
 import posixpath
 import re
-import subprocess
 
 from qx.base.errors import BadInput
 from qx.contract.workspace import Workspace
 from qx.cpp.declarations import Function, functions_in, words_in
-
-HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".inc", ".inl")
-SOURCE_SUFFIXES = (".cpp", ".cc", ".cxx", ".sycl")
+from qx.cpp.suffixes import CPP_SUFFIXES, HEADER_SUFFIXES
+from qx.git.files import files_matching
 
 
 def uncovered_entry_points(workspace: Workspace, path: str) -> list[str]:
@@ -59,8 +57,6 @@ def _with_includers(workspace: Workspace, path: str) -> list[str]:
     for header in reached:
         if header.endswith(HEADER_SUFFIXES):
             name = posixpath.basename(header).replace(".", r"\.")
-            patterns = [f"*{suffix}" for suffix in HEADER_SUFFIXES + SOURCE_SUFFIXES]
-            search = ["git", "grep", "-lzE", "--untracked", "-e", rf'#\s*include\s*["<](.*/)?{name}[">]', "--"]
-            found = subprocess.run([*search, *patterns], cwd=workspace.root, capture_output=True, text=True).stdout
-            reached += [includer for includer in found.split("\0") if includer and includer not in reached]
+            includers = files_matching(workspace.root, rf'#\s*include\s*["<](.*/)?{name}[">]', CPP_SUFFIXES)
+            reached += [includer for includer in includers if includer not in reached]
     return reached

@@ -3,32 +3,43 @@
 
 from qx.base.yamlfile import load_model
 from qx.contract.device import Device
-from qx.contract.experiment import GateResult
-from qx.contract.patch import Patch
+from qx.contract.experiment import Experiment, GateResult
 from qx.contract.routes import Route
-from qx.contract.workspace import Kernel
-from qx.device.session import DeviceSession
+from qx.contract.workspace import Workspace
 from qx.experiment.entry_points import uncovered_entry_points
 from qx.judge.scope import edited_sources, kernels_sharing
 
 
-def reasons_to_wait(session: DeviceSession, patch: Patch, own_gates: dict[str, GateResult]) -> list[str]:
-    settings = session.workspace.settings
-    if settings.is_target(session.device):
-        waits = [
-            f"the gate {name} did not run: {gate.detail}" for name, gate in own_gates.items() if gate.status != "pass"
-        ]
-    else:
-        waits = [f"{session.device.name} is not a target device ({', '.join(settings.targets)})"]
-    for path in sorted(edited_sources(patch)):
-        if uncovered := uncovered_entry_points(session.workspace, path):
+def with_waits(experiment: Experiment, workspace: Workspace, device: Device) -> Experiment:
+    """A win, with each reason for which it has to wait in this workspace."""
+    if experiment.verdict != "CANDIDATE":
+        return experiment
+    waits = [*experiment.waits, *_unchecked_here(experiment, workspace, device)]
+    for path in sorted(edited_sources(experiment.patch)):
+        if uncovered := uncovered_entry_points(workspace, path):
             waits.append(f"{path} also serves {', '.join(uncovered)}, which no contract checks")
-    return waits
+    stale = _stale_devices(experiment, workspace) - {device.name}
+    return experiment.replace(waits=list(dict.fromkeys(waits)), stale_devices=sorted(stale))
 
 
-def stale_devices(kernel: Kernel, patch: Patch, device: Device) -> list[str]:
-    """The other devices whose routes were measured on a source that the patch edits."""
-    workspace = kernel.workspace
-    reached = [kernel, *kernels_sharing(workspace, kernel.name, patch)] if edited_sources(patch) else []
-    paths = [path for each in reached for path in workspace.list_folder(f"{each.folder}/routes", ".yaml")]
-    return sorted({load_model(Route, workspace.read(path) or "", path).device for path in paths} - {device.name})
+def waived(win: Experiment) -> Experiment:
+    """A person's word settles every reason to wait but a gate that did not run."""
+    return win if "not_run" in win.gates.values() else win.replace(waits=[])
+
+
+def _unchecked_here(win: Experiment, workspace: Workspace, device: Device) -> list[str]:
+    settings = workspace.settings
+    if not settings.is_target(device):
+        return [f"{device.name} is not a target device ({', '.join(settings.targets)})"]
+    absent = GateResult(detail="the workspace had no such gate then")
+    results = {gate.name: win.gate_results.get(gate.name, absent) for gate in settings.gates}
+    return [f"the gate {name} did not run: {gate.detail}" for name, gate in results.items() if gate.status != "pass"]
+
+
+def _stale_devices(win: Experiment, workspace: Workspace) -> set[str]:
+    """Those whose routes were measured on a source that the patch edits."""
+    if not (win.kernel and edited_sources(win.patch)):
+        return set()
+    reached = [workspace.kernel(win.kernel), *kernels_sharing(workspace, win.kernel, win.patch)]
+    paths = [path for kernel in reached for path in workspace.list_folder(f"{kernel.folder}/routes", ".yaml")]
+    return {load_model(Route, workspace.read(path) or "", path).device for path in paths}

@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: MIT
-"""Many devices, on Ray. Import the modules that import Ray only inside `connection.connected`."""
+"""All that only `--ray` needs. Import the modules that import Ray only inside `connection.connected`."""

@@ -23,7 +23,7 @@ from qx.device.session import make_compiler
 from qx.fleet.nodes import node_scratch
 
 
-class Depot:
+class SharedCache:
     """An actor on the driver's node, around the workspace's own cache, which so outlives the cluster."""
 
     def __init__(self, folder: Path) -> None:
@@ -42,10 +42,10 @@ class Depot:
 
 
 @dataclass(frozen=True)
-class Yard:
+class BuildNodes:
     """Where one device's builds are made and kept."""
 
-    depot: Any
+    shared_cache: Any
     settings: Settings
     nodes: Sequence[str]
     """Those with the same compiler as the device's own node."""
@@ -55,13 +55,15 @@ class Yard:
 
 @dataclass(frozen=True, kw_only=True)
 class ClusterCompiler(Compiler):
-    yard: Yard
+    build_nodes: BuildNodes
 
     def compile(self, files: Mapping[str, str], arguments: Sequence[str], progress: Progress) -> Compiled:
         """Here, where no other node can: a node's trouble must not read as the candidate's."""
-        if self.yard.nodes:
-            selector = {"ray.io/node-id": f"in({','.join(self.yard.nodes)})"}
-            task = _compile.options(label_selector=selector).remote(self.yard.settings, self.target, files, arguments)
+        if self.build_nodes.nodes:
+            selector = {"ray.io/node-id": f"in({','.join(self.build_nodes.nodes)})"}
+            task = _compile.options(label_selector=selector).remote(
+                self.build_nodes.settings, self.target, files, arguments
+            )
             try:
                 while not ray.wait([task], timeout=POLL_S)[0]:
                     progress.check()
@@ -81,23 +83,25 @@ def _compile(settings: Settings, target: str, files: Mapping[str, str], argument
 
 
 class ClusterBuilder(Builder):
-    def __init__(self, local: Builder, yard: Yard, extra_flags: tuple[str, ...] = ()) -> None:
-        super().__init__(ClusterCompiler(**vars(local.compiler), yard=yard), local.cache, extra_flags)
-        self._local, self._yard = local, yard
+    def __init__(self, local: Builder, build_nodes: BuildNodes, extra_flags: tuple[str, ...] = ()) -> None:
+        super().__init__(ClusterCompiler(**vars(local.compiler), build_nodes=build_nodes), local.cache, extra_flags)
+        self._local, self._build_nodes = local, build_nodes
         # A node's own key names the compiler's file there, which another node's never equals.
         self._shared_identity = json.dumps([local.compiler.toolchain.version, local.compiler.flags(extra_flags)])
 
     def sanitizing(self) -> Builder:
-        return ClusterBuilder(self._local, self._yard, SANITIZER_FLAGS)
+        return ClusterBuilder(self._local, self._build_nodes, SANITIZER_FLAGS)
 
     def compiles_at_once(self) -> int:
-        return max(super().compiles_at_once(), self._yard.cores)
+        return max(super().compiles_at_once(), self._build_nodes.cores)
 
     def build(self, *groups: Iterable[Unit], progress: Progress) -> dict[Unit, Built]:
         listed = [list(group) for group in groups]
         if missing := [unit for group in listed for unit in group if not self.find(unit)]:
             with suppress(RayError):
-                for keys, content in ray.get(self._yard.depot.fetch.remote(list(map(self._keys, missing)))):
+                for keys, content in ray.get(
+                    self._build_nodes.shared_cache.fetch.remote(list(map(self._keys, missing)))
+                ):
                     self.cache.store(keys, content)
         new = [unit for unit in missing if not self.find(unit)]
         built = super().build(*listed, progress=progress)
@@ -113,4 +117,4 @@ class ClusterBuilder(Builder):
             if isinstance(entry, Entry) and entry.library:
                 libraries.setdefault(entry.library.path, []).extend(self._keys(unit))
         for path, keys in libraries.items():
-            self._yard.depot.store.remote(keys, path.read_bytes())
+            self._build_nodes.shared_cache.store.remote(keys, path.read_bytes())

@@ -8,7 +8,7 @@ from qx.contract.device import Device
 from qx.contract.settings import names_device
 from qx.contract.workspace import Workspace
 from qx.device.discovery import choose_device
-from qx.fleet.cluster import Seat, find_nodes, seated
+from qx.fleet.cluster import DeviceActor, find_nodes, started_actors
 from qx.fleet.inventory import mismatches
 from qx.fleet.nodes import answers
 
@@ -20,9 +20,9 @@ def examine_fleet(workspace: Workspace, asked: str | None, progress: Progress) -
     nodes = find_nodes(workspace, progress)
     if asked:
         choose_device([device for node in nodes for device in node.devices], workspace.settings, asked, False)
-    with seated(workspace, nodes, is_wanted) as seats:
-        found = answers([seat.actor.examine.remote() for seat in seats], "self-test and roofline", progress)
-    reports = [(seat.node, _report(seat, answer)) for seat, answer in zip(seats, found, strict=True)]
+    with started_actors(workspace, nodes, is_wanted) as actors:
+        found = answers([actor.handle.examine.remote() for actor in actors], "self-test and roofline", progress)
+    reports = [(actor.node, _report(actor, answer)) for actor, answer in zip(actors, found, strict=True)]
     listed = [
         {"node": node.id, "address": node.address, "cores": node.cores, "compiler": node.compiler}
         | {"problem": node.problem, "devices": [report for owner, report in reports if owner is node]}
@@ -31,9 +31,9 @@ def examine_fleet(workspace: Workspace, asked: str | None, progress: Progress) -
     return {"nodes": listed, "mismatches": mismatches(nodes, is_wanted)}
 
 
-def _report(seat: Seat, answer: dict[str, Any] | str) -> dict[str, Any]:
+def _report(actor: DeviceActor, answer: dict[str, Any] | str) -> dict[str, Any]:
     if isinstance(answer, dict):
-        return answer | {"selector": seat.device.selector}
+        return answer | {"selector": actor.device.selector}
     unknown: dict[str, Any] = {"self_test": "fail", "torch_disagrees": []}
     unknown |= dict.fromkeys(["roofline", "parity", "sandboxed"])
-    return seat.device.model_dump(mode="json") | unknown | {"problem": answer}
+    return actor.device.model_dump(mode="json") | unknown | {"problem": answer}

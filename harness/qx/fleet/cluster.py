@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: MIT
-"""The driver's side: an actor for each device, each behind the interface of a `Station`."""
+"""The driver's side: an actor for each device, each behind the interface of a `Runner`."""
 
-import math
-import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -16,24 +14,23 @@ from ray.exceptions import RayError, RayTaskError
 from qx.base.errors import BadInput, NeedsPerson, QxError
 from qx.base.progress import Progress
 from qx.contract.device import Device
-from qx.contract.experiment import Experiment
+from qx.contract.experiment import Experiment, Proposal
 from qx.contract.models import ModelSettings
-from qx.contract.patch import Patch
 from qx.contract.settings import Settings, names_device
 from qx.contract.workspace import Workspace
 from qx.device.builds.builder import COMPILE_BYTES
 from qx.device.builds.pack import read_manifest
 from qx.device.discovery import choose_device
-from qx.device.session import without_paths
-from qx.fleet.builds import Depot, Yard
+from qx.experiment.jobs import Job
+from qx.experiment.runner import Runner
+from qx.fleet.actor import DeviceFacts, RunnerActor, StatusUpdate
+from qx.fleet.builds import BuildNodes, SharedCache
+from qx.fleet.interface import FleetRunner, NodeLost
 from qx.fleet.inventory import Node, mismatches, owners
-from qx.fleet.nodes import answers, last_words, pinned_to, survey
-from qx.fleet.owner import Credentials, News, Owner
+from qx.fleet.nodes import answers, error_summary, pinned_to, survey
 from qx.fleet.snapshots import Files, Snapshots
-from qx.git.repo import Git
-from qx.judge.judge import GateReport
-from qx.loop.posts import NodeLost, Post
-from qx.loop.station import Job, Station
+from qx.git.repo import head_commit
+from qx.judge.gates.runner import GateReport
 
 # Each question takes a moment of the node's CPU, which may be what is being timed.
 NEWS_S = 1
@@ -43,10 +40,10 @@ CLOSING_S = 1
 
 
 @dataclass(frozen=True)
-class Seat:
+class DeviceActor:
     node: Node
     device: Device
-    actor: Any
+    handle: Any
 
 
 @dataclass(frozen=True)
@@ -56,24 +53,23 @@ class Snapshot:
     commit: str | None
 
 
-class RemotePost:
+class RemoteRunner:
     snapshot: Snapshot
 
-    def __init__(self, seat: Seat, credentials: Credentials, progress: Progress) -> None:
-        self.device = credentials.device.model_copy(update={"selector": seat.device.selector})
-        self.sandboxed, self.setup = credentials.sandboxed, credentials.setup
-        self.node: str | None = seat.node.id
+    def __init__(self, actor: DeviceActor, facts: DeviceFacts, progress: Progress) -> None:
+        self.device = facts.device.model_copy(update={"selector": actor.device.selector})
+        self.runs_model_code, self.setup = facts.runs_model_code, facts.setup
+        self.node = actor.node.id
         self.progress = Progress(progress.on_stage, progress.on_note)
-        self._actor, self._stage = seat.actor, ("", 0, 0)
+        self._actor, self._stage = actor.handle, ("", 0, 0)
 
-    def gate(self, kernel: str, patch: Patch) -> GateReport:
-        report: GateReport = self._call(Station.gate, kernel, patch)
+    def gate(self, proposal: Proposal) -> GateReport:
+        report: GateReport = self._call(Runner.gate, proposal)
         return report
 
-    def perform(self, job: Job) -> Experiment:
-        experiment: Experiment = self._call(Station.perform, job)
-        command = ["qx", *map(without_paths, sys.argv[1:])]
-        return experiment.model_copy(update={"node": self.node, "commit": self.snapshot.commit, "command": command})
+    def run(self, job: Job) -> Experiment:
+        experiment: Experiment = self._call(Runner.run, job)
+        return experiment.replace(node=self.node, commit=self.snapshot.commit)
 
     def _call(self, method: Callable[..., Any], *arguments: Any) -> Any:
         self.progress.check()
@@ -83,48 +79,48 @@ class RemotePost:
             while not ray.wait([call], timeout=NEWS_S)[0]:
                 if self.progress.seconds_left < -GRACE_S:
                     self.progress.check()
-                question = question or self._actor.news.remote()
+                question = question or self._actor.update.remote()
                 if ray.wait([question], timeout=NEWS_S / 10)[0]:
                     self._relay(ray.get(question))
                     question = None
-            result, news = ray.get(call)
+            result, update = ray.get(call)
         except RayTaskError:
             raise  # a bug in qx, with its traceback from the node
         except RayError as error:
             raise NodeLost(
-                f"node {str(self.node)[:8]} or its actor is lost ({last_words(error).rstrip('.')}). "
+                f"node {self.node[:8]} or its actor is lost ({error_summary(error).rstrip('.')}). "
                 "Check it with `qx doctor --ray`, then run qx again."
             ) from error
-        self._relay(News(self._stage, news.notes))
+        self._relay(StatusUpdate(self._stage, update.notes))
         if isinstance(result, QxError):
             raise result
         return result
 
-    def _relay(self, news: News) -> None:
-        for note in news.notes:
+    def _relay(self, update: StatusUpdate) -> None:
+        for note in update.notes:
             self.progress.note(note)
-        if news.stage != self._stage:
-            self._stage = name, done, total = news.stage
-            self.progress.on_stage(f"{str(self.node)[:8]} {self.device.selector}: {name}", done, total)
+        if update.stage != self._stage:
+            self._stage = name, done, total = update.stage
+            self.progress.on_stage(f"{self.node[:8]} {self.device.selector}: {name}", done, total)
 
 
 class RayFleet:
     """Each busy device has a thread here, which asks the models and waits for its actor."""
 
-    def __init__(self, posts: Sequence[RemotePost], workspace: Workspace, threads: ThreadPoolExecutor) -> None:
-        self.posts, self._threads = posts, threads
-        self._snapshots, self._git = Snapshots(workspace.root), Git.at(workspace.root)
+    def __init__(self, runners: Sequence[RemoteRunner], workspace: Workspace, threads: ThreadPoolExecutor) -> None:
+        self.runners, self._threads = runners, threads
+        self._root, self._snapshots = workspace.root, Snapshots(workspace.root)
         self._sent: tuple[Files, Any] | None = None
 
     def snapshot(self) -> Snapshot:
         files = self._snapshots.take()
         if self._sent is None or self._sent[0] is not files:
             self._sent = files, ray.put(files)
-        return Snapshot(self._sent[1], self._git.commit_id("HEAD") if self._git else None)
+        return Snapshot(self._sent[1], head_commit(self._root))
 
-    def start(self, post: Post, snapshot: Snapshot, work: Callable[[], Experiment]) -> Future[Experiment]:
-        assert isinstance(post, RemotePost)
-        post.snapshot = snapshot
+    def start(self, runner: FleetRunner, snapshot: Snapshot, work: Callable[[], Experiment]) -> Future[Experiment]:
+        assert isinstance(runner, RemoteRunner)
+        runner.snapshot = snapshot
         return self._threads.submit(work)
 
     def wait(self, futures: Collection[Future[Experiment]]) -> Future[Experiment]:
@@ -148,23 +144,23 @@ def open_fleet(workspace: Workspace, asked: str | None, progress: Progress) -> I
 
     for mismatch in mismatches(nodes, is_wanted):
         progress.note(mismatch)
-    posts: list[RemotePost] = []
+    runners: list[RemoteRunner] = []
     # The actors end first, and with them what the threads wait for.
     with ThreadPoolExecutor(sum(len(node.devices) for node in nodes)) as threads:  # noqa: SIM117
-        with seated(workspace, nodes, is_wanted) as seats:
-            opened = answers([seat.actor.open.remote() for seat in seats], "self-test", progress)
-            for seat, answer in zip(seats, opened, strict=True):
+        with started_actors(workspace, nodes, is_wanted) as actors:
+            opened = answers([actor.handle.open.remote() for actor in actors], "self-test", progress)
+            for actor, answer in zip(actors, opened, strict=True):
                 if isinstance(answer, str):
-                    progress.note(f"Set aside {seat.device.name} on node {seat.node.id[:8]}: {answer}")
+                    progress.note(f"Set aside {actor.device.name} on node {actor.node.id[:8]}: {answer}")
                 else:
-                    posts.append(RemotePost(seat, answer, progress))
-            if not posts:
+                    runners.append(RemoteRunner(actor, answer, progress))
+            if not runners:
                 raise NeedsPerson(f"no device of the cluster can work: {opened[0]}")
             try:
-                yield RayFleet(posts, workspace, threads)
+                yield RayFleet(runners, workspace, threads)
             finally:
-                for post in posts:
-                    post.progress.deadline = -math.inf
+                for runner in runners:
+                    runner.progress.cancel()
 
 
 def find_nodes(workspace: Workspace, progress: Progress) -> list[Node]:
@@ -174,29 +170,35 @@ def find_nodes(workspace: Workspace, progress: Progress) -> list[Node]:
 
 
 @contextmanager
-def seated(workspace: Workspace, nodes: Sequence[Node], is_wanted: Callable[[Device], bool]) -> Iterator[list[Seat]]:
+def started_actors(
+    workspace: Workspace, nodes: Sequence[Node], is_wanted: Callable[[Device], bool]
+) -> Iterator[list[DeviceActor]]:
     owned = owners(nodes, is_wanted)
     per_node = Counter(node.id for node, _ in owned)
     here = pinned_to(ray.get_runtime_context().get_node_id())
-    depot = ray.remote(Depot).options(**here).remote(workspace.root / workspace.settings.build_folder)
-    owner, seats = ray.remote(Owner), []
+    shared_cache = ray.remote(SharedCache).options(**here).remote(workspace.root / workspace.settings.build_folder)
+    actor_class, actors = ray.remote(RunnerActor), []
     for node, device in owned:
-        yard = _yard(depot, workspace.settings, node, nodes, len(owned))
-        actor = owner.options(**pinned_to(node.id), max_concurrency=3).remote(device, yard, per_node[node.id])
-        seats.append(Seat(node, device, actor))
+        build_nodes = _build_nodes(shared_cache, workspace.settings, node, nodes, len(owned))
+        handle = actor_class.options(**pinned_to(node.id), max_concurrency=3).remote(
+            device, build_nodes, per_node[node.id]
+        )
+        actors.append(DeviceActor(node, device, handle))
     try:
-        yield seats
+        yield actors
     finally:
-        ray.wait([seat.actor.close.remote() for seat in seats], num_returns=len(seats), timeout=CLOSING_S)
-        for seat in seats:
-            ray.kill(seat.actor)
+        ray.wait([actor.handle.close.remote() for actor in actors], num_returns=len(actors), timeout=CLOSING_S)
+        for actor in actors:
+            ray.kill(actor.handle)
 
 
-def _yard(depot: Any, settings: Settings, own: Node, nodes: Sequence[Node], devices: int) -> Yard:
+def _build_nodes(shared_cache: Any, settings: Settings, own: Node, nodes: Sequence[Node], devices: int) -> BuildNodes:
     # The device's own node outlives it. Without that one among them, a build could wait for a dead node for ever.
     able = [node for node in nodes if node.compiler == own.compiler and node.memory_bytes >= COMPILE_BYTES]
     able = able if own in able else []
-    return Yard(depot, _for_nodes(settings), [node.id for node in able], sum(node.cores for node in able) // devices)
+    return BuildNodes(
+        shared_cache, _for_nodes(settings), [node.id for node in able], sum(node.cores for node in able) // devices
+    )
 
 
 def _for_nodes(settings: Settings) -> Settings:

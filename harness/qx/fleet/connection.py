@@ -14,10 +14,15 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from qx.base.errors import BadInput, NeedsPerson
 from qx.base.limits import MIB
 from qx.base.progress import Progress
+
+if TYPE_CHECKING:
+    from qx.experiment.pipeline import Pipeline
+    from qx.fleet.scheduler import ManyDevices
 from qx.device.toolchain import cache_folder
 
 LOCAL = "local"
@@ -94,6 +99,16 @@ def connected(address: str, progress: Progress) -> Iterator[None]:
             yield
         finally:
             ray.shutdown()
+
+
+@contextmanager
+def open_many_devices(address: str, device: str | None, pipeline: "Pipeline") -> Iterator["ManyDevices"]:
+    with connected(address, pipeline.progress):
+        from qx.fleet.cluster import open_fleet
+        from qx.fleet.scheduler import ManyDevices
+
+        with open_fleet(pipeline.workspace, device, pipeline.progress) as fleet:
+            yield ManyDevices(fleet)
 
 
 def _require_listener(address: str) -> None:

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Which device has which work, and what becomes of that work when its device fails."""
 
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -8,24 +9,24 @@ from typing import Any
 
 from qx.base.errors import DeviceFails, OutOfTime
 from qx.base.progress import Progress
-from qx.beam.history import NODE_LOST
-from qx.beam.state import Move
+from qx.beam.moves import Move
 from qx.contract.experiment import Experiment
+from qx.contract.reasons import Reason
+from qx.experiment.jobs import Job, NoteJob, OverallJob
+from qx.fleet.interface import Fleet, FleetRunner, NodeLost, label
 from qx.fleet.sharing import SharedSearch
-from qx.loop.posts import Fleet, NodeLost, Post, label
-from qx.loop.station import Job, Note, Overall
 
 # Work that has seen this many devices fail may be the cause, and must not take the whole fleet down.
 MOST_FAILURES = 2
 
 
 @dataclass(eq=False)
-class Errand:
+class Assignment:
     """One job on its way to a record. Any device of that name may run it."""
 
     device_name: str
     move: Move
-    job: Job | Callable[[Post], Job]
+    job: Job | Callable[[FleetRunner], Job]
     """A function where a model has yet to write it."""
     deadline: float
     snapshot: Any
@@ -39,102 +40,111 @@ class Errand:
     """Of the devices that share that search."""
     failures: int = 0
 
-    def suits(self, post: Post) -> bool:
-        return post.device.name == self.device_name and self.setup in (None, post.setup)
+    def suits(self, runner: FleetRunner) -> bool:
+        return runner.device.name == self.device_name and self.setup in (None, runner.setup)
 
-    def run(self, post: Post) -> Experiment:
-        post.progress.deadline = self.deadline
+    def run(self, runner: FleetRunner) -> Experiment:
+        runner.progress.deadline = self.deadline
         # Kept, so that the model is not paid again if the device fails.
-        job = self.job = self.job(post) if callable(self.job) else self.job
-        if isinstance(job, Note):
-            post.progress.deadline = float("inf")
-        return post.perform(job)
+        job = self.job = self.job(runner) if callable(self.job) else self.job
+        if isinstance(job, NoteJob):
+            runner.progress.deadline = float("inf")
+        return runner.run(job)
 
 
 class Dispatch:
-    def __init__(self, fleet: Fleet, progress: Progress) -> None:
-        self._fleet, self._progress = fleet, progress
-        self._idle: dict[str, list[Post]] = {}
-        for post in fleet.posts:
-            self._idle.setdefault(post.device.name, []).append(post)
-        self._usable = list(fleet.posts)
-        self._away: dict[Future[Experiment], tuple[Errand, Post]] = {}
-        self._due: list[Errand] = []
+    def __init__(self, fleet: Fleet, progress: Progress, device_counts: Counter[str]) -> None:
+        self._fleet, self._progress, self._device_counts = fleet, progress, device_counts
+        self._idle: dict[str, list[FleetRunner]] = {}
+        for runner in fleet.runners:
+            self._idle.setdefault(runner.device.name, []).append(runner)
+        self._usable = list(fleet.runners)
+        self._away: dict[Future[Experiment], tuple[Assignment, FleetRunner]] = {}
+        self._due: list[Assignment] = []
         self._last_failure: DeviceFails | None = None
 
     @property
     def is_busy(self) -> bool:
         return bool(self._away or self._due)
 
-    def is_due(self, errand: Errand) -> bool:
-        return errand in self._due
+    def is_due(self, assignment: Assignment) -> bool:
+        return assignment in self._due
 
-    def usable(self, device_name: str) -> int:
-        return sum(post.device.name == device_name for post in self._usable)
-
-    def idle(self, device_name: str) -> list[Post]:
+    def idle(self, device_name: str) -> list[FleetRunner]:
         return list(self._idle[device_name])
 
     def under_way(self, device_name: str) -> tuple[Move, ...]:
-        errands = [*self._due, *(errand for errand, _ in self._away.values())]
-        return tuple({id(each.move): each.move for each in errands if each.device_name == device_name}.values())
+        assignments = [*self._due, *(assignment for assignment, _ in self._away.values())]
+        return tuple({id(each.move): each.move for each in assignments if each.device_name == device_name}.values())
 
-    def send(self, errand: Errand, post: Post | None = None) -> None:
-        """To `post`, which must be idle; or else to the first device that comes free."""
-        if post is None:
-            self._due.append(errand)
+    def send(self, assignment: Assignment, runner: FleetRunner | None = None) -> None:
+        """To `runner`, which must be idle; or else to the first device that comes free."""
+        if runner is None:
+            self._due.append(assignment)
             return
-        self._idle[errand.device_name].remove(post)
-        self._away[self._fleet.start(post, errand.snapshot, lambda: errand.run(post))] = errand, post
+        self._idle[assignment.device_name].remove(runner)
+        self._away[self._fleet.start(runner, assignment.snapshot, lambda: assignment.run(runner))] = assignment, runner
 
     def start_due(self) -> None:
         """Raises what the last device failed with, once none is left."""
         if self._last_failure and not (self._due or self._usable):
             raise self._last_failure
-        for errand in list(self._due):
-            if post := next(filter(errand.suits, self._idle[errand.device_name]), None):
-                self._due.remove(errand)
-                self.send(errand, post)
+        for assignment in list(self._due):
+            if runner := next(filter(assignment.suits, self._idle[assignment.device_name]), None):
+                self._due.remove(assignment)
+                self.send(assignment, runner)
 
-    def collect(self) -> tuple[Errand, Experiment | None]:
-        """Waits for one errand. It has no experiment where it was sent elsewhere or given up."""
-        if stranded := next((errand for errand in self._due if not self._can_run(errand)), None):
+    def collect(self) -> tuple[Assignment, Experiment | None]:
+        """Waits for one assignment. It has no experiment where it was sent elsewhere or given up."""
+        if stranded := next((assignment for assignment in self._due if not self._can_run(assignment)), None):
             self._due.remove(stranded)
             return stranded, stranded.fallback
         # A note takes no time, and the plan that made it holds only until the next record.
-        notes = [future for future, (errand, _) in self._away.items() if errand.move.kind == "note"]
+        notes = [future for future, (assignment, _) in self._away.items() if assignment.move.note]
         future = self._fleet.wait(notes or self._away.keys())
-        errand, post = self._away.pop(future)
+        assignment, runner = self._away.pop(future)
         if isinstance(failure := future.exception(), DeviceFails):
-            return errand, self._set_aside(post, errand, failure)
-        self._idle[errand.device_name].append(post)
-        return errand, errand.fallback if errand.fallback and isinstance(failure, OutOfTime) else future.result()
+            return assignment, self._set_aside(runner, assignment, failure)
+        self._idle[assignment.device_name].append(runner)
+        return assignment, assignment.fallback if assignment.fallback and isinstance(
+            failure, OutOfTime
+        ) else future.result()
 
-    def _can_run(self, errand: Errand) -> bool:
-        return any(map(errand.suits, self._usable))
+    def _can_run(self, assignment: Assignment) -> bool:
+        return any(map(assignment.suits, self._usable))
 
-    def _set_aside(self, post: Post, errand: Errand, failure: DeviceFails) -> Experiment | None:
-        self._usable.remove(post)
+    def _set_aside(self, runner: FleetRunner, assignment: Assignment, failure: DeviceFails) -> Experiment | None:
+        self._usable.remove(runner)
+        self._device_counts[runner.device.name] -= 1
         self._last_failure = failure
-        errand.failures += 1
+        assignment.failures += 1
         if self._usable:
-            self._progress.note(f"{label(post)} is set aside, and the run goes on: {failure}")
-        if self._can_run(errand) and errand.failures < MOST_FAILURES:
-            self._progress.note(f"{errand.move.proposal.title!r} goes to another {errand.device_name}.")
-            self.send(errand)
+            self._progress.note(f"{label(runner)} is set aside, and the run goes on: {failure}")
+        if self._can_run(assignment) and assignment.failures < MOST_FAILURES:
+            self._progress.note(f"{assignment.move.proposal.title!r} goes to another {assignment.device_name}.")
+            self.send(assignment)
             return None
-        return errand.fallback or _unfinished(errand, post, failure)
+        return assignment.fallback or _unfinished(assignment, runner, failure)
 
 
-def _unfinished(errand: Errand, post: Post, failure: DeviceFails) -> Experiment | None:
-    if errand.failures >= MOST_FAILURES:
-        reason, said = "crash", f"Nothing was measured: {errand.failures} devices failed while they ran it."
+def _unfinished(assignment: Assignment, runner: FleetRunner, failure: DeviceFails) -> Experiment | None:
+    if assignment.failures >= MOST_FAILURES:
+        reason, said = Reason.CRASH, f"Nothing was measured: {assignment.failures} devices failed while they ran it."
     elif isinstance(failure, NodeLost):
-        reason, said = NODE_LOST, "Its node was lost, and no like device is left. The next run takes the step again."
+        reason, said = (
+            Reason.NODE_LOST,
+            "Its node was lost, and no like device is left. The next run takes the step again.",
+        )
     else:
         return None
-    if isinstance(errand.job, Overall | Note):
+    if isinstance(assignment.job, OverallJob | NoteJob):
         return None
-    proposal = errand.move.proposal if callable(errand.job) else errand.job.proposal
-    where = {"device": errand.device_name, "node": post.node}
-    return Experiment.of(proposal, verdict="INCONCLUSIVE", reason=reason, explanation=said, **where)
+    proposal = assignment.move.proposal if callable(assignment.job) else assignment.job.proposal
+    return Experiment.of(
+        proposal,
+        verdict="INCONCLUSIVE",
+        reason=reason,
+        explanation=said,
+        device=assignment.device_name,
+        node=runner.node,
+    )

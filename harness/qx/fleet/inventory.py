@@ -25,7 +25,7 @@ def owners(nodes: Sequence[Node], is_wanted: Callable[[Device], bool]) -> list[t
     found: dict[tuple[str, str | None], tuple[Node, Device]] = {}
     for node in nodes:
         for device in filter(is_wanted, node.devices):
-            is_card = device.uuid and device.device_class != "cpu"
+            is_card = device.uuid and not device.traits.is_host
             found.setdefault((node.address, device.uuid) if is_card else (node.id, device.selector), (node, device))
     return list(found.values())
 

@@ -57,10 +57,10 @@ def _answer(reference: Any) -> Any:
     try:
         return ray.get(reference)
     except RayError as error:
-        return last_words(error)
+        return error_summary(error)
 
 
-def last_words(error: RayError) -> str:
+def error_summary(error: RayError) -> str:
     cause = error.cause if isinstance(error, RayTaskError) else error
     lines = str(cause).strip().splitlines() or [type(cause).__name__]
     return str(cause) if isinstance(cause, QxError) else lines[-1 if isinstance(error, RayTaskError) else 0][:300]

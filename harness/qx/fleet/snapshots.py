@@ -1,19 +1,20 @@
 # SPDX-License-Identifier: MIT
 """The workspace as plain data, and a node's copy of it, so that nodes need no shared file system."""
 
-import os
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from qx.base.errors import BadInput
 from qx.base.limits import MIB, SNAPSHOT_BYTES
+from qx.cpp.suffixes import CPP_SUFFIXES
+from qx.git.files import listed_files
+from qx.git.repo import init_repository
 from qx.record.documents.pages import PATHS
 from qx.record.store import RESULTS
 
 # Any other untracked file may be a key.
-_UNTRACKED = ("kernels", "*.cpp", "*.cc", "*.cxx", "*.sycl", "*.h", "*.hh", "*.hpp", "*.hxx", "*.inc", "*.inl")
+_UNTRACKED = ("kernels", *(f"*{suffix}" for suffix in CPP_SUFFIXES))
 # No judge reads the first three. A node's git would hide tracked files that the last one names.
 _LEFT_OUT = [f":(exclude){path}" for path in ("build", RESULTS, *PATHS, "qx.yaml", "*.gitignore")]
 
@@ -65,10 +66,7 @@ class Snapshots:
                 )
 
     def _listed(self, *arguments: str) -> list[str]:
-        listed = subprocess.run(["git", "ls-files", "-z", *arguments, *_LEFT_OUT], cwd=self._root, capture_output=True)
-        if listed.returncode:
-            raise BadInput(f"{self._root}: --ray sends the files that git lists, and it lists none. Run `git status`.")
-        return [os.fsdecode(path) for path in listed.stdout.split(b"\0") if path]
+        return listed_files(self._root, *arguments, *_LEFT_OUT)
 
 
 class Mirror:
@@ -77,7 +75,7 @@ class Mirror:
         self._files: Files = {}
         root.mkdir()
         # The judge asks git which files there are, and which of them include a header.
-        subprocess.run(["git", "init", "-q"], cwd=root, check=True, capture_output=True)
+        init_repository(root)
 
     def show(self, files: Files) -> None:
         for path, file in self._files.items():

@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 
 from qx.base.errors import NeedsPerson
 from qx.contract.patch import Patch
+from qx.contract.reasons import Reason
 from qx.contract.rules import Rules
 from qx.device.worker import WorkerLost
 from qx.judge.evaluation import IncumbentFails
 from qx.judge.gates.placement import Misbehaved
-from qx.judge.judge import Judge, draw_seed
+from qx.judge.judge import Judge
 from qx.judge.timing.comparison import EFFORTS, compare
-from qx.judge.timing.rounds import UnusableClock, play_round
+from qx.judge.timing.rounds import UnusableClock, time_round
 from qx.judge.verdict import Paired, is_settled, rule_on_speed, summarize
 
 GAINS = (0.04, 0.05, 0.06, 0.08, 0.10, 0.12, 0.15, 0.20, 0.30, 0.50, 1.0, 2.0, 4.0)
@@ -41,39 +42,39 @@ class Calibration:
 
 def calibrate(judge: Judge, kernel_name: str, trials: int, seed: int | None = None) -> Calibration:
     session = judge.session
-    hearing = judge.hearing(kernel_name, Patch(), draw_seed(seed))
-    report = hearing.admit(everything=True) or hearing.gate(with_incumbent=True)
+    evaluation = judge.evaluation(kernel_name, Patch(), seed)
+    report = evaluation.admit(everything=True) or evaluation.gate(with_incumbent=True)
     if not report.passed:
-        raise IncumbentFails(hearing.kernel, report)
+        raise IncumbentFails(evaluation.kernel, report)
     # One case is the hardest test: a mean over several would hide some of the noise.
-    matches = [max(hearing.matches(paired=True), key=lambda match: match.case.weight)]
-    rules, rounds, verdicts = hearing.kernel.rules, list[Round](), Counter[str]()
+    timed_cases = [max(evaluation.timed_cases(paired=True), key=lambda timed: timed.case.weight)]
+    rules, rounds, verdicts = evaluation.kernel.rules, list[Round](), Counter[str]()
     try:
         for trial in range(trials):
-            ruling = compare(
+            outcome = compare(
                 session,
-                matches,
+                timed_cases,
                 rules,
                 rules.knob_bar,
-                hearing.rng,
+                evaluation.rng,
                 on_attempt=lambda cases: rounds.extend(_rounds(cases)),
-            ).ruling
-            verdicts[f"{ruling.verdict} {ruling.reason}"] += 1
-            session.progress.note(f"trial {trial + 1} of {trials}: {ruling.verdict} {ruling.reason}")
+            ).outcome
+            verdicts[f"{outcome.verdict} {outcome.reason}"] += 1
+            session.progress.note(f"trial {trial + 1} of {trials}: {outcome.verdict} {outcome.reason}")
         while len(rounds) < LEAST_ROUNDS:
-            play_round(session, matches, hearing.rng)
-            rounds.append(_rounds([match.paired() for match in matches])[-1])
+            time_round(session, timed_cases, evaluation.rng)
+            rounds.append(_rounds([timed.paired() for timed in timed_cases])[-1])
     except (Misbehaved, UnusableClock, WorkerLost) as error:
         raise NeedsPerson(f"the incumbent of {kernel_name} cannot be timed: {error}. Check with `qx gate`.") from error
     confirmed = {}
     for gain in GAINS:
-        confirmed[gain] = confirmed_share(rounds, gain, rules, hearing.rng)
+        confirmed[gain] = confirmed_share(rounds, gain, rules, evaluation.rng)
         if confirmed[gain] >= POWER:
             break
     return Calibration(
         kernel=kernel_name,
         device=session.device.name,
-        cases=[match.case.label for match in matches],
+        cases=[timed.case.label for timed in timed_cases],
         trials=trials,
         false_wins=verdicts["CANDIDATE faster"],
         verdicts=dict(verdicts),
@@ -93,9 +94,9 @@ def confirmed_share(rounds: Sequence[Round], gain: float, rules: Rules, rng: ran
             attempts = (_joined(drawn[: count + 1], gain) for count in range(rules.rounds))
             cases = next(cases for cases in attempts if is_settled(cases, rules, rules.knob_bar))
             reason = rule_on_speed(cases, rules, rules.knob_bar).reason
-            if reason != "overlap":
+            if reason != Reason.OVERLAP:
                 break
-        wins += reason == "faster"
+        wins += reason == Reason.FASTER
     return wins / REPLAYS
 
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""One patch's way through scope, build and gates, up to the matches that are ready to be timed."""
+"""One patch's way through scope, build and gates, up to the cases that are ready to be timed."""
 
 import random
 from dataclasses import dataclass, field
@@ -12,27 +12,28 @@ from qx.contract.experiment import GateResult
 from qx.contract.formula import FormulaError
 from qx.contract.kernel import Case
 from qx.contract.patch import Patch
+from qx.contract.reasons import Reason
 from qx.contract.workspace import Kernel
 from qx.device.builds.builder import BuildFailure
 from qx.device.builds.compiler import check_flags
 from qx.device.session import DeviceSession
 from qx.judge.gates.reference import Reference
-from qx.judge.gates.runner import GatedSide, GateReport, GateRunner, Timed
+from qx.judge.gates.runner import CheckedData, GatedSide, GateReport, GateRunner
 from qx.judge.gates.sanitizer import sanitize
 from qx.judge.scope import kernels_sharing, out_of_scope
 from qx.judge.sides import Change, Implementation, Side
 from qx.judge.timing.rounds import TimedCase, TimedSide
 
-_BUILD_FAILURES = {
-    "needs_device": "Its build is not in the pack that this workspace runs from.",
-    "build_failed": "It does not compile.",
-    "timeout": "The compiler ran past its limit and was killed.",
+_BUILD_FAILURES: dict[Reason, str] = {
+    Reason.NEEDS_DEVICE: "Its build is not in the pack that this workspace runs from.",
+    Reason.BUILD_FAILED: "It does not compile.",
+    Reason.TIMEOUT: "The compiler ran past its limit and was killed.",
 }
 
 
 class IncumbentFails(NeedsPerson):
     def __init__(self, kernel: Kernel, report: GateReport) -> None:
-        detail = f"\n{report.diagnostic}\n" if report.reason == "build_failed" else " "
+        detail = f"\n{report.diagnostic}\n" if report.reason == Reason.BUILD_FAILED else " "
         super().__init__(
             f"the incumbent of {kernel.name} fails its gates, so no speed can be judged against it. "
             f"{report.explanation}{detail}Mend it and check with `qx gate {kernel.name}`, "
@@ -49,7 +50,7 @@ class AffectedKernel:
     reference: Reference
     gated: list[Implementation]
     cases: list[Case]
-    timed: dict[str, Timed] = field(default_factory=dict)
+    timed: dict[str, CheckedData] = field(default_factory=dict)
 
 
 class Evaluation:
@@ -68,10 +69,10 @@ class Evaluation:
         With `to_first`, the baseline is the workspace with that patch, and the candidate the workspace as it is.
         """
         self._session, self._torch_device, self._patch, self._proven = session, torch_device, patch, proven
-        self.rng = random.Random(seed)
+        self.seed, self.rng = seed, random.Random(seed)
         self.kernel = session.workspace.patched(to_first or Patch()).kernel(name)
         self.incumbent = Side(self.kernel.routing(session.device))
-        self.parties: list[AffectedKernel] = []
+        self.affected: list[AffectedKernel] = []
         check_flags(self.kernel.contract.build.flags, self.kernel.contract_path)
         if not self.kernel.contract.priority_cases(session.device.device_class):
             raise BadInput(
@@ -80,8 +81,8 @@ class Evaluation:
 
     def admit(self, *, everything: bool) -> GateReport | None:
         """Why the patch cannot be tried at all. `everything` takes up what it leaves unchanged too."""
-        if deed := out_of_scope(self.kernel, self._patch, self._session.device):
-            return _forbidden(deed)
+        if violation := out_of_scope(self.kernel, self._patch, self._session.device):
+            return _forbidden(violation)
         patched, device = self._session.workspace.patched(self._patch), self._session.device
         others = kernels_sharing(self._session.workspace, self.kernel.name, self._patch)
         for kernel in (self.kernel, *others):
@@ -90,18 +91,20 @@ class Evaluation:
                 change = Change(before, Side(patched.kernel(kernel.name).routing(device)))
                 gated, cases = change.to_gate(), change.changed_cases()
             except (BadInput, FormulaError) as error:
-                return GateReport("build_failed", "It leaves the kernel's files at odds with each other.", str(error))
+                return GateReport(
+                    Reason.BUILD_FAILED, "It leaves the kernel's files at odds with each other.", str(error)
+                )
             if kernel is self.kernel:
                 for name, needs in change.lacking().items():
                     if name == kernel.contract.default or not cases:
                         lacks = (
                             f"The variant {name} needs {', '.join(needs)}; {device.name} is at the tier {device.tier}."
                         )
-                        return GateReport("needs_device", lacks, lacks)
+                        return GateReport(Reason.NEEDS_DEVICE, lacks, lacks)
                 if everything or not gated:
                     gated = list(dict.fromkeys([*gated, *change.after.routed()]))
                 cases = change.after.timed_cases if everything else cases
-            self.parties.append(
+            self.affected.append(
                 AffectedKernel(change, Reference(change.after.kernel, self._torch_device), gated, cases)
             )
         return None
@@ -110,83 +113,83 @@ class Evaluation:
         """The first kernel's report, or the first failure of any. Raises IncumbentFails."""
         self._build(with_incumbent)
         reports = []
-        for party in self.parties:
-            reports.append(self._examine(party, with_incumbent))
+        for affected in self.affected:
+            reports.append(self._run_gates(affected, with_incumbent))
             if not reports[-1].passed:
                 return reports[-1]
         return reports[0]
 
-    def matches(self, *, paired: bool) -> list[TimedCase]:
+    def timed_cases(self, *, paired: bool) -> list[TimedCase]:
         """Other kernels' cases are guards here: they must only not get worse."""
-        matches = []
-        for party in self.parties if paired else self.parties[:1]:
-            sides = [party.change.before, party.change.after] if paired else [party.change.after]
-            is_own = party is self.parties[0]
-            prefix = "" if is_own else f"{party.reference.kernel.name}: "
-            for case in party.cases:
-                contenders = [
+        timed_cases = []
+        for affected in self.affected if paired else self.affected[:1]:
+            sides = [affected.change.before, affected.change.after] if paired else [affected.change.after]
+            is_own = affected is self.affected[0]
+            prefix = "" if is_own else f"{affected.reference.kernel.name}: "
+            for case in affected.cases:
+                timed_sides = [
                     TimedSide(prefix + side.serving(case)[0].label, side.entry(side.serving(case))) for side in sides
                 ]
-                counted = case if is_own else case.model_copy(update={"weight": 0})
-                matches.append(TimedCase(party.reference, counted, party.timed[case.label], contenders))
-        return matches
+                counted = case if is_own else Case(dtype=case.dtype, shape=case.shape)
+                timed_cases.append(TimedCase(affected.reference, counted, affected.timed[case.label], timed_sides))
+        return timed_cases
 
     def sanitize(self) -> GateResult:
         results = [
-            sanitize(self._session, party.reference, party.change.after, party.gated, self.rng)
-            for party in self.parties
-            if party.gated
+            sanitize(self._session, affected.reference, affected.change.after, affected.gated, self.rng)
+            for affected in self.affected
+            if affected.gated
         ]
         return next((result for result in results if result.status != "pass"), results[0])
 
     def trust_winner(self) -> None:
         """It has just passed the gates, so as the next incumbent it need not pass them again."""
-        for party in self.parties:
-            self._proven.update(_proof(party.change.after, each) for each in party.gated)
+        for affected in self.affected:
+            self._proven.update(_proof(affected.change.after, each) for each in affected.gated)
 
-    def _baseline(self, party: AffectedKernel) -> list[Implementation]:
-        return list(dict.fromkeys(map(party.change.before.serving, party.cases)))
+    def _baseline(self, affected: AffectedKernel) -> list[Implementation]:
+        return list(dict.fromkeys(map(affected.change.before.serving, affected.cases)))
 
     def _build(self, with_incumbent: bool) -> None:
-        wanted = [(party.change.before, self._baseline(party)) for party in self.parties if with_incumbent]
-        wanted += [(party.change.after, party.gated) for party in self.parties]
+        wanted = [(affected.change.before, self._baseline(affected)) for affected in self.affected if with_incumbent]
+        wanted += [(affected.change.after, affected.gated) for affected in self.affected]
         groups = [[side.unit(each) for each in implementations] for side, implementations in wanted]
         built = self._session.builder.build(*groups, progress=self._session.progress)
         for (side, _), units in zip(wanted, groups, strict=True):
             side.built.update({unit: built[unit] for unit in units})
 
-    def _examine(self, party: AffectedKernel, with_incumbent: bool) -> GateReport:
-        before, after = party.change.before, party.change.after
+    def _run_gates(self, affected: AffectedKernel, with_incumbent: bool) -> GateReport:
+        before, after = affected.change.before, affected.change.after
         if with_incumbent and (failure := _build_failure(before)):
             raise IncumbentFails(before.kernel, failure)
         if failure := _build_failure(after):
             return failure
         unproven = [
-            each for each in self._baseline(party) if with_incumbent and _proof(before, each) not in self._proven
+            each for each in self._baseline(affected) if with_incumbent and _proof(before, each) not in self._proven
         ]
-        candidates = [GatedSide(before, unproven)] * bool(unproven) + [GatedSide(after, party.gated)]
-        exam, rules = GateRunner(self._session, party.reference, self.rng), _rules_digest(after.kernel)
-        *incumbent, report = exam.run(candidates, test_contract=rules not in self._proven)
+        candidates = [GatedSide(before, unproven)] * bool(unproven) + [GatedSide(after, affected.gated)]
+        runner, rules = GateRunner(self._session, affected.reference, self.rng), _rules_digest(after.kernel)
+        *incumbent, report = runner.run(candidates, test_contract=rules not in self._proven)
         failure = next((each for each in (*incumbent, report) if each and not each.passed), None)
-        if failure and failure.reason in ("crash", "timeout"):
+        if failure and failure.reason in (Reason.CRASH, Reason.TIMEOUT):
             self._session.self_test(" after a kernel hung or crashed")
         if failure and failure is not report:
             raise IncumbentFails(before.kernel, failure)
         assert report
         if report.passed:
             self._proven.update([rules, *(_proof(before, each) for each in unproven)])
-            party.timed = exam.timed
+            affected.timed = runner.timed
         return report
 
 
-def _forbidden(deed: str) -> GateReport:
-    return GateReport("forbidden", f"Against the rules: {deed}.", f"Against the rules: {deed}.")
+def _forbidden(violation: str) -> GateReport:
+    return GateReport(Reason.FORBIDDEN, f"Against the rules: {violation}.", f"Against the rules: {violation}.")
 
 
 def _build_failure(side: Side) -> GateReport | None:
     for built in side.built.values():
         if isinstance(built, BuildFailure):
-            if built.reason == "forbidden":
+            if built.reason == Reason.FORBIDDEN:
                 return _forbidden(built.diagnostic)
             return GateReport(built.reason, _BUILD_FAILURES[built.reason], built.diagnostic)
     return None

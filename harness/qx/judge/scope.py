@@ -9,9 +9,8 @@ from qx.contract.device import Device
 from qx.contract.patch import Patch
 from qx.contract.workspace import Kernel, Workspace
 from qx.cpp.knobs import code_only, find_knobs, set_knobs
+from qx.cpp.suffixes import CPP_SUFFIXES
 from qx.device.builds.units import local_headers
-
-SOURCE_SUFFIXES = (".cpp", ".cc", ".cxx", ".hpp", ".hh", ".h", ".inc", ".inl")
 
 
 def variant_files(kernel: Kernel, variant: str) -> set[str]:
@@ -26,7 +25,7 @@ def out_of_scope(kernel: Kernel, patch: Patch, device: Device) -> str | None:
     """What the patch touches that is not its to touch: anything but this kernel's code, variants and own route."""
     workspace, sources = kernel.workspace, source_files(kernel)
     for path in patch.paths:
-        is_new_source = path.startswith(f"{kernel.folder}/") and path.endswith(SOURCE_SUFFIXES)
+        is_new_source = path.startswith(f"{kernel.folder}/") and path.endswith(CPP_SUFFIXES)
         if posixpath.normpath(path) != path or not (workspace.root / path).resolve().is_relative_to(workspace.root):
             return f"it names {path}, which leads outside the workspace"
         if workspace.settings.is_frozen(path):

@@ -6,7 +6,8 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from qx.contract.experiment import Verdict
+from qx.contract.experiment import Outcome
+from qx.contract.reasons import Reason
 from qx.contract.rules import Rules
 
 Rounds = Sequence[Sequence[float]]
@@ -57,13 +58,6 @@ class Summary:
         centre = statistics.geometric_mean(self.round_ratios)
         low = min(centre / margin, self.baseline_range[0] / self.candidate_range[1])
         return low, max(centre * margin, self.baseline_range[1] / self.candidate_range[0])
-
-
-@dataclass(frozen=True)
-class Outcome:
-    verdict: Verdict
-    reason: str
-    explanation: str
 
 
 def pooled_median(rounds: Rounds) -> float:
@@ -144,37 +138,45 @@ def rule_on_speed(cases: Sequence[Paired], rules: Rules, bar: float) -> Outcome:
         if wins or winners:
             losses = "; ".join(f"{case.label} ({1 / summarize([case]).ratio - 1:.0%})" for case in losers)
             return Outcome(
-                "MIXED", "regresses", f"Faster at {'; '.join(winners) or 'the priority cases'}, but slower at {losses}."
+                "MIXED",
+                Reason.REGRESSES,
+                f"Faster at {'; '.join(winners) or 'the priority cases'}, but slower at {losses}.",
             )
     if wins:
         return Outcome(
-            "CANDIDATE", "faster", f"Ahead in all {count} rounds with the ranges apart, by more than the {bar:.0%} bar."
+            "CANDIDATE",
+            Reason.FASTER,
+            f"Ahead in all {count} rounds with the ranges apart, by more than the {bar:.0%} bar.",
         )
     if complete and summary.ahead:
-        return Outcome("REJECTED", "below_bar", f"The gain of {ratio - 1:.1%} is real, but under the {bar:.0%} bar.")
+        return Outcome(
+            "REJECTED", Reason.BELOW_BAR, f"The gain of {ratio - 1:.1%} is real, but under the {bar:.0%} bar."
+        )
     if summary.behind and (complete or (count >= CLEAR_LOSS_ROUNDS and max(summary.round_ratios) < CLEAR_LOSS)):
         return Outcome(
-            "REJECTED", "slower", f"Behind in all {count} rounds with the ranges apart: {1 / ratio - 1:.0%} slower."
+            "REJECTED",
+            Reason.SLOWER,
+            f"Behind in all {count} rounds with the ranges apart: {1 / ratio - 1:.0%} slower.",
         )
     low, high = summary.bounds
     seen = f"Ahead in {sum(each > 1 for each in summary.round_ratios)} of {count} rounds"
     if 1 / (1 + bar) < low and high < 1 + bar:
         return Outcome(
-            "INCONCLUSIVE", "neutral", f"{seen}, and so close that no gain over the {bar:.0%} bar can hide there."
+            "INCONCLUSIVE", Reason.NEUTRAL, f"{seen}, and so close that no gain over the {bar:.0%} bar can hide there."
         )
     ranges = "the ranges overlap" if min(summary.round_ratios) > 1 else "a win needs every one"
-    return Outcome("INCONCLUSIVE", "overlap", f"{seen}, and {ranges}: the samples settle nothing.")
+    return Outcome("INCONCLUSIVE", Reason.OVERLAP, f"{seen}, and {ranges}: the samples settle nothing.")
 
 
 def rule_on_simplicity(cases: Sequence[Paired], rules: Rules, bar: float) -> Outcome:
     """Shorter code need not be faster, but must be shown to lose little."""
-    ruling = rule_on_speed(cases, rules, bar)
+    outcome = rule_on_speed(cases, rules, bar)
     summary, least = summarize([case for case in cases if case.weight]), 1 / (1 + rules.regression_limit)
     limit = f"{rules.regression_limit:.0%}"
-    if ruling.verdict in ("CANDIDATE", "MIXED") or (ruling.reason == "slower" and summary.ratio < least):
-        return ruling
+    if outcome.verdict in ("CANDIDATE", "MIXED") or (outcome.reason == Reason.SLOWER and summary.ratio < least):
+        return outcome
     if losers := [case.label for case in cases if regresses(case, rules)]:
-        return Outcome("REJECTED", "slower", f"Shorter, but over {limit} slower at {'; '.join(losers)}.")
+        return Outcome("REJECTED", Reason.SLOWER, f"Shorter, but over {limit} slower at {'; '.join(losers)}.")
     if summary.bounds[0] > least:
-        return Outcome("CANDIDATE", "simpler", f"Shorter, and shown to lose under {limit}. No speed is claimed.")
-    return Outcome("INCONCLUSIVE", "overlap", f"Shorter, but the samples cannot rule out a loss of {limit}.")
+        return Outcome("CANDIDATE", Reason.SIMPLER, f"Shorter, and shown to lose under {limit}. No speed is claimed.")
+    return Outcome("INCONCLUSIVE", Reason.OVERLAP, f"Shorter, but the samples cannot rule out a loss of {limit}.")

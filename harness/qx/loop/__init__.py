@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: MIT
-"""The orchestrator. Rules are pure functions of a `Situation`; `run` carries out the `Move` that they choose."""
+"""`qx run`: pick a family, propose, judge, record, until the budget ends."""

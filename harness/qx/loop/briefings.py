@@ -1,23 +1,24 @@
 # SPDX-License-Identifier: MIT
-"""What the author and the advisor are told, gathered from the beam. `propose.context` bounds its size."""
+"""What the author and the advisor are told, gathered from the beam. `propose.models.context` bounds its size."""
 
 from collections.abc import Sequence
 
 from qx.beam.escalation import misses
 from qx.beam.history import is_attempt
-from qx.beam.state import BeamState, Move
+from qx.beam.moves import AskAuthor, Move
+from qx.beam.state import BeamState
 from qx.contract.experiment import Experiment, Goal
 from qx.contract.workspace import Kernel
 from qx.propose.models.context import Briefing
 
 
 def for_author(move: Move, beam: BeamState) -> Briefing:
-    assert move.idea and move.idea.kernel
-    idea, kernel = move.idea, move.idea.kernel
+    assert isinstance(move.work, AskAuthor) and move.family and move.family.kernel
+    family, kernel = move.family, move.family.kernel
     records = beam.history.of_kernel[kernel.name]
-    attempts = [record for record in records if record.family == idea.title and is_attempt(record)]
-    family = {"Title": idea.title, **idea.family.fields, "Next action": move.action}
-    return _briefing(kernel, beam, family, attempts, move.proposal.goal)
+    attempts = [record for record in records if record.family == family.title and is_attempt(record)]
+    fields = {"Title": family.title, **family.entry.fields, "Next action": move.work.action}
+    return _briefing(kernel, beam, fields, attempts, move.proposal.goal)
 
 
 def for_advisor(beam: BeamState) -> list[Briefing]:
@@ -31,7 +32,7 @@ def pressing_kernels(beam: BeamState) -> list[Kernel]:
     """Those on which the run is stuck first, then those on the beam."""
     kernels = beam.inputs.kernels
     stuck = [miss.kernel for miss in reversed(misses(beam.history))]
-    names = dict.fromkeys([*stuck, *(idea.kernel_name for idea in beam.inputs.ideas), *kernels])
+    names = dict.fromkeys([*stuck, *(family.kernel_name for family in beam.inputs.families), *kernels])
     return [kernels[name] for name in names if name and name in kernels and beam.focus.kernel in (None, name)]
 
 
@@ -49,6 +50,6 @@ def _briefing(
         attempts=attempts,
         profile=profile if profile and profile.profile else None,
         findings=[finding.text for finding in findings],
-        beam=[f"{idea.title}: {idea.family.hypothesis}" for idea in inputs.ideas if not idea.is_cleanup],
+        beam=[f"{family.title}: {family.entry.hypothesis}" for family in inputs.families if not family.is_cleanup],
         goal=goal,
     )

@@ -3,71 +3,69 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
 
 from qx.base.errors import BadInput, NeedsPerson
-from qx.base.files import digest
 from qx.base.progress import Progress
 from qx.contract.experiment import APPLIED, Decision, Experiment, Proposal, Verdict, new_id, now
 from qx.contract.patch import Patch
+from qx.contract.reasons import Reason
 from qx.contract.workspace import Workspace
-from qx.git.repo import Git
-from qx.record.recorder import Recorder, open_recorder
-from qx.record.store import Store, was_applied
+from qx.experiment.jobs import BaselineJob, Job, OverallJob, ProfileJob, TryJob, measurement_of
+from qx.experiment.pipeline import Pipeline, PipelineOptions, open_pipeline
+from qx.experiment.runner import Runner
+from qx.experiment.validity import doubt
+from qx.experiment.waits import waived
+from qx.git.repo import head_commit
+from qx.propose.patches.rebase import Conflict
+from qx.record.store import was_applied
 from qx.review import wording
-from qx.review.carry import Conflict, carried, rewound
+from qx.review.carry import carried, rewound
 from qx.review.gains import gains
 from qx.review.history import RERUN_VERDICT, Action, ReviewHistory, decided, verdict_of
-
-if TYPE_CHECKING:
-    from qx.judge.judge import Judge
 
 
 @dataclass(frozen=True)
 class Reviewer:
     workspace: Workspace
     progress: Progress
-    device: str | None = None
-    commit: bool = False
-    push: bool = False
+    options: PipelineOptions
 
     def accept(self, experiment_id: str) -> Experiment:
         """Applies a waiting win. If its evidence no longer holds, the verdict is that of a fresh measurement."""
-        with self._recording(experiment_id, apply=True) as (recorder, history, original):
+        with self._recording(experiment_id, apply=True, need_target=True) as (pipeline, history, original):
             if not history.waits(original):
                 state = history.standing(original) or original.verdict
                 raise BadInput(
                     f"{original.id} is not waiting ({state}). To judge it afresh: qx review rerun {original.id}"
                 )
             patch = self._onto_today(history, original, undo=False)
-            with self._judge(self.workspace, need_target=True) as judge:
-                if not self.workspace.settings.is_target(judge.device):
-                    targets = ", ".join(self.workspace.settings.targets)
-                    raise NeedsPerson(
-                        f"{judge.device.name} is not a target ({targets}), so nothing lands from it. "
-                        f"Accept {original.id} where a target is present, or add this device to `targets` in qx.yaml."
-                    )
-                return recorder.record(_accepted(judge, history, original, patch))
+            device, settings = pipeline.runner.device, self.workspace.settings
+            if not settings.is_target(device):
+                raise NeedsPerson(
+                    f"{device.name} is not a target ({', '.join(settings.targets)}), so nothing lands from it. "
+                    f"Accept {original.id} where a target is present, or add this device to `targets` in qx.yaml."
+                )
+            return pipeline.record(_accepted(pipeline.runner, history, original, patch))
 
     def reject(self, experiment_id: str, why: str) -> Experiment:
         if not why.strip():
             raise BadInput("--why is empty. Give the reason: it goes into the findings, for qx and for people.")
-        with self._recording(experiment_id, apply=False) as (recorder, history, original):
+        with self._recording(experiment_id, apply=False) as (pipeline, history, original):
             later = history.settled_by(original)
-            if later and later.reason == "by_person":
+            if later and later.reason == Reason.BY_PERSON:
                 raise BadInput(f"{original.id} is already {history.standing(original)}. See: qx review show {later.id}")
             if was_applied(original) and not later:
                 raise BadInput(f"{original.id} is applied. Undo it first: qx review revert {original.id}")
-            if not original.patch.files or original.verdict == "RECORDED" or original.reason == "by_person":
+            if not original.patch.files or original.verdict == "RECORDED" or original.reason == Reason.BY_PERSON:
                 raise BadInput(f"{original.id} ({original.verdict}, {original.reason}) proposes nothing to reject.")
             proposal = _follow_up(original, "reject", why, original.patch)
-            return recorder.record(
-                self._unmeasured(proposal, original, "REJECTED", "by_person", f"Rejected in review: {why}")
+            return pipeline.record(
+                self._unmeasured(proposal, original, "REJECTED", Reason.BY_PERSON, f"Rejected in review: {why}")
             )
 
     def revert(self, experiment_id: str, why: str = "") -> Experiment:
-        with self._recording(experiment_id, apply=True) as (recorder, history, original):
+        with self._recording(experiment_id, apply=True) as (pipeline, history, original):
             later = history.settled_by(original)
             if original.verdict not in APPLIED or later:
                 state = history.standing(original) or original.verdict
@@ -75,60 +73,52 @@ class Reviewer:
             patch = self._onto_today(history, original, undo=True)
             explanation = f"Reverts {original.id}{f': {why}' if why.strip() else '.'}"
             proposal = _follow_up(original, "revert", explanation, patch, title=f"{original.title} (reverted)")
-            revert = self._unmeasured(proposal, original, "RECORDED", "reverted", explanation)
+            revert = self._unmeasured(proposal, original, "RECORDED", Reason.REVERTED, explanation)
             builds_on_it = any(win.kernel == original.kernel for win in history.wins_since(original))
             if builds_on_it or patch != original.patch.reversed():
-                revert = self._gated(revert, original)
-            return recorder.record(revert, apply_patch=True)
+                revert = _gated(pipeline, revert, original)
+            return pipeline.record(revert, apply_patch=True)
 
     def rerun(self, experiment_id: str) -> Experiment:
         """Measures again and applies nothing. Only a candidate that was out of the running, and now wins, waits."""
-        with self._recording(experiment_id, apply=False) as (recorder, history, original):
-            if original.kernel and original.reason in ("baseline", "profile", "overall"):
-                return recorder.record(self._measured_again(recorder.store, original, original.kernel))
-            if not original.kernel or not original.patch.files or original.reason == "reverted":
+        with self._recording(experiment_id, apply=False) as (pipeline, history, original):
+            if original.kernel and original.reason in (Reason.BASELINE, Reason.PROFILE, Reason.OVERALL):
+                return pipeline.submit(_measurement_again(pipeline, original, original.kernel))
+            if not original.kernel or not original.patch.files or original.reason == Reason.REVERTED:
                 raise BadInput(f"{original.id} ({original.verdict}, {original.reason}) holds no candidate to rerun.")
             base, patch = self._setting_for_rerun(history, original)
-            with self._judge(base) as judge:
-                proposal = _follow_up(original, "rerun", f"asked to measure {original.id} again", patch)
-                judged = judge.judge(proposal, seed=original.seed)
+            proposal = _follow_up(original, "rerun", f"asked to measure {original.id} again", patch)
+            judged = pipeline.runner_on(base).run(TryJob(proposal, seed=original.seed))
             if judged.verdict == "CANDIDATE" and base is self.workspace and not history.waits(original):
-                return recorder.record(judged)
-            return recorder.record(_without_decision(judged, original))
+                return pipeline.record(judged)
+            return pipeline.record(_without_decision(judged, original))
 
     def measure_gains(self) -> list[Experiment]:
         """Times first against today's for each kernel on this device whose gain no record gives."""
-        with open_recorder(self.workspace, self.progress, apply=False) as recorder:
-            store = recorder.store
+        with open_pipeline(self.workspace, self.progress, self.options) as pipeline:
+            store = pipeline.store
             due = [gain for gain in gains(self.workspace, ReviewHistory(store.experiments())) if gain.unmeasured]
             if not due:
                 return []
-            with self._judge(self.workspace) as judge:
-                here = judge.device.name
-                for device in sorted({gain.device for gain in due} - {here}):
-                    self.progress.note(f"The gains on {device} can be measured only there; this is {here}.")
-                patches = {gain.kernel: store.patch_to_first(gain.kernel, here) for gain in due if gain.device == here}
-                return [recorder.record(judge.overall(name, patch)) for name, patch in patches.items() if patch.files]
+            here = pipeline.runner.device.name
+            for device in sorted({gain.device for gain in due} - {here}):
+                self.progress.note(f"The gains on {device} can be measured only there; this is {here}.")
+            patches = {gain.kernel: store.patch_to_first(gain.kernel, here) for gain in due if gain.device == here}
+            jobs = [OverallJob(measurement_of(name), patch) for name, patch in patches.items() if patch.files]
+            return list(map(pipeline.submit, jobs))
 
     @contextmanager
-    def _recording(self, experiment_id: str, apply: bool) -> Iterator[tuple[Recorder, ReviewHistory, Experiment]]:
-        with open_recorder(self.workspace, self.progress, apply=apply, commit=self.commit, push=self.push) as recorder:
-            history = ReviewHistory(recorder.store.experiments())
-            yield recorder, history, history.latest(recorder.store.get(experiment_id))
-
-    @contextmanager
-    def _judge(self, workspace: Workspace, need_target: bool = False) -> Iterator["Judge"]:
-        # Imported here, so that a rejection or an exact revert needs neither torch nor a compiler.
-        from qx.device.session import open_session
-        from qx.judge.judge import Judge
-
-        with open_session(workspace, self.device, self.progress, need_target) as session:
-            yield Judge(session)
+    def _recording(
+        self, experiment_id: str, apply: bool, need_target: bool = False
+    ) -> Iterator[tuple[Pipeline, ReviewHistory, Experiment]]:
+        options = replace(self.options, apply=apply, need_target=need_target)
+        with open_pipeline(self.workspace, self.progress, options) as pipeline:
+            history = ReviewHistory(pipeline.store.experiments())
+            yield pipeline, history, history.latest(pipeline.store.get(experiment_id))
 
     def _unmeasured(
-        self, proposal: Proposal, original: Experiment, verdict: Verdict, reason: str, explanation: str
+        self, proposal: Proposal, original: Experiment, verdict: Verdict, reason: Reason, explanation: str
     ) -> Experiment:
-        git = Git.at(self.workspace.root)
         return Experiment.of(
             proposal,
             verdict=verdict,
@@ -136,7 +126,7 @@ class Reviewer:
             explanation=explanation,
             device=original.device,
             command=["qx", "review", proposal.decisions[0].outcome, original.id],
-            commit=git.commit_id("HEAD") if git else None,
+            commit=head_commit(self.workspace.root),
         )
 
     def _onto_today(self, history: ReviewHistory, original: Experiment, undo: bool) -> Patch:
@@ -156,25 +146,9 @@ class Reviewer:
             )
         return patch
 
-    def _gated(self, revert: Experiment, original: Experiment) -> Experiment:
-        """Undoing one change among later ones makes code that has never run."""
-        with self._judge(self.workspace.patched(revert.patch)) as judge:
-            report = judge.gate(original.kernel or "")
-            if not report.passed:
-                raise NeedsPerson(
-                    f"cannot revert {original.id}: among the changes made since, the result fails its gates. "
-                    f"{report.explanation} Nothing was changed. Revert the later changes first."
-                )
-            checked = {
-                "gates": report.gates,
-                "gate_results": report.results,
-                "environment": judge.session.environment(),
-            }
-            return revert.model_copy(update=checked)
-
     def _setting_for_rerun(self, history: ReviewHistory, original: Experiment) -> tuple[Workspace, Patch]:
         """Today's files where the change can be told apart in them, and otherwise those that it was judged against."""
-        if original.reason == "forbidden":
+        if original.reason == Reason.FORBIDDEN:
             # It may name files outside the workspace, which qx never reads.
             return self.workspace, original.patch
         try:
@@ -186,56 +160,47 @@ class Reviewer:
             self.progress.note(f"Using the files as {original.id} found them, because {conflict}.")
         return rewound(self.workspace, history, original), original.patch
 
-    def _measured_again(self, store: Store, original: Experiment, kernel: str) -> Experiment:
-        with self._judge(self.workspace) as judge:
-            if original.reason == "overall":
-                again = judge.overall(kernel, store.patch_to_first(kernel, judge.device.name))
-            else:
-                again = judge.profile(kernel) if original.reason == "profile" else judge.baseline(kernel)
-        return again.model_copy(update={"refers_to": [original.id]})
+
+def _gated(pipeline: Pipeline, revert: Experiment, original: Experiment) -> Experiment:
+    """Undoing one change among later ones makes code that has never run."""
+    runner = pipeline.runner_on(pipeline.workspace.patched(revert.patch))
+    report = runner.gate(measurement_of(original.kernel or ""))
+    if not report.passed:
+        raise NeedsPerson(
+            f"cannot revert {original.id}: among the changes made since, the result fails its gates. "
+            f"{report.explanation} Nothing was changed. Revert the later changes first."
+        )
+    environment = runner.judge.session.environment()
+    return revert.replace(gates=report.gates, gate_results=report.results, environment=environment)
 
 
-def _accepted(judge: "Judge", history: ReviewHistory, original: Experiment, patch: Patch) -> Experiment:
-    if doubt := _doubt(judge, history, original, patch):
-        judge.progress.note(f"Measuring {original.id} again first, because {doubt}.")
-        judged = judge.judge(_follow_up(original, "accept", f"measured again, because {doubt}", patch))
-        # A person's word settles every reason to wait but a gate that did not run.
-        return judged if "not_run" in judged.gates.values() else judged.model_copy(update={"waits": []})
+def _measurement_again(pipeline: Pipeline, original: Experiment, kernel: str) -> Job:
+    proposal = measurement_of(kernel).replace(refers_to=[original.id])
+    if original.reason == Reason.OVERALL:
+        return OverallJob(proposal, pipeline.store.patch_to_first(kernel, pipeline.runner.device.name))
+    return ProfileJob(proposal) if original.reason == Reason.PROFILE else BaselineJob(proposal)
+
+
+def _accepted(runner: Runner, history: ReviewHistory, original: Experiment, patch: Patch) -> Experiment:
+    is_contradicted = any(verdict_of(later)[0] != "CANDIDATE" for later in history.followers(original))
+    why = doubt(original, runner.judge) or ("a later measurement did not confirm it" if is_contradicted else None)
+    if why:
+        runner.progress.note(f"Measuring {original.id} again first, because {why}.")
+        return waived(runner.run(TryJob(_follow_up(original, "accept", f"measured again, because {why}", patch))))
     proposal = _follow_up(original, "accept", f"on the evidence of {original.id}, which still holds", patch)
-    return original.model_copy(update=dict(proposal) | {"id": new_id(), "finished": now(), "seconds": 0, "waits": []})
-
-
-def _doubt(judge: "Judge", history: ReviewHistory, original: Experiment, patch: Patch) -> str | None:
-    then, today = original.environment, judge.session.environment()
-    if original.device != judge.device.name:
-        return f"it was judged on {original.device}, and this is {judge.device.name}"
-    if not then or (then.label, then.flags, then.runtime) != (today.label, today.flags, today.runtime):
-        return "the driver, toolchain or host has changed since"
-    if patch != original.patch or original.incumbent != judge.incumbent_hashes(original.kernel or ""):
-        return "the incumbent has changed since"
-    if any(digest(judge.workspace.read(path) or "") != sha256 for path, sha256 in original.candidate_inputs.items()):
-        return "the candidate's sources have changed since"
-    if "not_run" in original.gates.values():
-        return "a gate did not run then"
-    if any(verdict_of(later)[0] != "CANDIDATE" for later in history.followers(original)):
-        return "a later measurement did not confirm it"
-    return None
+    return waived(original.replace(**dict(proposal), id=new_id(), finished=now(), seconds=0))
 
 
 def _without_decision(judged: Experiment, original: Experiment) -> Experiment:
-    verdict = Decision(rule=RERUN_VERDICT, outcome=judged.verdict, reason=wording.outcome(judged))
     said = "a win" if judged.verdict == "CANDIDATE" else judged.verdict
-    return judged.model_copy(
-        update={
-            "title": f"{original.title} (rerun)",
-            "verdict": "RECORDED",
-            "reason": "rerun",
-            "explanation": f"Judged again, {original.id} is {said} ({judged.reason}). {judged.explanation}",
-            "speedup": None,
-            "waits": [],
-            "decisions": [*judged.decisions, verdict],
-        }
-    )
+    return judged.replace(
+        title=f"{original.title} (rerun)",
+        verdict="RECORDED",
+        reason=Reason.RERUN,
+        explanation=f"Judged again, {original.id} is {said} ({judged.reason}). {judged.explanation}",
+        speedup=None,
+        waits=[],
+    ).with_decisions(Decision(rule=RERUN_VERDICT, outcome=judged.verdict, reason=wording.outcome(judged)))
 
 
 def _follow_up(original: Experiment, action: Action, reason: str, patch: Patch, title: str = "") -> Proposal:

@@ -3,29 +3,19 @@
 
 from pathlib import PurePosixPath
 
-import yaml
-
-from qx.base.errors import BadInput, NeedsPerson
+from qx.base.errors import BadInput
 from qx.contract.experiment import Experiment
-from qx.contract.patch import FileChange, Patch
+from qx.contract.patch import Patch
 from qx.contract.workspace import Workspace
-from qx.propose.patches.candidates import merge
-from qx.propose.patches.yaml_edits import assign
+from qx.propose.patches.rebase import Conflict, rebased
 from qx.record.store import was_applied
 from qx.review.history import ReviewHistory
 
 
-class Conflict(NeedsPerson):
-    def __init__(self, paths: list[str], problem: str) -> None:
-        super().__init__(problem)
-        self.paths = paths
-
-
 def carried(workspace: Workspace, experiment: Experiment, *, undo: bool = False) -> Patch:
     """The experiment's change, or its reverse, as a patch against `workspace`. Empty if it is there already."""
-    patch = experiment.patch.reversed() if undo else experiment.patch
-    result = workspace.patch_to({change.path: _content(workspace, change, undo) for change in patch.files})
-    if undo or result != patch:
+    result = rebased(workspace, experiment.patch, undo=undo)
+    if undo or result != experiment.patch:
         _require_consistent(workspace.patched(result), experiment)
     return result
 
@@ -51,32 +41,3 @@ def rewound(workspace: Workspace, history: ReviewHistory, experiment: Experiment
         if was_applied(later):
             workspace = workspace.patched(later.patch.reversed())
     return workspace.patched(experiment.patch.reversed())
-
-
-def _content(workspace: Workspace, change: FileChange, undo: bool) -> str | None:
-    today = workspace.read(change.path)
-    if today in (change.before, change.after):
-        return change.after
-    if PurePosixPath(change.path).parent.name == "routes":
-        # A route is one decision, and its rules' order matters: it is judged whole against today's, never blended.
-        if not undo:
-            return change.after
-    elif merged := merge(Patch(files=[change]), Patch(files=[change.model_copy(update={"after": today})])):
-        return merged.after.get(change.path, today)
-    elif change.path.endswith("/kernel.yaml") and (contract := _with_new_variants(change, today)):
-        return contract
-    raise Conflict([change.path], f"the same part of {change.path} has changed since")
-
-
-def _with_new_variants(change: FileChange, today: str | None) -> str | None:
-    """Any two new variants are entered at the same line of kernel.yaml, yet do not stand in each other's way."""
-    try:
-        before, after, now = (yaml.safe_load(text or "") for text in (change.before, change.after, today))
-        added = {name: entry for name, entry in after["variants"].items() if name not in before["variants"]}
-        if after != before | {"variants": before["variants"] | added} or added.keys() & now["variants"].keys():
-            return None
-    except (yaml.YAMLError, KeyError, TypeError):
-        return None
-    for name, entry in added.items():
-        today = assign(today or "", ["variants", name], entry)
-    return today

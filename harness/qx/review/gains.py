@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from qx.base.errors import BadInput
 from qx.base.files import digest
 from qx.contract.experiment import APPLIED, Experiment
+from qx.contract.reasons import Reason
 from qx.contract.workspace import Workspace
 from qx.record.store import was_applied
 from qx.review import wording
@@ -73,7 +74,7 @@ def _gain(workspace: Workspace, history: ReviewHistory, kernel: str, device: str
 
 def _overall_since_last_change(own: list[Experiment]) -> list[Experiment]:
     last_change = max(index for index, each in enumerate(own) if was_applied(each))
-    return [each for each in reversed(own[last_change:]) if each.reason == "overall" and each.comparison]
+    return [each for each in reversed(own[last_change:]) if each.reason == Reason.OVERALL and each.comparison]
 
 
 def _sole_win(history: ReviewHistory, own: list[Experiment], wins: list[Experiment]) -> list[Experiment]:

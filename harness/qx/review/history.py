@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from qx.contract.experiment import APPLIED, WINS, Decision, Experiment
+from qx.contract.reasons import Reason
 from qx.review import wording
 
 Action = Literal["accept", "reject", "revert", "rerun"]
@@ -18,7 +19,7 @@ def decided(action: Action, reason: str) -> Decision:
 
 
 def action_of(experiment: Experiment) -> str | None:
-    return next((decision.outcome for decision in experiment.decisions if decision.rule == _RULE), None)
+    return experiment.outcome_of(_RULE)
 
 
 def verdict_of(experiment: Experiment) -> tuple[str, str]:
@@ -59,7 +60,7 @@ class ReviewHistory:
     def settled_by(self, experiment: Experiment) -> Experiment | None:
         """The later record that reverted this win, or that ended its wait."""
         if experiment.verdict in APPLIED:
-            return next((later for later in self.followers(experiment) if later.reason == "reverted"), None)
+            return next((later for later in self.followers(experiment) if later.reason == Reason.REVERTED), None)
         settling = next((later for later in self.followers(experiment) if _settles(later, experiment)), None)
         if settling or experiment.verdict != "CANDIDATE":
             return settling
@@ -77,9 +78,9 @@ class ReviewHistory:
         later = self.settled_by(experiment)
         if later is None:
             return "waits for you" if self.waits(experiment) else ""
-        if later.reason == "reverted":
+        if later.reason == Reason.REVERTED:
             return f"reverted by {later.id}"
-        if later.reason == "by_person":
+        if later.reason == Reason.BY_PERSON:
             return f"rejected in {later.id}"
         return f"{'applied' if later.verdict in APPLIED else 'judged again'} as {later.id}"
 
@@ -87,7 +88,7 @@ class ReviewHistory:
 def _settles(later: Experiment, earlier: Experiment) -> bool:
     if action_of(later) in ("accept", "reject"):
         # A measurement that was noisy, crashed or never took place says nothing against a win, so it goes on waiting.
-        return later.verdict not in ("INCONCLUSIVE", "DEFERRED", "RECORDED") or later.reason == "neutral"
+        return later.verdict not in ("INCONCLUSIVE", "DEFERRED", "RECORDED") or later.reason == Reason.NEUTRAL
     return _wins_again(later, earlier)
 
 

@@ -5,6 +5,7 @@ import shlex
 from typing import NamedTuple
 
 from qx.contract.experiment import CaseTiming, Comparison, Experiment, GateResult, ModelUse, Timing, Verdict
+from qx.contract.reasons import Reason
 
 MARKS: dict[Verdict, str] = {
     "LANDED": "★",
@@ -82,7 +83,7 @@ def rounds(comparison: Comparison) -> str:
 
 def outcome(experiment: Experiment) -> str:
     """The claim where there is one, and otherwise the reason: a ratio that is no claim stays out of headlines."""
-    if experiment.reason == "overall" and experiment.comparison:
+    if experiment.reason == Reason.OVERALL and experiment.comparison:
         return f"overall {experiment.comparison.ratio:.2f}×"
     if experiment.speedup is None:
         return _REASONS.get(experiment.reason, experiment.reason.replace("_", " "))
@@ -94,7 +95,7 @@ def measured(experiment: Experiment) -> str:
     """What the paired comparison saw, whether or not it supports a claim."""
     if not (comparison := experiment.comparison):
         return ""
-    if experiment.reason == "overall":
+    if experiment.reason == Reason.OVERALL:
         return f"Here the first version is the incumbent, and today's the candidate: {rounds(comparison)}."
     ahead = sum(ratio > 1 for ratio in comparison.round_ratios)
     return (

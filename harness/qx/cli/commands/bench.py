@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from qx.base.errors import BadInput, OutOfTime, QxError, unknown
-from qx.cli.output import DeviceOption, JsonFlag, console, plain_progress, print_json, say
+from qx.cli.output import DeviceOption, JsonFlag, command_line, console, plain_progress, print_json, say
 
 if TYPE_CHECKING:
     from qx.contract.experiment import Experiment
@@ -51,8 +51,7 @@ def bench(
 ) -> None:
     """Time the routed kernels beside torch, torch.compile, oneDNN and the roofline, and record the figures."""
     from qx.contract.workspace import Workspace
-    from qx.device.session import open_session
-    from qx.record.recorder import open_recorder
+    from qx.experiment.pipeline import PipelineOptions, open_pipeline
     from qx.review import benchmark
 
     workspace, progress, dtypes = Workspace.find(Path.cwd()), plain_progress(), _listed(dtype)
@@ -62,13 +61,12 @@ def bench(
         raise unknown("dtype", stranger, known)
     kernels = [kernel for kernel in kernels if not dtypes or set(dtypes) & set(kernel.contract.dtypes)]
     failures: dict[str, QxError] = {}
-    with (
-        open_recorder(workspace, progress, apply=False, commit=commit) as recorder,
-        open_session(workspace, device, progress) as session,
-    ):
+    options = PipelineOptions(command=command_line(), device=device, commit=commit)
+    with open_pipeline(workspace, progress, options) as pipeline:
+        session = pipeline.runner.judge.session
         from qx.bench.measure import Bench
 
-        measuring = Bench(session, kernels, dtypes, _listed(baseline))
+        measuring = Bench(pipeline.runner.judge, kernels, dtypes, _listed(baseline))
         for kernel in kernels:
             try:
                 say_where_unrouted(kernel.routing(session.device), as_json)
@@ -79,7 +77,7 @@ def bench(
                 failures[kernel.name] = error
                 say(f"qx: {kernel.name} was not measured: {error}", as_json=True)
                 continue
-            _show(recorder.record(measured), as_json)
+            _show(pipeline.record(measured), as_json)
         floors, roofline = measuring.timer_floors_us(), session.roofline()
     matrices = f" and {roofline.matrix_gflops:g} on its matrix engines" if roofline.matrix_gflops else ""
     say(
@@ -92,7 +90,7 @@ def bench(
         print_json(
             {
                 "device": session.device.name,
-                "rows": [row for experiment in recorder.recorded for row in benchmark.rows(experiment)],
+                "rows": [row for experiment in pipeline.recorder.recorded for row in benchmark.rows(experiment)],
                 "failures": {name: str(error) for name, error in failures.items()},
                 "timer_floors_us": floors,
                 "environment": session.environment().model_dump(mode="json"),

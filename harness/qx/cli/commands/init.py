@@ -47,10 +47,10 @@ def add(
     """Draft a contract for an existing function, and accept it once the function passes both gates under it."""
     from dataclasses import asdict
 
-    from qx.adopt.contracts.add import Request, add_kernel
+    from qx.adopt.contracts.add import AddRequest, add_kernel
     from qx.contract.workspace import Workspace
 
-    request = Request(name, source, function, like, redraft, no_model, max_usd, device)
+    request = AddRequest(name, source, function, like, redraft, no_model, max_usd, device)
     outcome = add_kernel(Workspace.find(Path.cwd()), request, plain_progress())
     say("\n".join([*outcome.notes, outcome.next_step]), as_json)
     if as_json:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from qx.base.errors import BadInput, NeedsPerson
-from qx.cli.output import DeviceOption, JsonFlag, console, plain_progress, print_json, say
+from qx.cli.output import DeviceOption, JsonFlag, command_line, console, plain_progress, print_json, say
 
 if TYPE_CHECKING:
     from qx.contract.device import Device
@@ -31,7 +31,7 @@ class Goal(enum.StrEnum):
     new = "new"
 
 
-class _Offer:
+class _CandidateFile:
     """A candidate's file, read before any device is opened, so that bad input is refused at once."""
 
     def __init__(self, kernel: "Kernel", source: Path | None, patch: Path | None) -> None:
@@ -76,23 +76,21 @@ def try_candidate(
     """Judge one candidate against the incumbent. Applies nothing unless asked."""
     from qx.contract.experiment import Proposal
     from qx.contract.workspace import Workspace
-    from qx.device.session import open_session
-    from qx.record.recorder import open_recorder
+    from qx.experiment.jobs import TryJob
+    from qx.experiment.pipeline import PipelineOptions, open_pipeline
 
-    workspace, progress, offered = Workspace.find(Path.cwd()), plain_progress(), source or patch
+    workspace, progress, named = Workspace.find(Path.cwd()), plain_progress(), source or patch
     kernel = workspace.kernel(kernel_name)
-    if not offered:
+    if not named:
         raise BadInput("qx try needs a candidate. Add --source FILE or --patch FILE.")
-    offer = _Offer(kernel, source, patch)
-    with (
-        open_recorder(workspace, progress, apply=apply or commit, commit=commit) as recorder,
-        open_session(workspace, device, progress, need_target=True) as session,
-    ):
-        from qx.judge.judge import Judge
-
-        title, change = f"{kernel_name}: {offered.name}", offer.patch_for(session.device)
+    candidate = _CandidateFile(kernel, source, patch)
+    options = PipelineOptions(
+        command=command_line(), device=device, need_target=True, apply=apply or commit, commit=commit
+    )
+    with open_pipeline(workspace, progress, options) as pipeline:
+        title, change = f"{kernel_name}: {named.name}", candidate.patch_for(pipeline.runner.device)
         proposal = Proposal(kernel=kernel_name, title=title, hypothesis=hypothesis, goal=goal.value, patch=change)
-        experiment = recorder.record(Judge(session).judge(proposal, seed))
+        experiment = pipeline.submit(TryJob(proposal, seed=seed))
     _show(experiment, as_json)
 
 
@@ -106,17 +104,19 @@ def gate(
     as_json: JsonFlag = False,
 ) -> None:
     """Run the two gates alone, on the incumbent or a candidate. Exits with 1 unless both pass."""
+    from qx.contract.experiment import Proposal
+    from qx.contract.reasons import Reason
     from qx.contract.workspace import Workspace
-    from qx.device.session import open_session
+    from qx.experiment.runner import open_runner
 
     workspace = Workspace.find(Path.cwd())
-    offer = _Offer(workspace.kernel(kernel_name), source, patch)
-    with open_session(workspace, device, plain_progress()) as session:
-        from qx.judge.judge import Judge, draw_seed
+    candidate = _CandidateFile(workspace.kernel(kernel_name), source, patch)
+    with open_runner(workspace, device, plain_progress()) as runner:
+        from qx.judge.judge import draw_seed
 
         seed = draw_seed(seed)
-        report = Judge(session).gate(kernel_name, offer.patch_for(session.device), seed)
-    say(f"{kernel_name} on {session.device.name}, seed {seed}", as_json)
+        report = runner.gate(Proposal(kernel=kernel_name, title="", patch=candidate.patch_for(runner.device)), seed)
+    say(f"{kernel_name} on {runner.device.name}, seed {seed}", as_json)
     for name, result in report.results.items():
         worst = (
             ""
@@ -129,13 +129,13 @@ def gate(
             as_json,
         )
     say(report.explanation, as_json)
-    if report.reason in ("build_failed", "crash", "timeout"):
+    if report.reason in (Reason.BUILD_FAILED, Reason.CRASH, Reason.TIMEOUT):
         say(report.diagnostic, as_json)
     if as_json:
         facts = {name: getattr(report, name) for name in ("passed", "gates", "reason", "explanation", "diagnostic")}
         results = {name: result.model_dump(mode="json") for name, result in report.results.items()}
         print_json(
-            {"kernel": kernel_name, "device": session.device.name, "seed": seed, **facts, "gate_results": results}
+            {"kernel": kernel_name, "device": runner.device.name, "seed": seed, **facts, "gate_results": results}
         )
     raise typer.Exit(0 if report.passed else 1)
 
@@ -144,18 +144,13 @@ def gate(
 def profile(kernel_name: KernelName, device: DeviceOption = None, as_json: JsonFlag = False) -> None:
     """Measure the incumbent, name its bottleneck, and record the conclusion."""
     from qx.contract.workspace import Workspace
-    from qx.device.session import open_session
-    from qx.record.recorder import open_recorder
+    from qx.experiment.jobs import ProfileJob, measurement_of
+    from qx.experiment.pipeline import PipelineOptions, open_pipeline
 
     workspace, progress = Workspace.find(Path.cwd()), plain_progress()
     workspace.kernel(kernel_name)
-    with (
-        open_recorder(workspace, progress, apply=False) as recorder,
-        open_session(workspace, device, progress) as session,
-    ):
-        from qx.judge.judge import Judge
-
-        experiment = recorder.record(Judge(session).profile(kernel_name))
+    with open_pipeline(workspace, progress, PipelineOptions(command=command_line(), device=device)) as pipeline:
+        experiment = pipeline.submit(ProfileJob(measurement_of(kernel_name)))
     _show(experiment, as_json)
 
 
@@ -172,20 +167,19 @@ def calibrate(
 
     from qx.base.progress import Progress
     from qx.contract.workspace import Workspace
-    from qx.device.session import open_session
+    from qx.experiment.runner import open_runner
 
     workspace = Workspace.find(Path.cwd())
     kernels = [workspace.kernel(name) for name in ([kernel_name] if kernel_name else workspace.kernel_names())]
     if not kernels:
         raise NeedsPerson("this workspace has no kernel to calibrate with. Add one with `qx kernel add`.")
-    with open_session(workspace, device, Progress(on_note=lambda text: say(text, as_json=True))) as session:
+    with open_runner(workspace, device, Progress(on_note=lambda text: say(text, as_json=True))) as runner:
         from qx.judge import calibration
-        from qx.judge.judge import Judge
 
         def work(kernel: "Kernel") -> float:
-            return sum(map(kernel.contract.flop_count, kernel.contract.priority_cases(session.device.device_class)))
+            return sum(map(kernel.contract.flop_count, kernel.contract.priority_cases(runner.device.device_class)))
 
-        result = calibration.calibrate(Judge(session), min(kernels, key=work).name, trials, seed)
+        result = calibration.calibrate(runner.judge, min(kernels, key=work).name, trials, seed)
     least = "none that was planted" if result.smallest_gain is None else f"{result.smallest_gain:.0%}"
     say(f"{result.kernel} against itself on {result.device}, at {'; '.join(result.cases)}", as_json)
     say(f"  false wins     {result.false_wins} in {result.trials} trials", as_json)

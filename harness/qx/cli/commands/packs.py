@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from qx.cli.output import JsonFlag, console, plain_progress, print_json, say
+from qx.cli.output import JsonFlag, command_line, console, plain_progress, print_json, say
 
 app = typer.Typer()
 pack_app = typer.Typer(no_args_is_help=True)
@@ -24,8 +24,8 @@ def build(
     """Compile every setting ahead, for a named target. Needs no device. Exits with 1 if any does not build."""
     import dataclasses
 
+    from qx.contract.device_classes import JIT_TARGET
     from qx.contract.workspace import Workspace
-    from qx.device.builds.compiler import JIT_TARGET
     from qx.packs.archive import build_ahead
 
     workspace = Workspace.find(Path.cwd())
@@ -78,12 +78,13 @@ def import_command(
     """Check a pack's results against the sources here, enter them in the notebook, and apply the wins."""
     from qx.cli.views.experiment import verdict_line
     from qx.contract.workspace import Workspace
+    from qx.experiment.pipeline import PipelineOptions, open_pipeline
     from qx.packs.results import import_results
-    from qx.record.recorder import open_recorder
 
     workspace = Workspace.find(Path.cwd())
-    with open_recorder(workspace, plain_progress(), apply=not review, commit=commit) as recorder:
-        imported = import_results(workspace, recorder, file)
+    options = PipelineOptions(command=command_line(), apply=not review, commit=commit)
+    with open_pipeline(workspace, plain_progress(), options) as pipeline:
+        imported = import_results(pipeline, file)
     for experiment in imported:
         console(as_json).print(verdict_line(experiment))
     say(f"Imported {len(imported)} new experiments.", as_json)

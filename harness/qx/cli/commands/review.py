@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from qx.cli.output import DeviceOption, JsonFlag, console, plain_progress, print_json, say
+from qx.cli.output import DeviceOption, JsonFlag, command_line, console, plain_progress, print_json, say
+from qx.contract.reasons import Reason
 
 if TYPE_CHECKING:
     from qx.contract.experiment import Experiment
@@ -163,7 +164,7 @@ def report(
 
     if measure:
         for attempt in _reviewer(device, commit=False, push=False).measure_gains():
-            if attempt.reason != "overall":
+            if attempt.reason != Reason.OVERALL:
                 say(f"{attempt.kernel} could not be measured ({attempt.id}): {attempt.explanation}", as_json=True)
     seen = _overview()
     path = write_page(seen, out).resolve()
@@ -192,9 +193,11 @@ def _overview() -> "Overview":
 
 
 def _reviewer(device: str | None, commit: bool, push: bool) -> "Reviewer":
+    from qx.experiment.pipeline import PipelineOptions
     from qx.review.actions import Reviewer
 
-    return Reviewer(_workspace(), plain_progress(), device, commit, push)
+    options = PipelineOptions(command=command_line(), device=device, commit=commit, push=push)
+    return Reviewer(_workspace(), plain_progress(), options)
 
 
 def _name_damaged(problems: list[str]) -> None:

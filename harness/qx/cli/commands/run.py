@@ -4,6 +4,7 @@
 import math
 import signal
 import time
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +12,8 @@ import typer
 
 from qx.base.duration import parse_duration
 from qx.base.errors import BadInput
-from qx.cli.output import DeviceOption, JsonFlag, RayOption, console, print_json
+from qx.cli.output import DeviceOption, JsonFlag, RayOption, command_line, console, print_json
+from qx.fleet.connection import check_address, open_many_devices
 
 app = typer.Typer()
 
@@ -47,17 +49,23 @@ def run(
     budget_s = parse_duration(budget)
     _check_money(max_usd)
     if ray is not None:
-        from qx.fleet.connection import check_address
-
         check_address(ray)
     _stop_on_signals()
     from qx.cli.views.summary import conduct
+    from qx.experiment.pipeline import PipelineOptions
     from qx.loop.run import RunOptions, work_beam
 
-    options = RunOptions(
-        started, budget_s, max_usd, new_run, commit, push, review, no_model, family, kernel, device, ray
+    pipeline = PipelineOptions(
+        command=command_line(),
+        device=device,
+        need_target=True,
+        apply=not review,
+        commit=commit,
+        push=push,
+        new_run=new_run,
     )
-    conduct(work_beam, options, as_json)
+    work = work_beam if ray is None else partial(work_beam, open_devices=partial(open_many_devices, ray, device))
+    conduct(work, RunOptions(started, pipeline, budget_s, max_usd, no_model, family, kernel), as_json)
 
 
 @app.command()
@@ -74,10 +82,13 @@ def advise(
     _check_money(max_usd)
     _stop_on_signals()
     from qx.cli.views.summary import conduct
+    from qx.experiment.pipeline import PipelineOptions
     from qx.loop.run import RunOptions, ask_advisor
 
-    options = RunOptions(started, max_usd=max_usd, new_run=new_run, commit=commit, kernel=kernel, device=device)
-    conduct(ask_advisor, options, as_json)
+    pipeline = PipelineOptions(
+        command=command_line(), device=device, need_target=True, apply=True, commit=commit, new_run=new_run
+    )
+    conduct(ask_advisor, RunOptions(started, pipeline, max_usd=max_usd, kernel=kernel), as_json)
 
 
 @app.command("beam")

@@ -2,18 +2,12 @@
 """`qx tune`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from qx.base.duration import parse_duration
-from qx.cli.output import DeviceOption, JsonFlag, console, plain_progress, print_json
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from qx.contract.experiment import Experiment
-    from qx.judge.judge import Judge
+from qx.cli.output import DeviceOption, JsonFlag, command_line, console, plain_progress, print_json
 
 app = typer.Typer()
 
@@ -40,39 +34,23 @@ def tune(
     variants = searchable(workspace.kernel(kernel), variant or [])
 
     from qx.cli.views.experiment import show_experiment
-    from qx.device.session import open_session
-    from qx.judge.judge import Judge
-    from qx.record.recorder import open_recorder
+    from qx.contract.experiment import Proposal
+    from qx.experiment.jobs import TryJob
+    from qx.experiment.pipeline import PipelineOptions, open_pipeline
 
-    progress = plain_progress()
-    with (
-        open_recorder(workspace, progress, apply=apply or commit, commit=commit) as recorder,
-        open_session(workspace, device, progress, need_target=True) as session,
-    ):
-        history = recorder.store.experiments()
-        experiment = recorder.record(_search_and_judge(Judge(session), kernel, variants, history, seconds, seed))
+    proposal = Proposal(
+        kernel=kernel,
+        title=f"{kernel}: tune {', '.join(variants)}",
+        hypothesis="Other knob values, or another variant, suit this device better than what runs now.",
+        proposer="search",
+    )
+    options = PipelineOptions(
+        command=command_line(), device=device, need_target=True, apply=apply or commit, commit=commit
+    )
+    with open_pipeline(workspace, plain_progress(), options) as pipeline:
+        job = TryJob(proposal, variants, seconds, pipeline.store.experiments(), search_seed=seed)
+        experiment = pipeline.submit_and_narrow(job)
     if as_json:
         print_json(experiment.model_dump(mode="json"))
     else:
         show_experiment(console(), experiment)
-
-
-def _search_and_judge(
-    judge: "Judge", name: str, variants: list[str], history: "Sequence[Experiment]", seconds: float, seed: int | None
-) -> "Experiment":
-    from qx.contract.experiment import Proposal
-    from qx.loop.station import Station, Try
-    from qx.propose.routes.narrowing import separate
-
-    proposal = Proposal(
-        kernel=name,
-        title=f"{name}: tune {', '.join(variants)}",
-        hypothesis="Other knob values, or another variant, suit this device better than what runs now.",
-        proposer="search",
-    )
-    station = Station(judge)
-    experiment = station.perform(Try(proposal, variants, seconds, history, seed=seed))
-    if experiment.verdict == "MIXED" and (narrowed := separate(judge.workspace.kernel(name), judge.device, experiment)):
-        judge.progress.note("It loses on some shapes. Judging it again with a route that spares them.")
-        return station.perform(Try(proposal.model_copy(update={"patch": narrowed, "search": experiment.search})))
-    return experiment

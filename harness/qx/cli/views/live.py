@@ -15,13 +15,14 @@ from rich.table import Table
 from rich.text import Text
 
 from qx.base.progress import Progress
-from qx.beam.state import Move
+from qx.beam.moves import Move
 from qx.beam.status import FamilyStatus
 from qx.cli.views.beam import STATE_STYLES
 from qx.cli.views.experiment import badge, text, verdict_line
 from qx.contract.experiment import WINS, Decision, Experiment, Verdict
+from qx.contract.reasons import Reason
+from qx.loop.phases import Watcher
 from qx.loop.run import RunOptions
-from qx.loop.session import Watcher
 from qx.review.wording import one_line
 
 # Drawing takes a core from what is being timed on a CPU device, so it is rare.
@@ -43,7 +44,7 @@ def watching(out: Console, options: RunOptions) -> Iterator[Watcher]:
 class _View:
     def __init__(self, out: Console, options: RunOptions) -> None:
         self._out, self._options = out, options
-        self._standings: Sequence[FamilyStatus] = ()
+        self._statuses: Sequence[FamilyStatus] = ()
         self._moves: dict[str | None, Move] = {}
         self._stage = ("starting", 0, 0)
         self._decisions: list[Decision] = []
@@ -57,23 +58,23 @@ class _View:
     def on_note(self, note: str) -> None:
         self._line(text(note))
 
-    def on_beam(self, standings: Sequence[FamilyStatus]) -> None:
-        if not self._standings and not self._out.is_interactive:
-            for standing in standings:
-                self._line(text(one_line(f"Beam: {standing.idea.title} ({standing.state}). {standing.reason}")))
-        self._standings = standings
+    def on_beam(self, statuses: Sequence[FamilyStatus]) -> None:
+        if not self._statuses and not self._out.is_interactive:
+            for status in statuses:
+                self._line(text(one_line(f"Beam: {status.family.title} ({status.state}). {status.reason}")))
+        self._statuses = statuses
 
     def on_move(self, move: Move) -> None:
-        if move.kind != "note":
+        if not move.note:
             self._line(text(f"▶ {one_line(move.proposal.title)}", "bold"))
         # A move that a model has worked on comes a second time, with its first decisions still in it.
         earlier = self._moves.get(move.proposal.family)
-        self._decided(move.proposal.decisions[len(earlier.proposal.decisions) if earlier else 0 :], move.kind != "note")
+        self._decided(move.proposal.decisions[len(earlier.proposal.decisions) if earlier else 0 :], not move.note)
         self._moves[move.proposal.family] = move
 
     def on_record(self, experiment: Experiment) -> None:
         self._line(verdict_line(experiment))
-        if experiment.verdict not in WINS and experiment.reason not in ("concluded", "refill"):
+        if experiment.verdict not in WINS and experiment.reason not in (Reason.CONCLUDED, Reason.REFILL):
             self._line(text(f"  {one_line(experiment.explanation)}", "dim"))
         for change in experiment.beam_changes:
             if change.action in ("add", "park"):
@@ -113,11 +114,11 @@ class _View:
         table.add_column(no_wrap=True, ratio=1)
         table.add_column(no_wrap=True, width=9)
         table.add_column(no_wrap=True, ratio=1, style="dim")
-        for standing in sorted(self._standings, key=lambda each: not each.is_open)[:MOST_FAMILIES]:
-            number, working = standing.idea.family.number, standing.idea.title in self._moves
-            state = text("working", "bold cyan") if working else text(standing.state, STATE_STYLES[standing.state])
-            name = one_line(f"{number}. {standing.idea.title}" if number else standing.idea.title)
-            table.add_row(text(name, "bold" if working else ""), state, text(one_line(standing.reason)))
+        for status in sorted(self._statuses, key=lambda each: not each.is_open)[:MOST_FAMILIES]:
+            number, working = status.family.entry.number, status.family.title in self._moves
+            state = text("working", "bold cyan") if working else text(status.state, STATE_STYLES[status.state])
+            name = one_line(f"{number}. {status.family.title}" if number else status.family.title)
+            table.add_row(text(name, "bold" if working else ""), state, text(one_line(status.reason)))
         return table
 
     def _now(self) -> RenderableType:

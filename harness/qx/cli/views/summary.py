@@ -17,9 +17,10 @@ from qx.cli.output import console, print_json, say
 from qx.cli.views.experiment import text, verdict_line
 from qx.cli.views.live import watching
 from qx.contract.experiment import WINS, Experiment
+from qx.contract.reasons import Reason
 from qx.contract.workspace import Workspace
+from qx.loop.phases import Watcher
 from qx.loop.run import RunOptions, RunResult
-from qx.loop.session import Watcher
 from qx.record.documents.notebook import PATH as NOTEBOOK
 from qx.review import wording
 
@@ -31,18 +32,18 @@ def conduct(work: Callable[[Workspace, RunOptions, Watcher], RunResult], options
     try:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT, signal.SIGTERM])
         with watching(out, options) as watcher:
-            outcome = work(workspace, options, watcher)
+            result = work(workspace, options, watcher)
     except KeyboardInterrupt:
-        outcome = RunResult()
-    report = _report(workspace) if outcome.device else None
+        result = RunResult()
+    report = _report(workspace) if result.device else None
     seconds = time.monotonic() - options.started
-    if outcome.device or not outcome.error:
-        _summarize(out, outcome, seconds, workspace, report)
-    if outcome.error:
-        say(f"qx: {outcome.error}", as_json=True)
+    if result.device or not result.error:
+        _summarize(out, result, seconds, workspace, report)
+    if result.error:
+        say(f"qx: {result.error}", as_json=True)
     if as_json:
-        print_json(_document(outcome, seconds, report))
-    raise typer.Exit(outcome.error.status if outcome.error else 0)
+        print_json(_document(result, seconds, report))
+    raise typer.Exit(result.error.status if result.error else 0)
 
 
 def _report(workspace: Workspace) -> Path | None:
@@ -55,33 +56,33 @@ def _report(workspace: Workspace) -> Path | None:
         return None
 
 
-def _document(outcome: RunResult, seconds: float, report: Path | None) -> dict[str, object]:
-    spending, error = outcome.spending, outcome.error
+def _document(result: RunResult, seconds: float, report: Path | None) -> dict[str, object]:
+    spending, error = result.spending, result.error
     return {
-        "experiments": [experiment.model_dump(mode="json") for experiment in outcome.experiments],
-        "stop_reason": outcome.stop.reason,
-        "explanation": outcome.stop.explanation,
-        "device": outcome.device,
+        "experiments": [experiment.model_dump(mode="json") for experiment in result.experiments],
+        "stop_reason": result.stop.reason,
+        "explanation": result.stop.explanation,
+        "device": result.device,
         "seconds": round(seconds, 1),
         "usd": sum(use.usd or 0 for use in spending.uses) if spending else 0,
         "report": str(report) if report else None,
     } | ({"error": str(error), "status": error.status} if error else {})
 
 
-def _summarize(out: Console, outcome: RunResult, seconds: float, workspace: Workspace, report: Path | None) -> None:
-    experiments, spending = outcome.experiments, outcome.spending
+def _summarize(out: Console, result: RunResult, seconds: float, workspace: Workspace, report: Path | None) -> None:
+    experiments, spending = result.experiments, result.spending
     counts = ", ".join(f"{count} {verdict}" for verdict, count in Counter(each.verdict for each in experiments).items())
-    where = f" on {outcome.device}" if outcome.device else ""
+    where = f" on {result.device}" if result.device else ""
     headline = f"{wording.counted(len(experiments), 'experiment')} in {wording.duration(seconds)}{where}"
     lines = [text(""), text(f"{headline}: {counts}." if counts else f"{headline}.", "bold")]
     lines += [verdict_line(each) for each in experiments if each.verdict in WINS]
-    lines += [text(_overall(each), "bold") for each in experiments if each.reason == "overall" and each.comparison]
+    lines += [text(_overall(each), "bold") for each in experiments if each.reason == Reason.OVERALL and each.comparison]
     if spending and spending.uses:
         cap = f"${spending.spent_usd:,.2f} of the ${spending.max_usd:,.2f} cap is used"
         lines.append(
             text(f"Models: {wording.counted(len(spending.uses), 'call')}, {wording.dollars(spending.uses)}; {cap}.")
         )
-    lines.append(text(f"Stopped ({outcome.stop.reason}). {'' if outcome.error else outcome.stop.explanation}"))
+    lines.append(text(f"Stopped ({result.stop.reason}). {'' if result.error else result.stop.explanation}"))
     if any(each.verdict == "KEPT" for each in experiments):
         lines.append(text("KEPT wins are in the working tree, uncommitted."))
     if report:

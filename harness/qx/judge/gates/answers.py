@@ -16,8 +16,6 @@ from qx.judge.gates.problems import Problem, Style, draw_problem
 from qx.judge.gates.reference import Reference, Tensors
 from qx.judge.gates.sequential import SequentialSums
 
-# The least tolerance, in steps of the output's type. An f32 result also carries the error of exp, rsqrt and the like.
-FLOOR_ULPS = {torch.float32: 4, torch.float16: 1.5, torch.bfloat16: 1.5}
 # A shorter row says too little about the size of its elements.
 SHORT_ROW = 32
 # A row of zeros says nothing about it, and may be the oracle's own rounding: in fp64, 1 + erf(-6) is 0.
@@ -116,13 +114,12 @@ class Answer:
 
     def ceiling(self, name: str) -> float:
         """The contract's tolerance, plus the step to which any result is rounded. Integers are exact."""
-        dtype = self._types[name]
-        stated = self.reference.contract.tolerance(self._elements[name])
-        return stated + torch.finfo(dtype).eps if dtype.is_floating_point else 0
+        element = self._elements[name]
+        return self.reference.contract.tolerance(element) + DTYPES[element].step
 
     def _tolerance(self, name: str) -> float:
-        dtype = self._types[name]
-        floor = FLOOR_ULPS[dtype] * torch.finfo(dtype).eps if dtype.is_floating_point else 0
+        element = DTYPES[self._elements[name]]
+        floor = element.floor_steps * element.step
         honest = max(self._honest_errors[name], self.torch_errors[name] if "torch_errors" in vars(self) else 0)
         return min(self.ceiling(name), max(floor, self.reference.kernel.rules.honest_error_factor * honest))
 
@@ -183,7 +180,7 @@ def _jitter(data: torch.Tensor, generator: torch.Generator, coarse: bool) -> tor
     return data.float() * (1 + step * torch.randint(-1, 2, data.shape, generator=generator) / 2)
 
 
-def pose(reference: Reference, case: Case, style: Style, rng: random.Random) -> Answer:
+def fair_answer(reference: Reference, case: Case, style: Style, rng: random.Random) -> Answer:
     """A fair problem with its answer: the result fits its type, and torch itself passes the oracle.
 
     A small draw can cancel so badly that nothing honest is near the answer. It is drawn again.

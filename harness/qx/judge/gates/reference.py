@@ -11,7 +11,8 @@ from typing import Any
 import torch
 
 from qx.base.errors import BadInput
-from qx.base.files import BOM
+from qx.base.files import without_bom
+from qx.contract.device_classes import DEVICE_CLASSES
 from qx.contract.dtypes import DTYPES
 from qx.contract.kernel import Case
 from qx.contract.workspace import Kernel
@@ -29,12 +30,14 @@ def keep_freed_memory() -> None:
 class Reference:
     def __init__(self, kernel: Kernel, torch_device: torch.device) -> None:
         self.kernel, self.contract, self.torch_device = kernel, kernel.contract, torch_device
-        # Many Intel GPUs have no fp64.
-        self.oracle_device = torch_device if torch_device.type == "cuda" else torch.device("cpu")
+        runs_oracle = any(
+            each.runs_oracle and each.torch_backend == torch_device.type for each in DEVICE_CLASSES.values()
+        )
+        self.oracle_device = torch_device if runs_oracle else torch.device("cpu")
         self.outputs = self.contract.named("out", "in-out")
         self._path = kernel.reference_path
         self.module = types.ModuleType(f"qx_reference_{kernel.name}")
-        source = (kernel.workspace.read(self._path) or "").removeprefix(BOM)
+        source = without_bom(kernel.workspace.read(self._path) or "")
         self._guarded(lambda: exec(compile(source, self._path, "exec"), vars(self.module)))
 
     def oracle(self, case: Case, inputs: Tensors, scalars: Mapping[str, float], precision: torch.dtype) -> Tensors:

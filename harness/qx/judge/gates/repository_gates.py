@@ -6,7 +6,6 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -22,6 +21,7 @@ from qx.contract.workspace import Workspace
 from qx.device.sandbox import Finished, holds_home, make_sandbox
 from qx.device.session import scratch_folder
 from qx.device.toolchain import find_toolchain
+from qx.git.files import repository_files
 
 _BUILD_TOOLS = ("cmake", "ctest", "ninja", "make")
 _SKIPPED = re.compile(r"\b(skip|skipped|skipping|unsupported)\b", re.IGNORECASE)
@@ -41,16 +41,6 @@ def run_repository_gates(workspace: Workspace, patch: Patch, progress: Progress)
             if control.get(gate.name, GateResult(status="fail")).status == "fail":
                 results[gate.name] = GateResult(detail=f"fails without the patch too: {results[gate.name].detail}")
     return results
-
-
-def repository_files(root: Path) -> list[str]:
-    """Tracked files, and untracked ones that git does not ignore."""
-    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-    listed = subprocess.run(command, cwd=root, capture_output=True)
-    if listed.returncode:
-        raise BadInput(f"{root}: git cannot list its files. Run `git status` there to see why, or `qx init .`.")
-    paths = {os.fsdecode(path).removesuffix("/") for path in listed.stdout.split(b"\0") if path}
-    return sorted(path for path in paths if not path.startswith("build/") and (root / path).exists())
 
 
 def read_outcome(gate: RepositoryGate, command: str, finished: Finished, kernels: Sequence[str]) -> GateResult:

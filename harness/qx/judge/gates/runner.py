@@ -10,11 +10,12 @@ from dataclasses import dataclass, field
 
 from qx.contract.experiment import GateResult, GateStatus
 from qx.contract.kernel import Case
+from qx.contract.reasons import Reason
 from qx.contract.routes import Setting
 from qx.device.builds.builder import Entry
 from qx.device.session import DeviceSession
 from qx.device.worker import Worker, WorkerLost
-from qx.judge.gates.answers import Answer, Miss, pose, refuse_weak_contract
+from qx.judge.gates.answers import Answer, Miss, fair_answer, refuse_weak_contract
 from qx.judge.gates.hidden import Hidden, hidden_cases
 from qx.judge.gates.placement import OTHER_POISON, Misbehaved, Placement, require_room, same_bits
 from qx.judge.gates.problems import FLAVOURS, Problem, Style, draw_rotations, nudge
@@ -26,7 +27,7 @@ GATES = ("oracle", "parity")
 
 @dataclass(frozen=True)
 class GateReport:
-    reason: str | None = None
+    reason: Reason | None = None
     """None where both gates passed."""
     explanation: str = "Both gates pass."
     diagnostic: str = ""
@@ -43,7 +44,7 @@ class GateReport:
 
 
 @dataclass(frozen=True)
-class Timed:
+class CheckedData:
     """A timed case's data, which the gates have checked, and the tolerance that they found for it."""
 
     problem: Problem
@@ -62,11 +63,11 @@ class GatedSide:
 
 
 class GateRunner:
-    """Poses each problem once, to every side that it concerns."""
+    """Draws each problem once, for every side that it concerns."""
 
     def __init__(self, session: DeviceSession, reference: Reference, rng: random.Random) -> None:
         self._session, self._reference, self._rng = session, reference, rng
-        self.timed: dict[str, Timed] = {}
+        self.timed: dict[str, CheckedData] = {}
 
     def run(self, candidates: Sequence[GatedSide], *, test_contract: bool) -> list[GateReport | None]:
         """Ends at the first failure, so the other sides then have no report."""
@@ -79,18 +80,18 @@ class GateRunner:
                 for each, own in zip(candidates, entries, strict=True)
             }
             greeted: set[int] = set()
-            for done, (check, is_timed, takers) in enumerate(checks):
+            for done, (check, is_timed, served) in enumerate(checks):
                 self._session.progress.stage("gates", done, len(checks))
-                answer = pose(self._reference, check.case, check.style, self._rng)
+                answer = fair_answer(self._reference, check.case, check.style, self._rng)
                 if check.case.weight and check.style == "signed" and check.case.dtype in untested:
                     untested.remove(check.case.dtype)
                     refuse_weak_contract(answer, self._rng)
-                for candidate, entry in takers:
+                for candidate, entry in served:
                     try:
                         if id(candidate) not in greeted:
                             greeted.add(id(candidate))
                             self._session.ready(workers[id(candidate)], timed=False)
-                        self._sit(candidate, workers[id(candidate)], entry, check, answer, is_timed)
+                        self._check_case(candidate, workers[id(candidate)], entry, check, answer, is_timed)
                     except (Misbehaved, WorkerLost) as error:
                         candidate.failure = self._failure(candidate, error, check, is_timed)
                         return [each.failure for each in candidates]
@@ -107,17 +108,17 @@ class GateRunner:
                     yield check, False, [(candidate, candidate.side.entry(implementation))]
         first_input = self._reference.contract.arguments[self._reference.contract.named("in", "in-out")[0]]
         for case in timed:
-            takers = [
+            served = [
                 (each, each.side.entry(each.side.serving(case)))
                 for each in candidates
                 if each.side.serving(case) in each.implementations
             ]
             rows = math.prod(first_input.sizes(case)[:-1])
             styles: Sequence[Style] = ("signed", "by_row") if rows >= 2 * len(FLAVOURS) else FLAVOURS
-            for style in styles if takers else ():
-                yield Hidden(case, style), True, takers
+            for style in styles if served else ():
+                yield Hidden(case, style), True, served
 
-    def _sit(
+    def _check_case(
         self, candidate: GatedSide, worker: Worker, entry: Entry, check: Hidden, answer: Answer, is_timed: bool
     ) -> None:
         problem = answer.problem
@@ -141,7 +142,7 @@ class GateRunner:
                 raise Misbehaved("two calls on the same data differ, and the contract asks for the same bits")
 
         if is_timed and check.style == "signed":
-            self.timed[check.case.label] = Timed(problem, misses["oracle"].tolerance)
+            self.timed[check.case.label] = CheckedData(problem, misses["oracle"].tolerance)
             rotations = draw_rotations(self._reference, problem, self._rng)
             placement.call(entry, rotations)
             verify_later(placement, self._reference, self.timed[check.case.label], rotations)()
@@ -149,7 +150,7 @@ class GateRunner:
             nudged = nudge(self._reference, problem.rotated(rotations), self._rng)
             placement = Placement(worker, self._reference, nudged)
             placement.call(entry, poison=0)
-            verify_later(placement, self._reference, Timed(nudged, misses["oracle"].tolerance), {})()
+            verify_later(placement, self._reference, CheckedData(nudged, misses["oracle"].tolerance), {})()
 
     def _failure(
         self, candidate: GatedSide, error: Misbehaved | WorkerLost, check: Hidden, is_timed: bool
@@ -167,8 +168,8 @@ class GateRunner:
                 error.reason, f"At {where}, {error}.", f"At {told}, {error}.\n{error.output[-1500:]}", results
             )
         if results["parity"].status != "fail" or results["oracle"].status == "fail":
-            results["oracle"] = results["oracle"].model_copy(update={"status": "fail", "detail": str(error)})
-        return GateReport("wrong_result", f"At {where}, {error}.", f"At {told}, {error}.", results)
+            results["oracle"] = results["oracle"].replace(status="fail", detail=str(error))
+        return GateReport(Reason.WRONG_RESULT, f"At {where}, {error}.", f"At {told}, {error}.", results)
 
     def _results(self, candidate: GatedSide, finished: bool) -> dict[str, GateResult]:
         reference = self._reference
@@ -208,7 +209,7 @@ def require_pass(miss: Miss, judge: str) -> None:
 
 
 def verify_later(
-    placement: Placement, reference: Reference, timed: Timed, rotations: dict[str, int]
+    placement: Placement, reference: Reference, timed: CheckedData, rotations: dict[str, int]
 ) -> Callable[[], None]:
     """Takes the last call's outputs now, and returns their check, which is too heavy to run between timed calls."""
     given = timed.problem.rotated(rotations)

@@ -23,7 +23,7 @@ _REPORT = re.compile(r"ERROR: DeviceSanitizer: (.*(?:\n.*){0,2})")
 
 
 def has_sanitizer(device: Device) -> bool:
-    return device.device_class == "cpu" or "Data Center GPU Max" in device.name
+    return any(model in device.name for model in device.traits.sanitizer_models)
 
 
 def sanitize(

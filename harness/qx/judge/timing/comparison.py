@@ -5,13 +5,13 @@ import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from qx.contract.experiment import CaseTiming, Comparison
+from qx.contract.experiment import CaseTiming, Comparison, Outcome
+from qx.contract.reasons import Reason
 from qx.contract.rules import Rules
 from qx.device.session import DeviceSession
 from qx.judge.timing.plausibility import beyond_roofline, clocks_disagree
-from qx.judge.timing.rounds import TimedCase, play_round
+from qx.judge.timing.rounds import TimedCase, time_round
 from qx.judge.verdict import (
-    Outcome,
     Paired,
     is_settled,
     is_suspect,
@@ -28,14 +28,14 @@ ALONE_ROUNDS = 3
 
 @dataclass(frozen=True)
 class Measured:
-    ruling: Outcome
+    outcome: Outcome
     timings: list[CaseTiming]
     comparison: Comparison | None = None
 
 
 def compare(
     session: DeviceSession,
-    matches: Sequence[TimedCase],
+    timed_cases: Sequence[TimedCase],
     rules: Rules,
     bar: float,
     rng: random.Random,
@@ -45,28 +45,28 @@ def compare(
 ) -> Measured:
     session.roofline()
     for attempt, effort in enumerate(EFFORTS, start=1):
-        for match in matches:
-            match.forget()
-        playing = list(matches)
+        for timed in timed_cases:
+            timed.forget()
+        active = list(timed_cases)
         # Held for all rounds, or beside another qx each round would wait out a whole compile.
         with session.hold(alone=True):
             for done in range(rules.rounds):
                 session.progress.stage(
                     "timing" if attempt == 1 else "timing again, with more turns", done, rules.rounds
                 )
-                play_round(session, playing, rng, effort)
-                playing = [match for match in playing if match.case.weight or is_suspect(match.paired(), rules)]
-                cases = [match.paired() for match in matches]
+                time_round(session, active, rng, effort)
+                active = [timed for timed in active if timed.case.weight or is_suspect(timed.paired(), rules)]
+                cases = [timed.paired() for timed in timed_cases]
                 if is_settled(cases, rules, bar) and (
-                    not simpler or rule_on_speed(cases, rules, bar).reason == "slower"
+                    not simpler or rule_on_speed(cases, rules, bar).reason == Reason.SLOWER
                 ):
                     break
         on_attempt(cases)
-        ruling = (rule_on_simplicity if simpler else rule_on_speed)(cases, rules, bar)
-        if ruling.reason != "overlap":
+        outcome = (rule_on_simplicity if simpler else rule_on_speed)(cases, rules, bar)
+        if outcome.reason != Reason.OVERLAP:
             break
     summary = summarize([case for case in cases if case.weight])
-    timings = [match.record(regresses(case, rules)) for match, case in zip(matches, cases, strict=True)]
+    timings = [timed.record(regresses(case, rules)) for timed, case in zip(timed_cases, cases, strict=True)]
     comparison = Comparison(
         ratio=round(summary.ratio, 4),
         round_ratios=[round(ratio, 4) for ratio in summary.round_ratios],
@@ -75,20 +75,24 @@ def compare(
         bar=bar,
         noise=round(summary.noise, 4),
         attempts=attempt,
-        verified_calls=sum(match.verified for match in matches),
+        verified_calls=sum(timed.verified for timed in timed_cases),
     )
     # The host's clock is noisy, so it is asked only about a gain that would be believed.
-    return Measured(implausible(session, timings, clocks=ruling.verdict == "CANDIDATE") or ruling, timings, comparison)
+    return Measured(
+        implausible(session, timings, clocks=outcome.verdict == "CANDIDATE") or outcome, timings, comparison
+    )
 
 
-def time_alone(session: DeviceSession, matches: Sequence[TimedCase], ruling: Outcome, rng: random.Random) -> Measured:
+def time_alone(
+    session: DeviceSession, timed_cases: Sequence[TimedCase], outcome: Outcome, rng: random.Random
+) -> Measured:
     """A completed, verified run of one side, from which no comparison follows."""
     session.roofline()
     for done in range(ALONE_ROUNDS):
         session.progress.stage("timing", done, ALONE_ROUNDS)
-        play_round(session, matches, rng)
-    timings = [match.record() for match in matches]
-    return Measured(implausible(session, timings) or ruling, timings)
+        time_round(session, timed_cases, rng)
+    timings = [timed.record() for timed in timed_cases]
+    return Measured(implausible(session, timings) or outcome, timings)
 
 
 def implausible(session: DeviceSession, timings: Sequence[CaseTiming], *, clocks: bool = True) -> Outcome | None:
@@ -97,7 +101,7 @@ def implausible(session: DeviceSession, timings: Sequence[CaseTiming], *, clocks
         if beyond_roofline(timing, session.roofline(), session.device) and (
             excess := beyond_roofline(timing, session.roofline(again=True), session.device)
         ):
-            return Outcome("INCONCLUSIVE", "implausible", f"{excess}. Check the contract's `bytes` and `flops`.")
+            return Outcome("INCONCLUSIVE", Reason.IMPLAUSIBLE, f"{excess}. Check the contract's `bytes` and `flops`.")
         if clocks and timing.case.weight and (discord := clocks_disagree(timing)):
-            return Outcome("INCONCLUSIVE", "implausible", f"The clocks disagree: {discord}.")
+            return Outcome("INCONCLUSIVE", Reason.IMPLAUSIBLE, f"The clocks disagree: {discord}.")
     return None

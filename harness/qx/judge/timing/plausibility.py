@@ -4,8 +4,6 @@
 from qx.contract.device import Device, Roofline
 from qx.contract.experiment import CaseTiming
 
-# A probe is not the last word: streaming stores and warm caches beat a plain copy on a CPU.
-BANDWIDTH_SLACK = {"cpu": 2.5, "intel-gpu": 1.3, "nvidia-gpu": 1.3}
 # The probe uses the vector units in f32. Packed 16-bit arithmetic doubles that; matrix engines give far more.
 VECTOR_SLACK, MATRIX_SLACK = 4, 64
 CLOCK_SLACK, CLOCK_SLACK_US = 1.05, 5
@@ -16,7 +14,7 @@ def beyond_roofline(timing: CaseTiming, roofline: Roofline, device: Device) -> s
     side = timing.candidate or timing.baseline
     gbps, gflops = (amount / side.median_us / 1e3 for amount in (timing.bytes_moved, timing.flops))
     ceiling = roofline.bandwidth_at(timing.bytes_moved)
-    if gbps > ceiling * BANDWIDTH_SLACK[device.device_class]:
+    if gbps > ceiling * device.traits.bandwidth_slack:
         return f"{gbps:.0f} GB/s at {timing.case.label} is beyond the measured {ceiling:.0f} GB/s"
     if gflops > roofline.gflops * (MATRIX_SLACK if device.xmx else VECTOR_SLACK):
         return f"{gflops:.0f} GFLOP/s at {timing.case.label} is beyond the measured {roofline.gflops:.0f} GFLOP/s"

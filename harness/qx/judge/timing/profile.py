@@ -21,11 +21,11 @@ SAMPLES = 9
 
 
 def profile_report(
-    session: DeviceSession, matches: Sequence[TimedCase], timings: Sequence[CaseTiming]
+    session: DeviceSession, timed_cases: Sequence[TimedCase], timings: Sequence[CaseTiming]
 ) -> ProfileReport:
     """Of the priority case that takes the most weighted time."""
-    match, timing = max(
-        zip(matches, timings, strict=True), key=lambda pair: pair[1].case.weight * pair[1].baseline.median_us
+    timed, timing = max(
+        zip(timed_cases, timings, strict=True), key=lambda pair: pair[1].case.weight * pair[1].baseline.median_us
     )
     roofline, time_us = session.roofline(), timing.baseline.median_us
     session.progress.stage("profiling")
@@ -41,14 +41,14 @@ def profile_report(
     # Each of these is a hint, so one that fails is left out.
     for probe in (_launches, _memory_and_alignment):
         with contextlib.suppress(WorkerLost):
-            figures |= probe(session, match)
+            figures |= probe(session, timed)
     launches = figures.get("launches") or 1
     figures |= {
         "time_per_launch_us": time_us / launches,
         "launch_share": min(1, launches * roofline.launch_us / time_us),
     }
     bottleneck, conclusion = name_bottleneck(figures)
-    trace, traced = _trace(session, match)
+    trace, traced = _trace(session, timed)
     return ProfileReport(
         case=timing.case,
         bottleneck=bottleneck,
@@ -79,24 +79,24 @@ def name_bottleneck(figures: Mapping[str, float]) -> tuple[str, str]:
     return "latency", f"far from both ceilings ({shares}).{waits} {causes}"
 
 
-def _launches(session: DeviceSession, match: TimedCase) -> dict[str, float]:
+def _launches(session: DeviceSession, timed: TimedCase) -> dict[str, float]:
     launcher = replace(session.launcher, env=(*session.launcher.env, ("SYCL_UR_TRACE", "2")))
-    return read_launches(_run_once(session, launcher, match))
+    return read_launches(_run_once(session, launcher, timed))
 
 
-def _memory_and_alignment(session: DeviceSession, match: TimedCase) -> dict[str, float]:
-    entry, problem = match.contenders[0].entry, match.timed.problem
+def _memory_and_alignment(session: DeviceSession, timed: TimedCase) -> dict[str, float]:
+    entry, problem = timed.sides[0].entry, timed.data.problem
     with session.hold(alone=True), session.start([entry]) as worker:
         session.ready(worker, timed=True)
-        aligned = Placement(worker, match.reference, problem)
-        shifted = Placement(worker, match.reference, problem, match.reference.contract.tensors, slot=1)
+        aligned = Placement(worker, timed.reference, problem)
+        shifted = Placement(worker, timed.reference, problem, timed.reference.contract.tensors, slot=1)
         pairs = [(aligned.call(entry).device_ns, shifted.call(entry).device_ns) for _ in range(SAMPLES)]
         kernels = worker.kernel_memory(entry.symbol.rpartition("_")[0])
     figures = {name: float(max(kernel.get(name, 0) for kernel in kernels)) for name in set[str]().union(*kernels)}
     return figures | {"misaligned_slowdown": statistics.median(slow / max(fast, 1) for fast, slow in pairs)}
 
 
-def _trace(session: DeviceSession, match: TimedCase) -> tuple[str | None, str]:
+def _trace(session: DeviceSession, timed: TimedCase) -> tuple[str | None, str]:
     profiler = find_profiler(session.device, session.workspace.root / "build" / "traces")
     if not profiler:
         return None, ""
@@ -105,15 +105,15 @@ def _trace(session: DeviceSession, match: TimedCase) -> tuple[str | None, str]:
         _run_once(
             session,
             replace(session.launcher, sandbox=sandbox, scratch=profiler.folder, wrapper=profiler.command),
-            match,
+            timed,
         )
     except WorkerLost as lost:
         return None, f" {profiler.name} is installed but failed: {lost}."
     return profiler.folder.relative_to(session.workspace.root).as_posix(), f" Traced with {profiler.name}."
 
 
-def _run_once(session: DeviceSession, launcher: Launcher, match: TimedCase) -> str:
-    entry = match.contenders[0].entry
+def _run_once(session: DeviceSession, launcher: Launcher, timed: TimedCase) -> str:
+    entry = timed.sides[0].entry
     with session.hold(alone=True), Worker(launcher, session.progress, [entry]) as worker:
-        Placement(session.ready(worker, timed=False), match.reference, match.timed.problem).call(entry)
+        Placement(session.ready(worker, timed=False), timed.reference, timed.data.problem).call(entry)
         return worker.finish()

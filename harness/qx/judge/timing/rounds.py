@@ -16,7 +16,7 @@ from qx.device.worker import Sample, Worker
 from qx.judge.gates.placement import Placement
 from qx.judge.gates.problems import draw_rotations
 from qx.judge.gates.reference import Reference
-from qx.judge.gates.runner import Timed, verify_later
+from qx.judge.gates.runner import CheckedData, verify_later
 from qx.judge.verdict import BATCHES, Paired, batch_medians, pooled_median, summarize
 
 # Seconds of turns in a round, shared by the priority cases, and the least that one case gets.
@@ -66,17 +66,17 @@ class TimedCase:
 
     reference: Reference
     case: Case
-    timed: Timed
-    contenders: list[TimedSide]
+    data: CheckedData
+    sides: list[TimedSide]
     warmups: int = 0
     verified: int = 0
 
     def paired(self) -> Paired:
         label = self.case.label if self.case.weight else f"{self.reference.kernel.name} {self.case.label}"
-        return Paired(label, self.case.weight, self.contenders[0].rounds_us, self.contenders[-1].rounds_us)
+        return Paired(label, self.case.weight, self.sides[0].rounds_us, self.sides[-1].rounds_us)
 
     def record(self, regresses: bool = False) -> CaseTiming:
-        baseline, *candidate = (contender.timing() for contender in self.contenders)
+        baseline, *candidate = (side.timing() for side in self.sides)
         return CaseTiming(
             case=self.case,
             bytes_moved=self.reference.contract.bytes_moved(self.case),
@@ -89,48 +89,46 @@ class TimedCase:
         )
 
     def forget(self) -> None:
-        for contender in self.contenders:
-            contender.samples.clear()
+        for side in self.sides:
+            side.samples.clear()
 
 
-def play_round(session: DeviceSession, matches: Sequence[TimedCase], rng: random.Random, effort: float = 1) -> None:
+def time_round(session: DeviceSession, timed_cases: Sequence[TimedCase], rng: random.Random, effort: float = 1) -> None:
     """One pair of processes serves all cases. `effort` multiplies the time, and so the turns."""
-    sides = list(range(len(matches[0].contenders)))
-    priority_s = max(CASE_S, ROUND_S / max(1, sum(bool(match.case.weight) for match in matches)))
+    indices = list(range(len(timed_cases[0].sides)))
+    priority_s = max(CASE_S, ROUND_S / max(1, sum(bool(timed.case.weight) for timed in timed_cases)))
     with session.hold(alone=True), contextlib.ExitStack() as stack:
         # Which process starts and allocates first is left to chance too.
         workers = {
-            side: stack.enter_context(session.start(match.contenders[side].entry for match in matches))
-            for side in rng.sample(sides, len(sides))
+            side: stack.enter_context(session.start(timed.sides[side].entry for timed in timed_cases))
+            for side in rng.sample(indices, len(indices))
         }
         for worker in workers.values():
             session.ready(worker, timed=True)
-        for match in matches:
-            for check in _play(match, workers, (priority_s if match.case.weight else GUARD_S), effort, rng):
+        for timed in timed_cases:
+            for check in _time_case(timed, workers, (priority_s if timed.case.weight else GUARD_S), effort, rng):
                 check()
-                match.verified += 1
+                timed.verified += 1
 
 
-def _play(
-    match: TimedCase, workers: dict[int, Worker], seconds: float, effort: float, rng: random.Random
+def _time_case(
+    timed: TimedCase, workers: dict[int, Worker], seconds: float, effort: float, rng: random.Random
 ) -> list[Callable[[], None]]:
-    problem, checked_side = match.timed.problem, len(match.contenders) - 1
-    placements = {side: Placement(worker, match.reference, problem) for side, worker in workers.items()}
+    problem, checked_side = timed.data.problem, len(timed.sides) - 1
+    placements = {side: Placement(worker, timed.reference, problem) for side, worker in workers.items()}
     samples: dict[int, list[Sample]] = {side: [] for side in workers}
     checks = []
 
     def take_turn(*, verify: bool = False) -> None:
         """Warm-up, timed and verified calls look alike to the worker: qx chooses what to read afterwards."""
-        rotations = draw_rotations(match.reference, problem, rng)
+        rotations = draw_rotations(timed.reference, problem, rng)
         for side in rng.sample(list(workers), len(workers)):
-            samples[side].append(
-                placements[side].call(match.contenders[side].entry, rotations, draw=rng.getrandbits(48))
-            )
+            samples[side].append(placements[side].call(timed.sides[side].entry, rotations, draw=rng.getrandbits(48)))
         if verify:
-            checks.append(verify_later(placements[checked_side], match.reference, match.timed, rotations))
+            checks.append(verify_later(placements[checked_side], timed.reference, timed.data, rotations))
 
     # The first call compiles for the device and is not timed, so both sides make it at once.
-    for wait in [placement.submit(match.contenders[side].entry) for side, placement in placements.items()]:
+    for wait in [placement.submit(timed.sides[side].entry) for side, placement in placements.items()]:
         wait()
     warmups, started = 0, time.monotonic()
     while warmups < WARM_UPS or time.monotonic() - started < WARM_UP_S:
@@ -138,14 +136,14 @@ def _play(
         warmups += 1
     turn_s = (time.monotonic() - started) / warmups
     turns = int(effort * min(max(seconds / turn_s, TURNS.start), TURNS[-1])) // BATCHES * BATCHES
-    is_first_round = not match.contenders[0].samples
+    is_first_round = not timed.sides[0].samples
     to_verify = {rng.randrange(turns), *([turns - 1] if is_first_round else [])}
     for turn in range(turns):
         take_turn(verify=turn in to_verify)
 
-    match.warmups = 1 + warmups
+    timed.warmups = 1 + warmups
     for side, taken in samples.items():
-        match.contenders[side].samples.append(sound_samples(taken[-turns:], match.case))
+        timed.sides[side].samples.append(sound_samples(taken[-turns:], timed.case))
     return checks
 
 

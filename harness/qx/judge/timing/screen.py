@@ -14,12 +14,13 @@ from qx.base.errors import QxError
 from qx.contract.dtypes import Dtype
 from qx.contract.experiment import Trial
 from qx.contract.kernel import Case
+from qx.contract.reasons import Reason
 from qx.contract.routes import Setting
 from qx.contract.workspace import Kernel
 from qx.device.builds.builder import BuildFailure, Built, Entry
 from qx.device.builds.units import Unit
 from qx.device.worker import Worker, WorkerLost
-from qx.judge.gates.answers import Answer, pose
+from qx.judge.gates.answers import Answer, fair_answer
 from qx.judge.gates.placement import Misbehaved, Placement, require_room
 from qx.judge.gates.reference import Reference
 from qx.judge.gates.runner import require_pass
@@ -30,8 +31,6 @@ SAMPLES = range(5, 41)
 SAMPLING_S = 0.04
 # The device is kept this long at a time, or beside another qx each measurement would wait out a whole compile.
 LEASE_S = 20
-# Problems, with their answers, that stay in memory and on the device.
-KEPT_ELEMENTS = {"cpu": 40e6, "intel-gpu": 100e6, "nvidia-gpu": 400e6}
 # The runtime keeps each kernel that it has compiled, so a worker is replaced after so many.
 SETTINGS_PER_WORKER = 300
 
@@ -61,13 +60,13 @@ class Screen(contextlib.ExitStack):
 
     def prepare_ahead(self, settings: Iterable[Setting], dtypes: Sequence[Dtype]) -> None:
         """On a CPU device nothing compiles while anything is timed."""
-        if self._session.device.device_class != "cpu":
+        if not self._session.device.traits.is_host:
             self._compilers.append(threading.Thread(target=self._build_quietly, args=[self._units(settings, dtypes)]))
             self._compilers[-1].start()
 
     def measure(self, setting: Setting, cases: Sequence[Case], hopeless_us: Mapping[str, float] = {}) -> Trial:
         if lacks := self._session.device.lacks(self._kernel.contract.variants[setting.variant].requires):
-            return Trial(setting=setting, status="needs_device", detail=f"needs {', '.join(lacks)}")
+            return Trial(setting=setting, status=Reason.NEEDS_DEVICE, detail=f"needs {', '.join(lacks)}")
         units = self._units([setting], [case.dtype for case in cases])
         built = self._build(units)
         times_us = {}
@@ -85,7 +84,7 @@ class Screen(contextlib.ExitStack):
                 )
             except Misbehaved as error:
                 self._stop_worker()
-                return Trial(setting=setting, status="wrong_result", detail=str(error))
+                return Trial(setting=setting, status=Reason.WRONG_RESULT, detail=str(error))
             except WorkerLost as lost:
                 self._stop_worker()
                 self._session.self_test(" after a kernel hung or crashed")
@@ -116,17 +115,17 @@ class Screen(contextlib.ExitStack):
             require_pass(self._answers[case.label].against_oracle(placement.outputs(None)), "the fp64 oracle")
             self._checked.add((entry.symbol, case.label))
         if statistics.median(samples) <= 0:
-            raise WorkerLost("crash", "the device's timestamps are zero or reversed")
+            raise WorkerLost(Reason.CRASH, "the device's timestamps are zero or reversed")
         return round(statistics.median(samples), 3)
 
     def _place(self, case: Case) -> Placement:
         if case.label not in self._answers:
             require_room(self._kernel, case, self._session.device)
             kept = sum(self._kernel.contract.element_count(each.problem.case) for each in self._answers.values())
-            if kept > KEPT_ELEMENTS[self._session.device.device_class]:
+            if kept > self._session.device.traits.kept_elements:
                 self._answers.clear()
                 self._stop_worker()
-            self._answers[case.label] = pose(self._reference, case, "signed", self._rng)
+            self._answers[case.label] = fair_answer(self._reference, case, "signed", self._rng)
         if not self._worker:
             self._worker = self._session.start()
             self._session.ready(self._worker, timed=True)
@@ -150,7 +149,7 @@ class Screen(contextlib.ExitStack):
             self._session.builder.build(units, progress=self._background)
 
     def _stop_compilers(self) -> None:
-        self._background.deadline = -math.inf
+        self._background.cancel()
         for thread in self._compilers:
             thread.join()
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from qx.contract.device import Roofline
 from qx.contract.experiment import APPLIED, CaseTiming, Experiment
+from qx.contract.reasons import Reason
 from qx.review.history import ReviewHistory
 
 
@@ -39,13 +40,13 @@ def setups(history: ReviewHistory) -> dict[str, Setup]:
         if experiment.environment and experiment.environment.roofline:
             setup.roofline = experiment.environment.roofline
         # A rerun's baseline may be an incumbent of long ago, and an implausible time is no measurement.
-        if not experiment.kernel or experiment.reason in ("rerun", "implausible"):
+        if not experiment.kernel or experiment.reason in (Reason.RERUN, Reason.IMPLAUSIBLE):
             continue
         tracks = setup.tracks.setdefault(experiment.kernel, {})
         for timing in experiment.timings:
             if timing.case.weight:
                 _follow(tracks.setdefault(timing.case.label, Track(timing)), position, experiment, timing)
-        for win in history.referred_to(experiment) if experiment.reason == "reverted" else []:
+        for win in history.referred_to(experiment) if experiment.reason == Reason.REVERTED else []:
             _step_back(found[setup_label(win)].tracks.get(experiment.kernel, {}), position, win)
     return found
 
@@ -58,7 +59,7 @@ def _step_back(tracks: dict[str, Track], position: int, win: Experiment) -> None
 
 
 def _follow(track: Track, position: int, experiment: Experiment, timing: CaseTiming) -> None:
-    overall = experiment.reason == "overall"
+    overall = experiment.reason == Reason.OVERALL
     today = timing.candidate if overall and timing.candidate else timing.baseline
     # Unchanged files keep their first figure, so that the machine's noise does not look like progress.
     if experiment.incumbent != track.incumbent:

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
-"""The actor that owns one device: a `Station` on a copy of the workspace."""
+"""The actor that owns one device: a `Runner` on a copy of the workspace."""
 
-import math
 import threading
 import time
 from collections.abc import Callable
@@ -18,72 +17,77 @@ from qx.contract.device import Device
 from qx.device.checkup import examine
 from qx.device.discovery import at_requested_tier
 from qx.device.session import DeviceSession, Machine
-from qx.fleet.builds import ClusterBuilder, Yard
+from qx.experiment.runner import Runner
+from qx.fleet.builds import BuildNodes, ClusterBuilder
 from qx.fleet.inventory import show_only
 from qx.fleet.nodes import node_scratch
 from qx.fleet.snapshots import Files, Mirror
+from qx.judge.gates.reference import keep_freed_memory
 from qx.judge.judge import Judge
-from qx.loop.station import Station
 
 
 @dataclass(frozen=True)
-class Credentials:
+class DeviceFacts:
     device: Device
-    sandboxed: bool
+    runs_model_code: bool
     setup: str
 
 
 @dataclass(frozen=True)
-class News:
+class StatusUpdate:
     stage: tuple[str, int, int]
     notes: list[str]
 
 
-class Owner:
-    """`news` and `close` are answered while another call works."""
+class RunnerActor:
+    """`update` and `close` are answered while another call works."""
 
-    def __init__(self, device: Device, yard: Yard, neighbours: int) -> None:
-        self._wanted, self._yard, self._neighbours = device, yard, neighbours
+    def __init__(self, device: Device, build_nodes: BuildNodes, neighbours: int) -> None:
+        self._wanted, self._build_nodes, self._neighbours = device, build_nodes, neighbours
         self._stack, self._working = ExitStack(), threading.Lock()
         self._stage = ("starting", 0, 0)
         self._notes: list[str] = []
         self._progress = Progress(self._on_stage, self._notes.append)
 
-    def open(self) -> Credentials:
+    def open(self) -> DeviceFacts:
         session = self._session()
-        session.builder = ClusterBuilder(session.builder, self._yard)
+        session.builder = ClusterBuilder(session.builder, self._build_nodes)
         session.self_test()
         # Ray leaves an actor one thread, and the oracle needs this device's share of the node.
         cores = min(psutil.cpu_count(logical=False) or 1, len(psutil.Process().cpu_affinity() or [0]))
         torch.set_num_threads(max(1, cores // self._neighbours))
-        self._station = Station(Judge(session))
-        return Credentials(session.device, session.sandboxed, self._station.setup)
+        keep_freed_memory()
+        self._runner = Runner(Judge(session))
+        device, toolchain = session.device, session.builder.compiler.toolchain
+        return DeviceFacts(device, self._runner.runs_model_code, f"{device.driver} {device.tier} {toolchain.version}")
 
     def examine(self) -> dict[str, Any]:
         session = self._session()
         return examine(session) | {"sandboxed": session.sandboxed}
 
-    def call(self, files: Files, seconds: float, method: Callable[..., Any], *arguments: Any) -> tuple[Any, News]:
-        """`method` is the station's. An expected error is returned, as one of the kinds that unpickle."""
+    def call(
+        self, files: Files, seconds: float, method: Callable[..., Any], *arguments: Any
+    ) -> tuple[Any, StatusUpdate]:
+        """`method` is the runner's. An expected error is returned, as one of the kinds that unpickle."""
         deadline = time.monotonic() + seconds
         with self._working:
             self._progress.deadline = deadline
             try:
                 self._mirror.show(files)
-                result = method(self._station, *arguments)
+                result = method(self._runner, *arguments)
             except OSError as error:
                 result = DeviceFails(f"on its node, {error}.")
             except QxError as error:
                 kinds = (DeviceFails, NeedsPerson, BadInput, OutOfTime, QxError)
                 said = str(error).replace(f"{self._mirror.root}/", "")
                 result = next(kind for kind in kinds if isinstance(error, kind))(said)
-        return result, self.news()
+        return result, self.update()
 
-    def news(self) -> News:
-        return News(self._stage, [self._notes.pop(0) for _ in range(len(self._notes))])
+    def update(self) -> StatusUpdate:
+        return StatusUpdate(self._stage, [self._notes.pop(0) for _ in range(len(self._notes))])
 
     def close(self) -> None:
-        self._progress.deadline = -math.inf
+        self._progress.cancel()
         with self._working:
             self._stack.close()
 
@@ -91,7 +95,7 @@ class Owner:
         """The device must be the one that the survey saw; every worker then proves that it has it too."""
         wanted = self._wanted
         show_only(wanted)
-        scratch = self._stack.enter_context(node_scratch(self._yard.settings))
+        scratch = self._stack.enter_context(node_scratch(self._build_nodes.settings))
         self._mirror = Mirror(scratch.root / "workspace")
         machine = Machine(replace(scratch, root=self._mirror.root), scratch.root, self._progress)
         for device in machine.devices:

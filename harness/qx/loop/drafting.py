@@ -3,20 +3,23 @@
 
 import textwrap
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from qx.base.errors import OutOfTime
 from qx.base.progress import Progress
 from qx.beam.endings import LARGEST_BEAM
+from qx.beam.moves import Move
 from qx.beam.questions import one_factor
-from qx.beam.state import BeamState, Move
+from qx.beam.state import BeamState
 from qx.beam.status import findings_decision, survey
-from qx.contract.experiment import BeamChange, Decision, ModelUse
+from qx.contract.experiment import BeamChange, Decision, ModelUse, Proposal
 from qx.contract.patch import Patch
+from qx.contract.reasons import Reason
+from qx.experiment.jobs import TryJob
+from qx.experiment.runner import JobRunner
 from qx.loop import briefings
-from qx.loop.posts import Post
-from qx.loop.thinking import DraftAhead, Spending
+from qx.loop.draft_ahead import DraftAhead
+from qx.loop.spending import Spending
 from qx.propose.models.advisor import advise
 from qx.propose.models.author import Author, Draft
 from qx.propose.models.clients import BadReply, Client, OverBudget, Refused
@@ -24,17 +27,17 @@ from qx.propose.models.context import Briefing
 
 
 class _Fault(NamedTuple):
-    reason: str
+    reason: Reason
     explanation: str
     diagnostic: str
     """For the model. Unlike the explanation, it never names a hidden case."""
 
 
-class Writer:
+class Drafter:
     """Turns the moves that need a model into moves that do not."""
 
-    def __init__(self, client: Client, spending: Spending, station: Post, progress: Progress) -> None:
-        self._client, self._spending, self._station, self._progress = client, spending, station, progress
+    def __init__(self, client: Client, spending: Spending, runner: JobRunner, progress: Progress) -> None:
+        self._client, self._spending, self._runner, self._progress = client, spending, runner, progress
         self._author = Author(client, spending, progress)
         self._ahead: DraftAhead | None = None
         self._dropped: list[ModelUse] = []
@@ -45,7 +48,7 @@ class Writer:
     def advise(self, move: Move, beam: BeamState) -> Move:
         return self._asking(self._advise, move, beam)
 
-    def think_ahead(self, upcoming: Sequence[Move], beam: BeamState) -> None:
+    def draft_ahead(self, upcoming: Sequence[Move], beam: BeamState) -> None:
         """Starts on the first of `upcoming`, unless a draft for one of them is under way or ready."""
         if self._ahead and not any(self._ahead.fits(move, briefings.for_author(move, beam)) for move in upcoming):
             self.drop_ahead("its step or its files have changed")
@@ -91,10 +94,10 @@ class Writer:
 
     def _fault(self, draft: Draft, briefing: Briefing, beam: BeamState) -> _Fault | None:
         if objection := _objection(draft, briefing, beam):
-            return _Fault("not_applied", objection, objection)
-        report = self._station.gate(briefing.kernel.name, draft.patch)
-        reason = report.reason or ""
-        return None if report.passed else _Fault(reason, report.explanation, report.diagnostic or reason)
+            return _Fault(Reason.NOT_APPLIED, objection, objection)
+        proposal = Proposal(kernel=briefing.kernel.name, title=draft.title, proposer="author", patch=draft.patch)
+        report = self._runner.gate(proposal)
+        return _Fault(report.reason, report.explanation, report.diagnostic or report.reason) if report.reason else None
 
     def _first_draft(self, move: Move, briefing: Briefing) -> Draft:
         ahead = self._ahead
@@ -116,30 +119,30 @@ class Writer:
         move = move.followed_by(*draft.answers).proposing(
             title=draft.title,
             hypothesis=draft.hypothesis or move.proposal.hypothesis,
-            patch=Patch() if fault and fault.reason == "not_applied" else draft.patch,
+            patch=Patch() if fault and fault.reason == Reason.NOT_APPLIED else draft.patch,
             model_use=uses,
             beam_changes=[
                 BeamChange(action="park", title=_naming(briefing.kernel.name, idea)) for idea in draft.new_ideas
             ],
         )
-        if fault and fault.reason == "not_applied":
+        if fault and fault.reason == Reason.NOT_APPLIED:
             return move.noted("INCONCLUSIVE", fault.reason, f"Nothing was timed. {fault.explanation}")
         move = move.followed_by(one_factor(briefing.kernel, draft.patch))
         if not fault and move.proposal.goal == "faster":
             variants = briefing.kernel.workspace.patched(draft.patch).kernel(briefing.kernel.name).contract.variants
             if any(len(values) > 1 for values in variants[draft.variant].knobs.values()):
-                return replace(move, kind="tune", variants=(draft.variant,))
-        return replace(move, kind="judge")
+                return Move(TryJob(move.proposal, [draft.variant]), move.family)
+        return Move(TryJob(move.proposal), move.family)
 
     def _advise(self, move: Move, beam: BeamState) -> Move:
         self._progress.stage("the advisor thinks")
         advice = advise(self._client, self._spending, self._progress, briefings.for_advisor(beam))
-        room = max(0, LARGEST_BEAM - sum(each.is_open and not each.idea.is_cleanup for each in survey(beam)))
+        room = max(0, LARGEST_BEAM - sum(each.is_open and not each.family.is_cleanup for each in survey(beam)))
         joining, parked = advice.families[:room], [_parked(family) for family in advice.families[room:]]
         said = f"Ideas, not evidence: {len(joining)} joined the beam"
         said += f", and {len(parked)} were parked, as it is full." if parked else "."
         return move.proposing(beam_changes=[*joining, *parked], model_use=advice.model_use).noted(
-            "RECORDED", "advice", said
+            "RECORDED", Reason.ADVICE, said
         )
 
 
@@ -147,9 +150,8 @@ def _objection(draft: Draft, briefing: Briefing, beam: BeamState) -> str | None:
     """What keeps a draft from the device."""
     if draft.problem:
         return draft.problem
-    if (findings := findings_decision(draft.title, beam)).outcome == "rejected" and draft.title != briefing.family[
-        "Title"
-    ]:
+    findings = findings_decision(draft.title, beam)
+    if findings.outcome == "rejected" and draft.title != briefing.family["Title"]:
         return f"{findings.reason} Try another idea."
     if briefing.goal == "faster" and (factors := one_factor(briefing.kernel, draft.patch)).outcome == "several":
         return f"{factors.reason} Change one."
@@ -160,8 +162,8 @@ def _unanswered(move: Move, error: Refused | BadReply, earlier: list[ModelUse]) 
     move = move.proposing(model_use=[*earlier, error.use])
     if isinstance(error, Refused):
         said = f"The model refused (category: {error.category}). {error.explanation} It is not asked this again."
-        return move.noted("DEFERRED", "refused", said)
-    return move.noted("DEFERRED", "bad_reply", f"Nothing was compiled: {error}")
+        return move.noted("DEFERRED", Reason.REFUSED, said)
+    return move.noted("DEFERRED", Reason.BAD_REPLY, f"Nothing was compiled: {error}")
 
 
 def _naming(kernel: str, idea: str) -> str:

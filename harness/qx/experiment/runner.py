@@ -1,0 +1,75 @@
+# SPDX-License-Identifier: MIT
+"""A job's way through one device: the sandbox rule, the judge, and what a win then waits for."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Protocol
+
+from qx.base.errors import NeedsPerson
+from qx.base.progress import Progress
+from qx.contract.device import Device
+from qx.contract.experiment import Experiment, Proposal
+from qx.contract.workspace import Workspace
+from qx.experiment.jobs import Job, NoteJob
+from qx.experiment.waits import with_waits
+
+if TYPE_CHECKING:
+    from qx.judge.gates.runner import GateReport
+    from qx.judge.judge import Judge
+
+NO_SANDBOX = (
+    "A model's code runs only in the sandbox, which this system forbids. "
+    "Mend what `qx doctor` names, or set `allow_unsandboxed: true` in qx.yaml."
+)
+
+
+class JobRunner(Protocol):
+    """A `Runner`, here or on another machine."""
+
+    device: Device
+    runs_model_code: bool
+    progress: Progress
+
+    def gate(self, proposal: Proposal) -> "GateReport": ...
+
+    def run(self, job: Job) -> Experiment: ...
+
+
+class Runner:
+    def __init__(self, judge: "Judge") -> None:
+        self.judge, self.device, self.progress = judge, judge.device, judge.progress
+        self.runs_model_code = judge.session.sandboxed or judge.workspace.settings.allow_unsandboxed
+
+    def gate(self, proposal: Proposal, seed: int | None = None) -> "GateReport":
+        """The two gates alone, which make no record."""
+        assert proposal.kernel
+        self._require_sandbox(proposal)
+        return self.judge.gate(proposal.kernel, proposal.patch, seed)
+
+    def run(self, job: Job) -> Experiment:
+        if not isinstance(job, NoteJob):
+            self._require_sandbox(job.proposal)
+        # A search that other devices made for it is part of its time.
+        started = time.monotonic() - (job.proposal.search.seconds if job.proposal.search else 0)
+        experiment = with_waits(job.run(self.judge), self.judge.workspace, self.device)
+        return experiment.replace(seconds=round(time.monotonic() - started, 1))
+
+    def _require_sandbox(self, proposal: Proposal) -> None:
+        if proposal.proposer == "author" and proposal.patch.files and not self.runs_model_code:
+            raise NeedsPerson(NO_SANDBOX)
+
+
+@contextmanager
+def open_runner(
+    workspace: Workspace, device: str | None, progress: Progress, *, need_target: bool = False
+) -> Iterator[Runner]:
+    # Imported late, so that bad input or a missing device is named before torch has loaded.
+    from qx.device.session import open_session
+
+    with open_session(workspace, device, progress, need_target) as session:
+        from qx.judge.gates.reference import keep_freed_memory
+        from qx.judge.judge import Judge
+
+        keep_freed_memory()
+        yield Runner(Judge(session))

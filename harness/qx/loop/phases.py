@@ -1,0 +1,201 @@
+# SPDX-License-Identifier: MIT
+"""The phases of a run around the judge: look at the beam, propose, and record."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from qx.base.errors import BadInput, OutOfTime
+from qx.base.progress import Progress
+from qx.beam import budget
+from qx.beam.endings import conclude
+from qx.beam.history import History
+from qx.beam.moves import AskAuthor, Move, Stop
+from qx.beam.state import BeamInputs, BeamState, Focus, Obstacle
+from qx.beam.status import FamilyStatus, survey
+from qx.contract.experiment import Decision, Experiment
+from qx.contract.reasons import Reason, StopReason
+from qx.experiment.jobs import Job, NoteJob, OverallJob, TryJob, measurement_of
+from qx.experiment.pipeline import Pipeline
+from qx.experiment.runner import NO_SANDBOX, JobRunner
+from qx.loop.drafting import Drafter
+from qx.loop.spending import Spending
+from qx.propose.models.clients import HOW_TO_ADD_A_MODEL, Client, OverBudget
+
+# The search starts from these, and more would only make each start slower than the last.
+EARLIER_SEARCHES = 20
+OUT_OF_TIME = Stop(StopReason.BUDGET, "The budget ended during an experiment, which the next run takes up again.")
+NO_TIME_FOR_OVERALL = "No time is left to measure a kernel's overall gain. The next run does it."
+
+
+@dataclass
+class Watcher:
+    """How a run shows itself, without printing."""
+
+    progress: Progress = field(default_factory=Progress)
+    on_beam: Callable[[Sequence[FamilyStatus]], None] = lambda statuses: None
+    on_move: Callable[[Move], None] = lambda move: None
+    on_record: Callable[[Experiment], None] = lambda experiment: None
+
+
+@dataclass(frozen=True)
+class RunLimits:
+    ends: float = math.inf
+    """When the process must have ended, on the clock of time.monotonic."""
+    budget_s: float = math.inf
+    focus: Focus = field(default_factory=Focus)
+
+
+class Phases:
+    def __init__(
+        self,
+        inputs: BeamInputs,
+        limits: RunLimits,
+        runners: Sequence[JobRunner],
+        pipeline: Pipeline,
+        spending: Spending,
+        client: Client | None,
+        watcher: Watcher,
+    ) -> None:
+        self.workspace, self.watcher = inputs.workspace, watcher
+        self.device_counts = Counter(runner.device.name for runner in runners)
+        """How many of each name are still usable."""
+        self.under_way: Callable[[str], tuple[Move, ...]] = lambda device_name: ()
+        """What other devices of a name are working on."""
+        self._inputs, self._limits, self._pipeline, self._client = inputs, limits, pipeline, client
+        self._devices = {runner.device.name: runner.device for runner in runners}
+        self._unsandboxed = {runner.device.name for runner in runners if not runner.runs_model_code}
+        self._drafters = {each: Drafter(client, spending, each, each.progress) for each in runners} if client else {}
+        experiments = pipeline.store.experiments()
+        self._histories, self._count = {name: History(name, experiments) for name in self._devices}, len(experiments)
+        self._unreadable: str | None = None
+        self._out_of_money: Obstacle | None = None
+
+    def look(self, device_name: str) -> BeamState:
+        """Reads the backlog, findings and contracts again, since people steer a run by editing them."""
+        try:
+            self._inputs, self._unreadable = BeamInputs.read(self.workspace, self._inputs), None
+        except BadInput as error:
+            if str(error) != self._unreadable:
+                self.watcher.progress.note(f"{error} Until then the run keeps to the last backlog that it could read.")
+            self._unreadable = str(error)
+        device, recorder = self._devices[device_name], self._pipeline.recorder
+        return BeamState(
+            self._inputs,
+            self._histories[device_name],
+            device,
+            self._limits.focus,
+            model=self._client.description if self._client else "",
+            no_author=self._obstacle(device_name),
+            may_run_model_code=device_name not in self._unsandboxed,
+            run_id=recorder.run_id,
+            applies=recorder.applies and self.workspace.settings.is_target(device),
+            seconds_left=self.deadline(device_name) - time.monotonic(),
+            tune_seconds=budget.tune_seconds(self._limits.budget_s),
+            under_way=self.under_way(device_name),
+        )
+
+    def survey(self, beam: BeamState) -> list[FamilyStatus]:
+        statuses = survey(beam)
+        self.watcher.on_beam(statuses)
+        return statuses
+
+    def propose(self, move: Move, beam: BeamState, runner: JobRunner, *, draft_ahead: bool = False) -> Job:
+        """The move's job, by way of a model where it needs one. With `draft_ahead` the author then starts the next."""
+        drafter = self._drafters.get(runner)
+        if drafter and not isinstance(move.work, Job):
+            move = (drafter.write if isinstance(move.work, AskAuthor) else drafter.advise)(move, beam)
+            self.watcher.on_move(move)
+        if drafter and draft_ahead and not move.note:
+            drafter.draft_ahead(_drafts_after(move, beam), beam)
+        assert isinstance(move.work, Job)
+        if isinstance(move.work, NoteJob):
+            runner.progress.deadline = math.inf
+        return prepared(move.work, beam, runner.progress.seconds_left)
+
+    def record(self, experiment: Experiment) -> Experiment:
+        # A finished experiment is kept, however late it is.
+        self.watcher.progress.deadline = math.inf
+        final = self._pipeline.record(self._with_conclusions(experiment))
+        for history in self._histories.values():
+            history.add(final)
+        self._count += 1
+        self.watcher.on_record(final)
+        return final
+
+    def overall_jobs(self, device_name: str) -> Iterator[OverallJob]:
+        """The closing measurements."""
+        asked = Decision(rule="measure", outcome="overall", reason="Several wins' gains do not multiply.")
+        for kernel in budget.overall_due(self._histories[device_name], self._kernels_in_focus()):
+            if (to_first := self._pipeline.store.patch_to_first(kernel, device_name)).files:
+                yield OverallJob(measurement_of(kernel).with_decisions(asked), to_first)
+
+    def if_in_time(self, job: OverallJob, runner: JobRunner) -> Job:
+        if budget.judge_seconds(self._histories[runner.device.name], job.kernel) > runner.progress.seconds_left:
+            raise OutOfTime
+        runner.progress.note(f"Measuring {job.kernel} against its first incumbent.")
+        return job
+
+    @contextmanager
+    def drafting(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            for drafter in self._drafters.values():
+                drafter.drop_ahead("the run ends")
+
+    def stop_asking_models(self, error: OverBudget) -> None:
+        self._out_of_money = Obstacle(Reason.MAX_USD, str(error))
+        self.watcher.progress.note(f"{error} The run goes on with what needs no model.")
+
+    def closing_time(self) -> float:
+        return self._limits.ends - budget.report_seconds(self._count)
+
+    def deadline(self, device_name: str) -> float:
+        """For an experiment: the closing measurements come after it."""
+        history, devices = self._histories[device_name], self.device_counts[device_name]
+        return self.closing_time() - budget.overall_seconds(history, self._kernels_in_focus(), devices)
+
+    def _with_conclusions(self, experiment: Experiment) -> Experiment:
+        """One record holds a verdict and what it does to the beam, so that no kill can come between the two."""
+        beam = self.look(experiment.device)
+        beam = replace(beam, history=beam.history.including(self._pipeline.recorder.foresee(experiment)))
+        joining = sum(change.action == "add" for change in experiment.beam_changes)
+        found = conclude(survey(beam), beam, joining)
+        # A backlog that cannot be read may hold edits to a family, which removing it would lose.
+        changes = [change for change in found.changes if not (self._unreadable and change.action == "remove")]
+        return experiment.replace(beam_changes=[*experiment.beam_changes, *changes]).with_decisions(*found.decisions)
+
+    def _obstacle(self, device_name: str) -> Obstacle | None:
+        if self._client is None:
+            return Obstacle(Reason.NEEDS_MODEL, f"This step needs a model. {HOW_TO_ADD_A_MODEL}")
+        if device_name in self._unsandboxed:
+            return Obstacle(Reason.NEEDS_SANDBOX, NO_SANDBOX)
+        return self._out_of_money
+
+    def _kernels_in_focus(self) -> list[str]:
+        return [name for name in self._inputs.kernels if self._limits.focus.kernel in (None, name)]
+
+
+def prepared(job: Job, beam: BeamState, seconds_left: float) -> Job:
+    """A candidate's job, with its time for a search and what the records already know."""
+    if not isinstance(job, TryJob):
+        return job
+    return replace(
+        job,
+        search_seconds=budget.search_seconds(job.kernel, beam, seconds_left),
+        earlier_searches=[record for record in beam.history.of_kernel[job.kernel] if record.search][-EARLIER_SEARCHES:],
+        judged=beam.history.judged_patches(job.kernel),
+    )
+
+
+def _drafts_after(move: Move, beam: BeamState) -> list[Move]:
+    """Other families' drafts that there is time to judge. Other kernels come first: `move` cannot spoil those."""
+    left = beam.seconds_left - budget.seconds_needed(move, beam)
+    moves = [each.move for each in survey(beam) if each.move and beam.focus.covers(each.family)]
+    drafts = [each for each in moves if isinstance(each.work, AskAuthor) and each.family is not move.family]
+    timely = [each for each in drafts if budget.seconds_needed(each, beam) <= left]
+    return sorted(timely, key=lambda each: each.proposal.kernel == move.proposal.kernel)

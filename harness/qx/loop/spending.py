@@ -1,0 +1,33 @@
+# SPDX-License-Identifier: MIT
+"""What a run pays for models, against its cap."""
+
+import threading
+
+from qx.contract.experiment import ModelUse
+from qx.record.recorder import Recorder
+
+
+class Spending:
+    """The `Ledger` of one call of qx. Its cap covers all that was spent since the last --new-run."""
+
+    def __init__(self, recorder: Recorder, max_usd: float, new_run: bool) -> None:
+        self._recorder = recorder
+        self._lock = threading.Lock()
+        self.max_usd = max_usd
+        self.earlier_usd = 0 if new_run else recorder.store.spent_usd()
+        self.uses: list[ModelUse] = []
+
+    @property
+    def spent_usd(self) -> float:
+        return self.earlier_usd + sum(use.usd or 0 for use in self.uses)
+
+    def charge(self, use: ModelUse) -> None:
+        with self._lock:
+            self.uses.append(use)
+            self._recorder.charge(use)
+
+    def save_transcript(self, text: str) -> str:
+        return self._recorder.save_transcript(text)
+
+    def usd_left(self) -> float:
+        return self.max_usd - self.spent_usd
