@@ -60,6 +60,7 @@ def run_qx(root: Path, device: str | None, seconds: float):
     """The whole tune counts, finals included. The self-test before it does not."""
     from qx.base.progress import Progress
     from qx.contract.workspace import Workspace
+    from qx.experiment.runner import open_runner
     from qx.judge.timing.screen import Screen
     from qx.propose.search.tune import tune
 
@@ -76,12 +77,10 @@ def run_qx(root: Path, device: str | None, seconds: float):
     with open_runner(workspace, device, progress) as runner:
         started = time.monotonic()
         with TimedScreen(runner.judge, kernel) as screen:
-            search = tune(kernel, runner.judge.session.device, [VARIANT], screen, [], progress, seconds, seed=0).search
+            search = tune(kernel, runner.device, [VARIANT], screen, [], progress, seconds, seed=0).search
         figures = rate(sum(trial.status == "ok" for trial in search.trials), time.monotonic() - started)
     shares = {"own_share": search.choosing_seconds, "compiling_share": screen.compiling_s}
-    return figures | {
-        name: round(spent / search.seconds, 3) for name, spent in shares.items()
-    }, runner.judge.session.device
+    return figures | {name: round(spent / search.seconds, 3) for name, spent in shares.items()}, runner.device
 
 
 def run_kernel_tuner(root: Path, selector: str, seconds: float) -> dict:
