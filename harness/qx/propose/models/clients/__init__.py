@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: MIT
 """Reaching a model. `connect` picks the client; `Client.ask` gives a checked reply, under the money cap."""
 
+from importlib import import_module
 from pathlib import Path
 
-from qx.contract.models import ModelSettings
+from qx.contract.models import PROVIDERS, ModelSettings
 from qx.propose.models.clients.client import Client
 from qx.propose.models.clients.command import CommandTransport
 from qx.propose.models.clients.exchange import BadReply, Ledger, OverBudget, Prompt, Refused, Reply
@@ -17,11 +18,11 @@ HOW_TO_ADD_A_MODEL = (
 
 
 def connect(settings: ModelSettings, no_model: bool = False, root: Path = Path()) -> Client | None:
-    """The user's command, which runs in `root`; else the SDK where it has credentials. Sends nothing."""
+    """The user's command, which runs in `root`; else the provider's client where it has credentials. Sends nothing."""
     if no_model:
         return None
     if settings.command:
         return Client(CommandTransport(settings, root), settings)
-    from qx.propose.models.clients.sdk import SdkTransport, has_credentials
-
-    return Client(SdkTransport(settings), settings) if has_credentials(settings) else None
+    # Only the one in use is loaded, since SDKs are slow to import.
+    transport = import_module(f"{__name__}.{PROVIDERS[settings.provider]}").open_transport(settings)
+    return Client(transport, settings) if transport else None

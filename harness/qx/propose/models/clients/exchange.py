@@ -60,6 +60,8 @@ class Received:
 
 
 class Transport(Protocol):
+    """What a provider's module returns from `open_transport(settings)`. It returns None without credentials."""
+
     description: str
 
     def cost_range(self, request: Request) -> tuple[float, float]:

@@ -37,7 +37,11 @@ _EXTRAS = {"bedrock": "botocore", "vertex": "google.auth"}
 _USAGE = ("input_tokens", "output_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
 
-def has_credentials(settings: ModelSettings) -> bool:
+def open_transport(settings: ModelSettings) -> "SdkTransport | None":
+    return SdkTransport(settings) if _has_credentials(settings) else None
+
+
+def _has_credentials(settings: ModelSettings) -> bool:
     """Reads the environment and the profile on disk. A provider or server that the user names is taken on trust."""
     if settings.provider != "anthropic" or settings.base_url or settings.key_variable:
         return True
