@@ -47,7 +47,7 @@ def by_the_author(root):
 
 def test_without_a_sandbox_no_command_runs_a_models_code(planted, tmp_path, qx, no_sandbox):
     with open_pipeline(Workspace.find(planted), Progress(), PipelineOptions()) as pipeline:
-        waiting = pipeline.record(win().replace(**dict(by_the_author(planted))))
+        waiting = pipeline.record(win().replace(**dict(by_the_author(planted)), verdict="CANDIDATE"))
     for action in ("accept", "rerun"):
         with pytest.raises(NeedsPerson, match="only in the sandbox"):
             qx("review", action, waiting.id)
