@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 """tests/workspaces/released is what the release bcf2151 wrote. Never regenerate it with a later qx.
 
-It is the planted workspace after `qx try` with a win, and `qx run --beam --commit`, up to its last step but one.
+It is the planted workspace after `qx try` with a win, and `qx run --beam --commit`, with one step to go.
 """
 
 import shutil
@@ -69,7 +69,8 @@ def test_it_opens_with_the_same_wins_and_states(released):
     shown = qx_json(released, "review", "show", LANDED)
     assert (shown["speedup"], shown["gates"]) == (SPEEDUP, {"oracle": "pass", "parity": "pass"})
     assert "kRepeats: 1" in shown["diff"]
-    assert "It waits for you" in qx(released, "review", "show", WAITING).stdout
+    assert "+constexpr int kRepeats = 1;" in qx_json(released, "review", "show", WAITING)["diff"]
+    assert f"qx review accept {WAITING}" in qx(released, "review", "show", WAITING).stdout
 
     beam = qx_json(released, "beam")
     [family] = beam["families"]

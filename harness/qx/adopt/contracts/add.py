@@ -16,10 +16,10 @@ from qx.base.files import write_atomic
 from qx.base.progress import Progress
 from qx.contract.experiment import Experiment, ModelUse
 from qx.contract.workspace import Workspace
-from qx.device.session import open_session
 from qx.experiment.entry_points import uncovered_entry_points
+from qx.experiment.runner import open_runner
 from qx.judge.evaluation import IncumbentFails
-from qx.judge.judge import GateReport, Judge
+from qx.judge.gates.runner import GateReport
 from qx.propose.models.clients import HOW_TO_ADD_A_MODEL, BadReply, OverBudget, Refused, connect
 from qx.record.landing.manifest import read_operations, variant_entry
 from qx.record.recorder import Recorder, open_recorder
@@ -52,9 +52,6 @@ class AddRequest:
     no_model: bool = False
     max_usd: float = 5
     device: str | None = None
-
-
-Request = AddRequest
 
 
 @dataclass(frozen=True)
@@ -209,8 +206,8 @@ class _Adoption:
 
     def _gate_and_measure(self, drafted: Workspace) -> Experiment | None:
         drafted.kernel(self.name)
-        with open_session(drafted, self.request.device, self.progress) as session:
-            judge = Judge(session)
+        with open_runner(drafted, self.request.device, self.progress) as runner:
+            judge = runner.judge
             report = judge.gate(self.name)
             failure: GateReport | Experiment = report
             try:
@@ -220,7 +217,7 @@ class _Adoption:
                         return baseline
             except IncumbentFails as error:
                 failure = error.report
-        self.problem = f"On {session.device.name}, {failure.reason}: {failure.explanation}\n{failure.diagnostic}"
+        self.problem = f"On {runner.device.name}, {failure.reason}: {failure.explanation}\n{failure.diagnostic}"
         return None
 
     def _note_surroundings(self) -> None:
