@@ -4,8 +4,11 @@
 import os
 import subprocess
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from qx.base.errors import NeedsPerson
 
@@ -65,9 +68,17 @@ def execute(
     try:
         stdout, stderr = process.communicate(stdin, timeout=timeout_s)
     finally:
-        # Not a kill: on this signal git removes its lock files and ends its hook.
-        process.terminate()
+        if process.poll() is None:
+            _terminate(process.pid)
     return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
+
+
+def _terminate(pid: int) -> None:
+    """Not a kill, so that git removes its lock files. git would leave its hook running."""
+    parent = psutil.Process(pid)
+    for process in [*parent.children(recursive=True), parent]:
+        with suppress(psutil.Error):
+            process.terminate()
 
 
 def _gitpython() -> Any:

@@ -6,7 +6,6 @@ import itertools
 import os
 import shutil
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -15,6 +14,7 @@ from kills import entries, landed_without_commit, ledger_problems, start_users_w
 from landing_support import ROUTE, ROUTE_TEXT, edited, hook, judged, loss, record, recording, win, with_documents
 from qx.base.errors import NeedsPerson
 from qx.contract.experiment import ModelUse
+from qx.git import process
 from qx.record.documents import notebook
 from qx.record.store import Store
 from support import PLANTED_SOURCE, git, qx
@@ -40,7 +40,7 @@ def killed_when(condition, work):
     try:
         Path.replace = guarded(Path.replace, lambda *_: True)
         Path.unlink = guarded(Path.unlink, Path.exists)
-        subprocess.run = guarded(subprocess.run, lambda command: command[1] in ("update-ref", "update-index"))
+        process.execute = guarded(process.execute, lambda command, *_: {"update-ref", "update-index"} & set(command))
         work()
         os._exit(0)
     finally:
