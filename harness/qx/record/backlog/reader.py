@@ -14,8 +14,6 @@ from qx.record.backlog.layout import BEAM, LABELS, PARKED, Block, find_blocks, f
 from qx.record.backlog.values import Step, Target, is_blank, parse_kernel, parse_steps, parse_target
 from qx.record.documents.markdown import BULLET, Page, UncommentedPage, title_key, unescaped
 
-__all__ = ["PATH", "Backlog", "Family", "Step", "Target", "parked_ideas", "parse_backlog", "read_backlog"]
-
 PATH = "perf/backlog.md"
 Value = TypeVar("Value")
 
