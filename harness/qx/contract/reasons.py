@@ -51,6 +51,7 @@ class Reason(_Stored):
     # RECORDED
     BASELINE = auto()
     PROFILE = auto()
+    GATED = auto()
     OVERALL = auto()
     NO_GAIN = auto()
     NO_CHANGE = auto()

@@ -32,8 +32,9 @@ def _unchecked_here(win: Experiment, workspace: Workspace, device: Device) -> li
     if not settings.is_target(device):
         return [f"{device.name} is not a target device ({', '.join(settings.targets)})"]
     absent = GateResult(detail="the workspace had no such gate then")
-    results = {gate.name: win.gate_results.get(gate.name, absent) for gate in settings.gates}
-    return [f"the gate {name} did not run: {gate.detail}" for name, gate in results.items() if gate.status != "pass"]
+    names = dict.fromkeys([*(gate.name for gate in settings.gates), *win.gates])
+    unpassed = [name for name in names if win.gates.get(name) != "pass"]
+    return [f"the gate {name} did not run: {win.gate_results.get(name, absent).detail}" for name in unpassed]
 
 
 def _stale_devices(win: Experiment, workspace: Workspace) -> set[str]:
