@@ -37,6 +37,10 @@ class Judge:
         evaluation = self.evaluation(kernel_name, patch, seed)
         return evaluation.admit(everything=not patch.files) or evaluation.gate(with_incumbent=False)
 
+    def gated(self, kernel_name: str) -> Experiment:
+        """The record that the incumbent passes both gates here. Nothing is timed."""
+        return self._finish(self._incumbent_gated(kernel_name, Reason.GATED))
+
     def baseline(self, kernel_name: str) -> Experiment:
         return self._finish(self._incumbent_alone(kernel_name, Reason.BASELINE))
 
@@ -88,15 +92,21 @@ class Judge:
     def _finish(self, judgement: Judgement) -> Experiment:
         return judgement.entered_in(self.experiment(judgement.proposal, judgement.outcome))
 
-    def _incumbent_alone(self, kernel_name: str, reason: Reason) -> Judgement:
+    def _incumbent_gated(self, kernel_name: str, reason: Reason) -> Judgement:
         judgement = self._begin(Proposal(kernel=kernel_name, title=f"{kernel_name}: {reason}", proposer="qx"))
         evaluation = judgement.evaluation
         report = evaluation.admit(everything=True) or evaluation.gate(with_incumbent=False)
         if judgement.note_gates(report):
             evaluation.trust_winner()
-            judgement.time(alone=Outcome("RECORDED", reason, "The incumbent passes both gates and was timed alone."))
+            judgement.outcome = Outcome("RECORDED", reason, "The incumbent passes both gates.")
         elif report.reason != Reason.NEEDS_DEVICE:
             raise IncumbentFails(evaluation.kernel, report)
+        return judgement
+
+    def _incumbent_alone(self, kernel_name: str, reason: Reason) -> Judgement:
+        judgement = self._incumbent_gated(kernel_name, reason)
+        if judgement.outcome.verdict == "RECORDED":
+            judgement.time(alone=Outcome("RECORDED", reason, "The incumbent passes both gates and was timed alone."))
         return judgement
 
 
