@@ -6,7 +6,9 @@ import operator
 import re
 from dataclasses import dataclass, field
 
-import unidiff
+from unidiff.errors import UnidiffParseError
+from unidiff.patch import Hunk as ParsedHunk
+from unidiff.patch import PatchSet
 
 from qx.base.errors import BadInput
 from qx.base.files import BOM, without_bom
@@ -87,8 +89,8 @@ def _edits(lines: dict[int, str], name: str) -> list[FileDiff]:
     headers = [number for number, line in lines.items() if line.startswith("@@")]
     unread = iter([f"{line}\n" if line[:1] in " +-@\\" else "not for unidiff\n" for line in lines.values()])
     try:
-        patched = unidiff.PatchSet(unread)
-    except (unidiff.UnidiffParseError, ValueError) as error:
+        patched = PatchSet(unread)
+    except (UnidiffParseError, ValueError) as error:
         # Its errors name no line, but it has read no further than the one at fault.
         at = len(lines) - operator.length_hint(unread)
         if earlier := [header for header in headers if header < at]:
@@ -104,7 +106,7 @@ def _edits(lines: dict[int, str], name: str) -> list[FileDiff]:
     return edits
 
 
-def _hunk(hunk: unidiff.Hunk, lines: dict[int, str], name: str) -> Hunk:
+def _hunk(hunk: ParsedHunk, lines: dict[int, str], name: str) -> Hunk:
     body = {line.diff_line_no: line for line in hunk if line.diff_line_no}
     header, after = min(body) - 1, max(body) + 1
     after += lines[after].startswith("\\")
