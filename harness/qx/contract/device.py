@@ -22,6 +22,8 @@ def slug(name: str) -> str:
 
 class Device(Frozen):
     name: str
+    architecture: str | None = None
+    """What tells apart devices of one name, such as `avx2` and `avx512`. Older records have none."""
     device_class: DeviceClass
     selector: str
     """The value of ONEAPI_DEVICE_SELECTOR that shows this device alone."""
@@ -50,6 +52,22 @@ class Device(Frozen):
     @property
     def slug(self) -> str:
         return slug(self.name)
+
+    @property
+    def label(self) -> str:
+        """Equal for two devices that are present if they are of one model."""
+        return f"{self.name} ({self.architecture})" if self.architecture else self.name
+
+    @property
+    def silicon(self) -> tuple[object, ...]:
+        """What a record without an architecture says of it. A CPU's UUID begins with its vendor and CPUID signature."""
+        return ((self.uuid or "")[:12],) if self.traits.is_host else (self.eu_count, self.simd_width)
+
+    def is_same_model(self, other: "Device") -> bool:
+        """Whether routes and figures of the one are those of the other."""
+        if self.architecture and other.architecture:
+            return self.label == other.label
+        return (self.name, self.silicon) == (other.name, other.silicon)
 
     @property
     def traits(self) -> ClassTraits:
