@@ -16,6 +16,11 @@ class Clock {
   virtual void stop() = 0;
   // Only once the queue is idle.
   virtual std::int64_t elapsed_ns() = 0;
+  // Whether the device had yet to reach the start when the stop was submitted. If not, submitting was timed too.
+  bool host_was_ahead() const { return ahead_; }
+
+ protected:
+  bool ahead_ = true;
 };
 
 // What torch.xpu's events are made of.
@@ -24,7 +29,11 @@ class TagClock : public Clock {
   explicit TagClock(const sycl::queue& queue) : queue_(queue) {}
 
   void start() override { start_ = sycl::ext::oneapi::experimental::submit_profiling_tag(queue_); }
-  void stop() override { end_ = sycl::ext::oneapi::experimental::submit_profiling_tag(queue_); }
+  void stop() override {
+    using namespace sycl::info;
+    end_ = sycl::ext::oneapi::experimental::submit_profiling_tag(queue_);
+    ahead_ = start_.get_info<event::command_execution_status>() != event_command_status::complete;
+  }
   std::int64_t elapsed_ns() override {
     using End = sycl::info::event_profiling::command_end;
     return static_cast<std::int64_t>(end_.get_profiling_info<End>() - start_.get_profiling_info<End>());
@@ -48,7 +57,10 @@ class CudaClock : public Clock {
   }
 
   void start() override { call("cuEventRecord", start_, stream_); }
-  void stop() override { call("cuEventRecord", end_, stream_); }
+  void stop() override {
+    call("cuEventRecord", end_, stream_);
+    ahead_ = status_of("cuEventQuery", start_) != 0;
+  }
   std::int64_t elapsed_ns() override {
     float milliseconds;
     call("cuEventSynchronize", end_);
@@ -59,21 +71,30 @@ class CudaClock : public Clock {
  private:
   // By name, so that the worker builds and runs without CUDA.
   template <class... Arguments>
-  void call(const std::string& name, Arguments... arguments) const {
+  int status_of(const std::string& name, Arguments... arguments) const {
     const auto function = reinterpret_cast<int (*)(Arguments...)>(dlsym(driver_, name.c_str()));
     if (!function) throw std::runtime_error("CUDA's driver has no " + name);
-    if (const int error = function(arguments...)) throw std::runtime_error(name + ": error " + std::to_string(error));
+    return function(arguments...);
+  }
+
+  template <class... Arguments>
+  void call(const std::string& name, Arguments... arguments) const {
+    const int error = status_of(name, arguments...);
+    if (error) throw std::runtime_error(name + ": error " + std::to_string(error));
   }
 
   void *driver_, *stream_, *start_, *end_;
 };
 
-// From before the submission until the work is done, which is all that torch has on a CPU.
+// From before the submission until the work is done, which is all that torch has on a CPU. A GPU falls back on it.
 class HostClock : public Clock {
  public:
   explicit HostClock(const sycl::queue& queue) : queue_(queue) {}
 
-  void start() override { start_ = std::chrono::steady_clock::now(); }
+  void start() override {
+    queue_.wait_and_throw();  // for the read that empties the cache
+    start_ = std::chrono::steady_clock::now();
+  }
   void stop() override {
     queue_.wait_and_throw();
     elapsed_ = std::chrono::steady_clock::now() - start_;
