@@ -20,6 +20,8 @@ class Run(Recorded):
     """None while it runs, after a kill, and for a command that does one thing."""
     new_run: bool = False
     """The money cap counts from here."""
+    spender: str | None = None
+    """A fingerprint of the user and the clone, whose money cap this run counts against."""
     model_use: list[ModelUse] = []
     """Every call of a model, whether or not an experiment came of it."""
 
