@@ -163,3 +163,13 @@ def test_an_actor_sees_its_own_card_alone(monkeypatch, visible, masked):
     monkeypatch.setenv("ZE_AFFINITY_MASK", visible)
     show_only(node("n1").devices[1])
     assert os.environ["ZE_AFFINITY_MASK"] == masked
+
+
+@pytest.mark.parametrize("address", ["local", "127.0.0.1:6379"])
+def test_ray_ships_no_working_folder_under_uv_run(tmp_path, address):
+    environment = connection.private_environment(tmp_path)
+    if address != connection.LOCAL:
+        environment = connection._as_client(environment, address)
+    asked = "from ray._private.ray_constants import RAY_ENABLE_UV_RUN_RUNTIME_ENV as ships; print(ships)"
+
+    assert subprocess.check_output([sys.executable, "-c", asked], env=environment, text=True) == "False\n"

@@ -63,6 +63,8 @@ def private_environment(home: Path) -> dict[str, str]:
         "RAY_USAGE_STATS_REPORT_URL": "",
         # On Linux too, this makes Ray take 127.0.0.1, and not look for its route to the internet.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        # Under `uv run`, Ray would ship the whole working folder to its nodes, untracked keys too.
+        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN_PATH": str(token),
         # A worker's children are what gets timed.
