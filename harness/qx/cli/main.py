@@ -42,10 +42,14 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="qx")
+        try:
+            app(prog_name="qx")
+        finally:
+            sys.stdout.flush()
     except QxError as error:
         show_error(error)
         sys.exit(error.status)
     except OSError as error:
-        show_error(NeedsPerson(f"{error}. Mend that, then run qx again: finished experiments are kept."))
+        where = "" if error.filename else "reading or writing failed: "
+        show_error(NeedsPerson(f"{where}{error}. Mend that, then run qx again: finished experiments are kept."))
         sys.exit(NeedsPerson.status)

@@ -2,6 +2,7 @@
 """Options and output that all commands share."""
 
 import json
+import os
 import re
 import sys
 from typing import TYPE_CHECKING, Annotated
@@ -51,9 +52,15 @@ def command_line() -> list[str]:
 
 
 def show_error(error: QxError) -> None:
-    print(f"qx: {printable(str(error))}", file=sys.stderr)
-    if "--json" in command_line():
-        print_json({"error": str(error), "status": error.status})
+    """The error may be that a stream cannot be written, as on a full disk. The exit status then has to tell."""
+    document = json.dumps({"error": str(error), "status": error.status}, indent=2) + "\n"
+    texts = {sys.stderr: f"qx: {printable(str(error))}\n", sys.stdout: document if "--json" in command_line() else ""}
+    for stream, text in texts.items():
+        try:
+            print(text, end="", file=stream, flush=True)
+        except OSError:
+            # Python flushes the stream again at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def plain_progress() -> Progress:
