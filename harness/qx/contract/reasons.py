@@ -45,6 +45,8 @@ class Reason(_Stored):
     NEEDS_DEVICE = auto()
     NEEDS_CONTRACT = auto()
     NEEDS_SANDBOX = auto()
+    MODEL_DOWN = auto()
+    INCUMBENT_FAILS = auto()
     MAX_USD = auto()
     REFUSED = auto()
     BAD_REPLY = auto()

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Job(ABC):
     proposal: Proposal
+    in_run: bool = field(default=False, kw_only=True)
+    """In a run a failing incumbent is recorded, so that other kernels get their turn."""
 
     @property
     def kernel(self) -> str:
@@ -63,6 +65,8 @@ class TryJob(Job):
             search = pooled([proposal.search, found.search], side_by_side=False) if proposal.search else found.search
             proposal = proposal.replace(search=search, patch=then(proposal.patch, found.patch))
             if not proposal.patch.files:
+                if self.in_run and any(trial.status != "ok" for trial in search.trials):
+                    judge.gated(self.kernel)  # raises where the fault is the incumbent's
                 return judge.experiment(proposal, self._without_finalist(search, found.summary))
             judge.progress.note(found.summary)
         if earlier := self.judged.get(proposal.patch.fingerprint):

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Protocol
 from qx.base.errors import NeedsPerson
 from qx.base.progress import Progress
 from qx.contract.device import Device
-from qx.contract.experiment import Experiment, Proposal
+from qx.contract.experiment import Experiment, Outcome, Proposal
+from qx.contract.patch import Patch
+from qx.contract.reasons import Reason
 from qx.contract.workspace import Workspace
 from qx.experiment.jobs import Job, NoteJob
 from qx.experiment.waits import with_waits
@@ -52,8 +54,24 @@ class Runner:
             self._require_sandbox(job.proposal)
         # A search that other devices made for it is part of its time.
         started = time.monotonic() - (job.proposal.search.seconds if job.proposal.search else 0)
-        experiment = with_waits(job.run(self.judge), self.judge.workspace, self.device)
+        experiment = with_waits(self._judged(job), self.judge.workspace, self.device)
         return experiment.replace(seconds=round(time.monotonic() - started, 1))
+
+    def _judged(self, job: Job) -> Experiment:
+        from qx.judge.evaluation import IncumbentFails
+
+        try:
+            return job.run(self.judge)
+        except IncumbentFails as failure:
+            if not job.in_run:
+                raise
+            return self.judge.experiment(
+                job.proposal.replace(patch=Patch()),
+                Outcome("DEFERRED", Reason.INCUMBENT_FAILS, str(failure)),
+                gates=failure.report.gates,
+                gate_results=dict(failure.report.results),
+                diagnostic=failure.report.diagnostic,
+            )
 
     def _require_sandbox(self, proposal: Proposal) -> None:
         if proposal.proposer == "author" and proposal.patch.files and not self.runs_model_code:
