@@ -10,9 +10,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import psutil
 
+from qx.base.errors import NeedsPerson
 from qx.base.files import digest
 from qx.base.limits import MIB
 from qx.base.progress import Progress
@@ -44,6 +46,10 @@ class Entry:
     symbol: str
     library: Binary | None = None
     """None for the worker's own probes."""
+    folders: tuple[Path, ...] = ()
+    """Those outside the toolchain from which its library loads others."""
+    global_names: bool = False
+    """Its kernels have the names that every other setting's have, so no two such libraries may share a process."""
 
 
 @dataclass(frozen=True)
@@ -84,8 +90,12 @@ class Builder:
         if not all(map(self.find, units)):
             with self._one_at_a_time:
                 self._build_missing(wanted, progress)
-        deleted = BuildFailure(Reason.BUILD_FAILED, "the build cache was deleted")
-        return {unit: self.find(unit) or deleted for unit in units}
+        built = {unit: found for unit in units if (found := self.find(unit))}
+        if built.keys() != set(units):
+            raise NeedsPerson(
+                f"{self.cache.folder} was deleted while qx ran. Run qx again: finished experiments are kept."
+            )
+        return built
 
     def compiles_at_once(self) -> int:
         return max(1, min(len(os.sched_getaffinity(0)), psutil.virtual_memory().available // COMPILE_BYTES))
