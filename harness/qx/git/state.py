@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 
 from qx.base.errors import NeedsPerson
-from qx.git.process import GitFailed
+from qx.git.process import GitFailed, ask_git, run_git
 from qx.git.repo import Git
 
 LOCK_PATIENCE_S = 5.0
@@ -102,3 +102,15 @@ def _git_is_running(git: Git) -> bool:
         if is_git and (not folder or any(Path(folder).is_relative_to(place) for place in (git.top, git.folder))):
             return True
     return False
+
+
+def require_checked_out(root: Path, folder: str) -> None:
+    """qx would take the files that a sparse checkout leaves out for missing, and start them afresh."""
+    if ask_git(root, "config", "--type=bool", "core.sparseCheckout") != "true":
+        return
+    rows = run_git(root, "ls-files", "-z", "-t", "--", folder).split("\0")
+    if absent := next((row[2:] for row in rows if row.startswith("S ") and not (root / row[2:]).exists()), None):
+        raise NeedsPerson(
+            f"{absent} is outside this sparse checkout, so qx cannot see what was done before. "
+            f"Run `git sparse-checkout add {folder}` in {root}, then run qx again."
+        )
