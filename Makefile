@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BUDGET ?= 10m
 BIN := .venv/bin
+INTEL ?= build/intel
 EXAMPLE := build/example
 
 # Parity on an Intel GPU needs PyTorch's XPU build, which only PyTorch's own index has.
@@ -10,7 +11,7 @@ INTEL_GPU := $(shell grep -ls 0x8086 /sys/class/drm/renderD*/device/vendor)
 TORCH := $(if $(INTEL_GPU),torch==2.11.0 --index-url https://download.pytorch.org/whl/xpu,torch==2.13.0)
 CXX_SOURCES = $(shell git ls-files '*.cpp' '*.hpp')
 
-.PHONY: run test lint setup
+.PHONY: run test test-intel lint setup
 
 run: setup
 	rm -rf $(EXAMPLE)
@@ -19,6 +20,12 @@ run: setup
 
 test: lint
 	$(BIN)/pytest -q -n 2 --dist loadfile $(PYTEST_FLAGS)
+
+test-intel: setup $(INTEL)/bin/ocloc
+	PATH="$(abspath $(INTEL))/bin:$$PATH" $(BIN)/pytest -q tests/intel $(PYTEST_FLAGS)
+
+$(INTEL)/bin/ocloc:
+	tools/intel_offline.sh $(INTEL)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -167,11 +167,17 @@ class Environment(Recorded):
     cache: Literal["warm", "cold"]
     sandboxed: bool
     roofline: Roofline | None = None
+    clock: Literal["tags", "cuda", "host"] | None = None
+    """What timed the calls: SYCL's profiling tags, CUDA's events, or the host's clock where those fail their check."""
+    driver_settings: dict[str, str] = {}
+    """The user's environment variables that steer the SYCL runtime or the driver."""
 
     @property
     def label(self) -> str:
         """Figures may be compared where this is equal."""
-        return f"{self.device.name}, driver {self.device.driver}, {self.compiler}, host {self.host}"
+        # A CPU has no other clock, and its records from before the clock was named stay comparable.
+        clock = ", the host's clock" if self.clock == "host" and not self.device.traits.is_host else ""
+        return f"{self.device.name}, driver {self.device.driver}, {self.compiler}, host {self.host}{clock}"
 
 
 def new_id() -> str:
@@ -245,6 +251,8 @@ class Experiment(Proposal):
     """Devices whose records of an edited source no longer describe it."""
     seed: int | None = None
     environment: Environment | None = None
+    shipped_flags: list[str] | None = None
+    """The repository's own optimization and floating-point flags, with which both sides were built in place of qx's."""
     command: list[str] = []
     commit: str | None = None
     """HEAD when it was judged."""
@@ -253,6 +261,14 @@ class Experiment(Proposal):
     def inputs(self) -> dict[str, str]:
         """Every file outside the patch on which the verdict rests."""
         return self.incumbent | self.candidate_inputs
+
+    @property
+    def flags(self) -> list[str]:
+        """What both sides were built with."""
+        flags = self.environment.flags if self.environment else []
+        if self.shipped_flags is None:
+            return flags
+        return [*(flag for flag in flags if flag.startswith("-fsycl")), *self.shipped_flags]
 
     @property
     def proposal(self) -> Proposal:

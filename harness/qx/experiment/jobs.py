@@ -85,7 +85,9 @@ class TryJob(Job):
 
     def _without_finalist(self, search: Search, summary: str) -> Outcome:
         """Only a search in which something ran speaks against its variants."""
-        if any(trial.status == "ok" and trial.setting.variant in self.variants for trial in search.trials):
+        ran = [trial for trial in search.trials if trial.status == "ok"]
+        only_today_builds = len(ran) < 2 and any(trial.status == Reason.BUILD_FAILED for trial in search.trials)
+        if any(trial.setting.variant in self.variants for trial in ran) and not only_today_builds:
             return Outcome("RECORDED", Reason.NO_GAIN, summary)
         if search.trials:
             return Outcome("INCONCLUSIVE", Reason.SEARCH_FAILED, summary)
