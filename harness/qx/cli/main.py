@@ -12,7 +12,7 @@ import typer
 from qx import __version__
 from qx.base.errors import BadInput, NeedsPerson, QxError
 from qx.cli.commands import agents, bench, devices, export, init, judging, notebook, packs, policy, review, run, tuning
-from qx.cli.output import show_error
+from qx.cli.output import command_line, show_error
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for commands in (init, run, judging, tuning, bench, export, review, notebook, policy, packs, devices, agents):
@@ -39,6 +39,10 @@ def qx(
 
 
 def main() -> None:
+    if "--json" in command_line():
+        # What a library or a child process writes to the first descriptor must not reach the JSON.
+        sys.stdout = os.fdopen(os.dup(1), "w")
+        os.dup2(2, 1)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -215,7 +215,8 @@ class Proposal(Recorded):
 
 
 class Experiment(Proposal):
-    format_version: Literal[1] = Field(1, alias="schema")
+    format_version: Literal[1, 2] = Field(1, alias="schema")
+    """2 where the patch is abridged."""
     id: str = Field(default_factory=new_id, pattern=r"^[\w-]+$")
     run: str = ""
     finished: datetime = Field(default_factory=now)
@@ -231,6 +232,8 @@ class Experiment(Proposal):
     gates: dict[str, GateStatus] = {"oracle": "not_run", "parity": "not_run"}
     gate_results: dict[str, GateResult] = {}
     """`oracle` and `parity`; for a finalist also `sanitizer` and the repository's own gates."""
+    error_budget: dict[str, float] = {}
+    """The contract's, by dtype, where a person has set one."""
     waits: list[str] = []
     """Why a win may not be applied."""
     diagnostic: str = ""
