@@ -11,10 +11,11 @@ from typing import Self
 
 from qx.base.errors import BadInput, NeedsPerson
 from qx.base.progress import Progress
+from qx.base.source_text import bytes_of
 from qx.contract.device_classes import DEVICE_CLASSES, HOST_CLASS, JIT_TARGET, classes_running
 from qx.contract.reasons import Reason
 from qx.device import locks
-from qx.device.sandbox import Sandbox
+from qx.device.sandbox import Sandbox, holds_home
 from qx.device.toolchain import Toolchain
 
 # icpx defaults to fast math, which drops NaN checks and rounds divisions loosely.
@@ -59,24 +60,24 @@ class Compiler:
     def toolkit_flags(self) -> list[str]:
         return [flag for flag in self.profile_flags if flag.startswith("--cuda-path=")]
 
-    def flags(self, extra: Sequence[str] = ()) -> list[str]:
-        return [
-            *("-fsycl", f"-fsycl-targets={self.target}", "-fsycl-device-code-split=per_kernel", "-std=c++20"),
-            *self.profile_flags,
-            *extra,
-            *FLOATING_POINT_FLAGS,
-        ]
+    def flags(self, extra: Sequence[str] = (), shipped: Sequence[str] | None = None) -> list[str]:
+        """`shipped` are a repository's own optimization and floating-point flags, which then replace qx's."""
+        common = ["-fsycl", f"-fsycl-targets={self.target}", "-fsycl-device-code-split=per_kernel", "-std=c++20"]
+        if shipped is not None:
+            return [*common, *self.toolkit_flags, *shipped, *extra]
+        return [*common, *self.profile_flags, *extra, *FLOATING_POINT_FLAGS]
 
-    def compile(self, files: Mapping[str, str], arguments: Sequence[str], progress: Progress) -> Compiled:
+    def compile(self, files: Mapping[str, str | bytes], arguments: Sequence[str], progress: Progress) -> Compiled:
         """Compiles in a folder that holds `files` and nothing else."""
         with tempfile.TemporaryDirectory(dir=self.scratch) as name, locks.hold(HOST_CLASS, progress, alone=False):
             folder = Path(name)
             for path, text in files.items():
                 (folder / path).parent.mkdir(parents=True, exist_ok=True)
-                (folder / path).write_bytes(text.encode())
+                (folder / path).write_bytes(text if isinstance(text, bytes) else bytes_of(text))
             command = [str(self.toolchain.compiler), *arguments, "-w", "-o", "qx-output"]
-            toolkits = [Path(flag.partition("=")[2]) for flag in self.toolkit_flags]
-            finished = self.sandbox.run(command, folder, self.timeout_s, progress, readable=toolkits)
+            named = (re.fullmatch(r"(?:-isystem|-L|--cuda-path=)(/.+)", each) for each in arguments)
+            outside = [Path(found[1]) for found in named if found and not holds_home(Path(found[1]))]
+            finished = self.sandbox.run(command, folder, self.timeout_s, progress, readable=outside)
             if finished.status == 0 and (folder / "qx-output").is_file():
                 return Compiled((folder / "qx-output").read_bytes(), "")
             if "No space left on device" in finished.output:

@@ -36,7 +36,7 @@ class PackManifest(BaseModel, frozen=True, validate_by_name=True, serialize_by_a
 
 @dataclass(frozen=True)
 class PackedCompiler(Compiler):
-    def compile(self, files: Mapping[str, str], arguments: Sequence[str], progress: Progress) -> Compiled:
+    def compile(self, files: Mapping[str, str | bytes], arguments: Sequence[str], progress: Progress) -> Compiled:
         return Compiled(None, NOT_PACKED, failure=Reason.NEEDS_DEVICE)
 
 
