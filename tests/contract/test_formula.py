@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qx.contract.formula import FormulaError, evaluate, names_in
+from qx.contract.formula import FormulaError, evaluate, parse, names_in
 
 VALUES = {"a": 7, "b": 3, "sizes": (16, 32)}
 TREES = st.recursive(
@@ -45,3 +45,13 @@ def test_conditions():
 def test_anything_more_is_refused(text):
     with pytest.raises(FormulaError):
         evaluate(text, VALUES)
+
+
+def test_a_list_of_one_needs_no_comma():
+    assert [evaluate("kA in (1)", {"kA": value}) for value in (1, 2)] == [True, False]
+
+
+@pytest.mark.parametrize("text", ["rows <= 1,000", "2,5 * rows", "ceil_div(rows)", "min(rows)", "max + 1", "(1, 2) + 1"])
+def test_a_formula_that_could_never_have_a_value_is_refused_when_read(text):
+    with pytest.raises(FormulaError):
+        parse(text)

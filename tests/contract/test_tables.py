@@ -10,7 +10,7 @@ from qx.contract.dtypes import DTYPES
 def test_a_dtype_agrees_with_torch_and_is_known_by_its_cpp_name(name):
     element = DTYPES[name]
     assert (element.torch.itemsize, element.torch.is_floating_point) == (element.itemsize, not element.is_integer)
-    assert dtype_named(element.cpp) == name
+    assert dtype_named(element.cpp) == ("u8" if element.is_fp8 else name)
 
 
 @pytest.mark.parametrize(

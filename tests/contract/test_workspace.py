@@ -18,7 +18,7 @@ def edit(path, old, new):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("dtypes: [f32]", "dtypes: [f64]", r":5: dtypes.0: .*'f32'"),
+        ("dtypes: [f32]", "dtypes: [f128]", r":5: dtypes.0: .*'f32'"),
         ("deterministic:", "determinstic:", r":20: .*Did you mean 'deterministic'\?"),
         ("shape: [dim]}", "shape: [width]}", r":11: arguments.weight.shape: .*unknown name 'width'"),
         ("default: plain", "default: plain\ndefault: other", r":22: .*given once"),

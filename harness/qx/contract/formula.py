@@ -41,7 +41,7 @@ _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.GtE: operator.ge,
 }
 _FUNCTIONS: dict[str, Callable[..., Any]] = {"min": min, "max": max, "ceil_div": lambda a, b: -(-a // b)}
-_STRUCTURE = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.And, ast.Or, ast.Compare, ast.In, ast.IfExp, ast.Tuple, ast.Load)
+_STRUCTURE = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.And, ast.Or, ast.Compare, ast.In, ast.IfExp, ast.Load)
 _GRAMMAR = "Use numbers, names, + - * / // % **, comparisons, in, and, or, not, if/else, min, max and ceil_div"
 
 
@@ -60,12 +60,23 @@ def parse(text: str) -> ast.expr:
 def _check(node: ast.AST, text: str, depth: int) -> None:
     if depth > FORMULA_DEPTH:
         raise FormulaError(f"a formula is limited to {FORMULA_DEPTH} levels of nesting. Simplify it")
+    children = list(ast.iter_child_nodes(node))
     match node:
-        case ast.Constant(value=int() | float()) | ast.Name() | ast.Call(func=ast.Name(id="min" | "max" | "ceil_div")):
+        case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]) if name in _FUNCTIONS:
+            if len(arguments) < 2 or (name == "ceil_div" and len(arguments) > 2):
+                raise FormulaError(f"{text!r} gives {name} {len(arguments)} values. Write {name}(a, b)")
+            children = list(arguments)
+        case ast.Compare(left=left, ops=[*ops, ast.In()], comparators=[*rights, ast.Tuple(elts=items)]):
+            children = [left, *ops, *rights, *items]
+        case ast.Tuple():
+            raise FormulaError(f"{text!r} has a comma outside `in (a, b)`. Write numbers as 1024 and 2.5")
+        case ast.Name(id=name) if name in _FUNCTIONS:
+            raise FormulaError(f"{text!r} uses {name} as a value. Write {name}(a, b)")
+        case ast.Constant(value=int() | float()) | ast.Name():
             pass
         case _ if not isinstance(node, (*_STRUCTURE, *_OPERATORS)):
             raise FormulaError(f"{text!r} is more than arithmetic. {_GRAMMAR}")
-    for child in ast.iter_child_nodes(node):
+    for child in children:
         _check(child, text, depth + 1)
 
 
@@ -115,5 +126,6 @@ def _value(node: ast.expr, values: Values) -> Any:
 
 def _compare(left: ast.expr, op: ast.cmpop, right: ast.expr, values: Values) -> bool:
     if isinstance(op, ast.In):
-        return _number(left, values) in _value(right, values)
+        allowed = _value(right, values)
+        return _number(left, values) in (allowed if isinstance(allowed, tuple) else (allowed,))
     return bool(_OPERATORS[type(op)](_number(left, values), _number(right, values)))
