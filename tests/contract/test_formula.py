@@ -51,7 +51,9 @@ def test_a_list_of_one_needs_no_comma():
     assert [evaluate("kA in (1)", {"kA": value}) for value in (1, 2)] == [True, False]
 
 
-@pytest.mark.parametrize("text", ["rows <= 1,000", "2,5 * rows", "ceil_div(rows)", "min(rows)", "max + 1", "(1, 2) + 1"])
+@pytest.mark.parametrize(
+    "text", ["rows <= 1,000", "2,5 * rows", "ceil_div(rows)", "min(rows)", "max + 1", "(1, 2) + 1"]
+)
 def test_a_formula_that_could_never_have_a_value_is_refused_when_read(text):
     with pytest.raises(FormulaError):
         parse(text)
