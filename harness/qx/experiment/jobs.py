@@ -113,7 +113,13 @@ class OverallJob(Job):
     to_first: Patch
 
     def run(self, judge: "Judge") -> Experiment:
-        return self._as_asked(judge.overall(self.kernel, self.to_first))
+        from qx.judge.evaluation import IncumbentFails
+
+        try:
+            return self._as_asked(judge.overall(self.kernel, self.to_first))
+        except IncumbentFails:
+            explanation = "The first incumbent fails today's gates, so no overall gain is measured."
+            return judge.experiment(self.proposal, Outcome("RECORDED", Reason.NO_CHANGE, explanation))
 
 
 @dataclass(frozen=True)
