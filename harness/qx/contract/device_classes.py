@@ -18,13 +18,15 @@ class ClassTraits:
     """It shares its cores with the compiler and the oracle, and its caches stay warm between calls."""
     vendor_id: int | None = None
     """By which a GPU is known to be of this class."""
-    device_files: str | None = None
-    """A pattern for those under /dev that its driver opens, which the sandbox must show."""
+    device_files: tuple[str, ...] = ()
+    """Patterns for those under /dev that its driver opens, which the sandbox must show. WSL2 has dxg alone."""
     default_target: str = JIT_TARGET
     targets: tuple[str, ...]
     """Patterns for the values of -fsycl-targets whose builds it runs."""
     offline_compiler: str | None = None
     """The program on PATH that a build needs for any target but JIT_TARGET."""
+    reports_spills: bool = False
+    """Whether its compiler tells how much a kernel spills."""
     known_limits: Values = field(default_factory=dict)
     """What holds for every device of the class, and so can be decided without one."""
     torch_backend: str
@@ -53,9 +55,10 @@ class ClassTraits:
 DEVICE_CLASSES = {
     "intel-gpu": ClassTraits(
         vendor_id=0x8086,
-        device_files="dri",
+        device_files=("dri", "dxg"),
         targets=(JIT_TARGET, r"intel_gpu_\w+"),
         offline_compiler="ocloc",
+        reports_spills=True,
         torch_backend="xpu",
         torch_remedy="Run: pip install --force-reinstall 'torch==2.11.0' "
         "--index-url https://download.pytorch.org/whl/xpu",
@@ -65,7 +68,7 @@ DEVICE_CLASSES = {
     ),
     "nvidia-gpu": ClassTraits(
         vendor_id=0x10DE,
-        device_files="nvidia*",
+        device_files=("nvidia*", "dxg"),
         default_target="nvidia_gpu_sm_90",
         targets=(r"nvidia_gpu_sm_\w+",),
         known_limits={"is_cpu": False, "sub_group_sizes": (32,), "max_work_group": 1024},

@@ -16,9 +16,11 @@ from typing import IO
 
 import psutil
 
+from qx.base.errors import NeedsPerson
 from qx.base.limits import MIB
 from qx.base.progress import Progress
 from qx.contract.device_classes import DEVICE_CLASSES
+from qx.device.driver_environment import named_paths, passed_variables
 from qx.device.toolchain import Toolchain, pinned_prefix
 
 FILE_LIMIT_BYTES = 512 * MIB
@@ -29,8 +31,9 @@ POLL_S = 0.25
 REAP_S = 10
 
 _SYSTEM = ("/usr", "/bin", "/lib", "/lib64", "/sys", "/etc/ld.so.cache", "/etc/alternatives", "/etc/OpenCL")
-_SEARCH_PATHS = ("LD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH", "CPLUS_INCLUDE_PATH", "OCL_ICD_FILENAMES")
-_DEVICE_CHOICE = ("ZE_AFFINITY_MASK", "ZE_FLAT_DEVICE_HIERARCHY", "CUDA_VISIBLE_DEVICES")
+DEVICE_FOLDER = Path("/dev")
+# AppArmor on Ubuntu lets only the program at this path make a user namespace.
+SYSTEM_BWRAP = Path("/usr/bin/bwrap")
 
 
 @dataclass(frozen=True)
@@ -94,7 +97,8 @@ class Sandbox:
         env: Mapping[str, str] = {},
         pass_fds: Sequence[int] = (),
     ) -> Contained:
-        passed = {name: os.environ[name] for name in (*_SEARCH_PATHS, *_DEVICE_CHOICE) if name in os.environ}
+        require_folder(cwd)
+        passed = passed_variables(devices=devices)
         path = os.pathsep.join([*(f"{folder}/bin" for folder in self.installed), "/usr/bin", "/bin"])
         environment = {"PATH": path, "HOME": str(cwd), "TMPDIR": str(cwd), "LC_ALL": "C", **passed, **env}
         limits = ["/bin/sh", "-c", f'ulimit -c 0; ulimit -f {FILE_LIMIT_BYTES // 512}; exec "$@"', "sh"]
@@ -138,12 +142,10 @@ class Sandbox:
     def _bwrap_command(self, cwd: Path, readable: list[Path], writable: list[Path], devices: bool) -> list[str]:
         command = [str(self.bwrap), "--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
         command += ["--proc", "/proc", "--dev", "/dev", "--size", str(FILE_LIMIT_BYTES), "--tmpfs", "/tmp"]
-        patterns = [traits.device_files for traits in DEVICE_CLASSES.values() if traits.device_files]
-        gpus = [path for pattern in patterns for path in Path("/dev").glob(pattern)] if devices else []
         mounts = (
             ("--ro-bind-try", [*_SYSTEM, *self.installed, *readable]),
             ("--bind", writable),
-            ("--dev-bind-try", gpus),
+            ("--dev-bind-try", device_files() if devices else []),
         )
         for option, paths in mounts:
             for path in paths:
@@ -154,15 +156,32 @@ class Sandbox:
 def make_sandbox(toolchain: Toolchain) -> Sandbox:
     """With bubblewrap where this system lets it run. Otherwise only the limits and the clean environment hold."""
     installed = (toolchain.prefix, toolchain.compiler)
-    found = shutil.which("bwrap", path=f"{pinned_prefix() / 'bin'}{os.pathsep}{os.environ.get('PATH', '')}")
-    if not found:
-        return Sandbox(None, installed, "bubblewrap is missing; `qx toolchain install --pinned` brings it")
-    sandbox = Sandbox(Path(found), installed)
-    with tempfile.TemporaryDirectory() as folder:
-        trial = sandbox.run(["/bin/true"], Path(folder), 30, Progress())
-    if trial.status != 0:
-        return replace(sandbox, bwrap=None, refusal=f"this system does not let bubblewrap run ({trial.output.strip()})")
-    return sandbox
+    refusal = "bubblewrap is missing; `qx toolchain install --pinned` brings it"
+    for program in dict.fromkeys(
+        shutil.which(str(name)) for name in (pinned_prefix() / "bin/bwrap", "bwrap", SYSTEM_BWRAP)
+    ):
+        if not program:
+            continue
+        sandbox = Sandbox(Path(program), installed)
+        with tempfile.TemporaryDirectory() as folder:
+            trial = sandbox.run(["/bin/true"], Path(folder), 30, Progress())
+        if trial.status == 0:
+            return sandbox
+        refusal = (
+            f"this system does not let bubblewrap run ({trial.output.strip()}). "
+            "On Ubuntu, install the package bubblewrap and enable AppArmor's profile bwrap-userns-restrict"
+        )
+    return Sandbox(None, installed, refusal)
+
+
+def device_files() -> list[Path]:
+    patterns = {pattern for traits in DEVICE_CLASSES.values() for pattern in traits.device_files}
+    return sorted(path for pattern in patterns for path in DEVICE_FOLDER.glob(pattern))
+
+
+def require_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        raise NeedsPerson(f"{folder} was deleted while qx ran. Run qx again: finished experiments are kept.")
 
 
 def holds_home(folder: Path) -> bool:
@@ -175,6 +194,5 @@ def holds_home(folder: Path) -> bool:
 
 def _search_folders() -> list[Path]:
     """Where a sourced oneAPI keeps its libraries and headers, unless that would show the user's home."""
-    entries = [Path(entry) for name in _SEARCH_PATHS for entry in os.environ.get(name, "").split(os.pathsep)]
-    unseen = [entry for entry in entries if entry.is_absolute() and not any(map(entry.is_relative_to, _SYSTEM))]
+    unseen = [entry for entry in named_paths() if not any(map(entry.is_relative_to, _SYSTEM))]
     return [entry for entry in unseen if not holds_home(entry)]

@@ -74,7 +74,7 @@ def test_the_key_covers_source_headers_flags_and_compiler(planted, builder):
 
 def test_a_hung_compiler_dies_with_its_children(planted, builder, tmp_path):
     fake = tmp_path / "icpx"
-    fake.write_text("#!/bin/sh\nsleep 987.25 &\nsleep 987.25\n")
+    fake.write_text("#!/bin/sh\n[ -e control.cpp ] && exec cp control.cpp qx-output\nsleep 987.25 &\nsleep 987.25\n")
     fake.chmod(0o755)
     compiler = builder.compiler
     hanging = replace(

@@ -3,6 +3,7 @@
 
 import re
 import shutil
+import signal
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from qx.base.source_text import bytes_of
 from qx.contract.device_classes import DEVICE_CLASSES, HOST_CLASS, JIT_TARGET, classes_running
 from qx.contract.reasons import Reason
 from qx.device import locks
-from qx.device.sandbox import Sandbox, holds_home
+from qx.device.sandbox import Sandbox, holds_home, require_folder
 from qx.device.toolchain import Toolchain
 
 # icpx defaults to fast math, which drops NaN checks and rounds divisions loosely.
@@ -24,12 +25,23 @@ SANITIZER_FLAGS = ("-gline-tables-only", "-Xarch_device", "-fsanitize=address")
 FLOATING_POINT_FLAG = re.compile(r"-Ofast|fast-math|relaxed-math|unsafe-math|finite-math|fp-model|fp32-prec|-fimf|ftz")
 DIAGNOSTIC_CHARACTERS = 3000
 
+# The driver joins its temporary files' paths with commas and spaces, so they must hold nothing of the user's.
+_OWN_FOLDER = "/proc/self/cwd"
+_SHORTAGE = re.compile(
+    "No space left on device|Disk quota exceeded|Cannot allocate memory|Too many open files|Input/output error"
+    "|Read-only file system|Resource temporarily unavailable|unable to execute command: (Killed|Terminated|Hangup)"
+)
+_MISSING_LIBRARY = re.compile("cannot find -l|unable to find library -l")
+_CONTROL = "#include <sycl/sycl.hpp>\nvoid control(sycl::queue& q, float* x) { q.single_task([=] { *x += 1; }); }\n"
+
 
 @dataclass(frozen=True)
 class Compiled:
     binary: bytes | None
     output: str
     failure: Reason = Reason.BUILD_FAILED
+    in_source: bool = False
+    """Whether the first error is one that only the text compiled can have caused."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +80,37 @@ class Compiler:
         return [*common, *self.profile_flags, *extra, *FLOATING_POINT_FLAGS]
 
     def compile(self, files: Mapping[str, str | bytes], arguments: Sequence[str], progress: Progress) -> Compiled:
-        """Compiles in a folder that holds `files` and nothing else."""
+        """Compiles in a folder that holds `files` and nothing else. A fault of the machine raises NeedsPerson."""
+        compiled = self._attempt(files, arguments, progress)
+        if compiled.binary or compiled.in_source:
+            return compiled
+        if _SHORTAGE.search(compiled.output):
+            compiled = self._attempt(files, arguments, progress)
+            if shortage := _SHORTAGE.search(compiled.output):
+                raise NeedsPerson(
+                    f"the compiler failed twice for a reason that lies with this machine ({shortage[0]}). No candidate "
+                    f"is blamed. Check the free memory, `ulimit -a` and the disk that holds {self.scratch}, "
+                    "and run qx again."
+                )
+        if not compiled.binary:
+            self._check_machine(progress)
+        return replace(compiled, failure=Reason.NEEDS_DEVICE) if _MISSING_LIBRARY.search(compiled.output) else compiled
+
+    def _check_machine(self, progress: Progress) -> None:
+        """A failure counts against a source only where a sound one builds in its place."""
+        patient = replace(self, timeout_s=max(self.timeout_s, Compiler.timeout_s))
+        control = patient._attempt(
+            {"control.cpp": _CONTROL}, [*self.flags(), "-shared", "-fPIC", "control.cpp"], progress
+        )
+        if not control.binary:
+            raise NeedsPerson(
+                f"{self.toolchain.compiler} cannot build even a one-line kernel for {self.target}, so no candidate is "
+                f"blamed:\n{first_diagnostic(control.output)}\nCheck that this compiler knows the target and the flags "
+                "in qx.yaml. `qx toolchain install --pinned` brings or mends one that builds for spir64."
+            )
+
+    def _attempt(self, files: Mapping[str, str | bytes], arguments: Sequence[str], progress: Progress) -> Compiled:
+        require_folder(self.scratch)
         with tempfile.TemporaryDirectory(dir=self.scratch) as name, locks.hold(HOST_CLASS, progress, alone=False):
             folder = Path(name)
             for path, text in files.items():
@@ -77,13 +119,23 @@ class Compiler:
             command = [str(self.toolchain.compiler), *arguments, "-w", "-o", "qx-output"]
             named = (re.fullmatch(r"(?:-isystem|-L|--cuda-path=)(/.+)", each) for each in arguments)
             outside = [Path(found[1]) for found in named if found and not holds_home(Path(found[1]))]
-            finished = self.sandbox.run(command, folder, self.timeout_s, progress, readable=outside)
+            finished = self.sandbox.run(
+                command, folder, self.timeout_s, progress, readable=outside, env={"TMPDIR": _OWN_FOLDER}
+            )
             if finished.status == 0 and (folder / "qx-output").is_file():
                 return Compiled((folder / "qx-output").read_bytes(), "")
-            if "No space left on device" in finished.output:
-                raise NeedsPerson(f"the disk that holds {self.scratch} is full. Free some space and run qx again.")
-            output = finished.output.replace(f"{folder}/", "").replace(f"{self.toolchain.prefix}/", "")
-            return Compiled(None, output, Reason.TIMEOUT if finished.status is None else Reason.BUILD_FAILED)
+        output = finished.output or f"the compiler ended with status {finished.status}"
+        output = output.replace(f"{folder}/", "").replace(f"{_OWN_FOLDER}/", "")
+        if finished.status in (-signal.SIGKILL, 128 + signal.SIGKILL):
+            output += "\nunable to execute command: Killed"
+        failure = Reason.TIMEOUT if finished.status is None else Reason.BUILD_FAILED
+        return Compiled(None, output.replace(f"{self.toolchain.prefix}/", ""), failure, _is_source_error(output))
+
+
+def _is_source_error(output: str) -> bool:
+    """A missing file may be the machine's fault, and so may an error in an installed header."""
+    first = next((line for line in output.splitlines() if re.search("error|undefined", line)), "")
+    return bool(re.search(r"^[^/].*:\d+:\d+: error: |undefined reference|multiple definition", first))
 
 
 def check_flags(flags: Sequence[str], path: str) -> None:
