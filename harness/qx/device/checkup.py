@@ -1,13 +1,16 @@
 # SPDX-License-Identifier: MIT
 """`qx doctor`'s checks of one device, whose capabilities are compared with what torch reports."""
 
-from collections.abc import Mapping
-from typing import Any
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
 
 from qx.base.errors import NeedsPerson
 from qx.contract.device import Device
+from qx.contract.intel_parts import part_named
 from qx.device.session import DeviceSession
 from qx.device.torch_device import torch_device_for
 
@@ -25,6 +28,52 @@ _TORCH_NAMES = {
     "subslices": "gpu_subslice_count",
 }
 
+_DISPLAY_CLASS, _INTEL = "0x03", "0x8086"
+
+
+class Shortfall(NamedTuple):
+    finding: str
+    remedy: str
+
+
+def driver_problem(devices: Sequence[Device], root: Path = Path("/")) -> Shortfall | None:
+    """Why an Intel GPU that is in the machine does not show under Level Zero."""
+    if any(device.backend == "level_zero" for device in devices):
+        return None
+    cards = [
+        card
+        for card in sorted(root.glob("sys/bus/pci/devices/*"))
+        if (card / "vendor").read_text().startswith(_INTEL) and (card / "class").read_text().startswith(_DISPLAY_CLASS)
+    ]
+    nodes = [root / "dev/dri" / node.name for card in cards for node in card.glob("drm/renderD*")]
+    if not cards:
+        return None
+    if not nodes:
+        return Shortfall(
+            "An Intel GPU is in this machine, but Linux has no driver bound to it.",
+            "Install a Linux whose xe or i915 module knows the card, and its firmware.",
+        )
+    if not any(node.exists() for node in nodes):
+        return Shortfall(f"An Intel GPU is in this machine, but {nodes[0]} is missing.", "Give the container /dev/dri.")
+    if not any(os.access(node, os.R_OK | os.W_OK) for node in nodes):
+        return Shortfall(f"You may not open {nodes[0]}.", "Run `sudo usermod -aG render $USER`, and log in again.")
+    return Shortfall(
+        "An Intel GPU is in this machine, but Level Zero does not list it.",
+        "Install current packages libze1 and libze-intel-gpu1, and unset ONEAPI_DEVICE_SELECTOR and ZE_AFFINITY_MASK.",
+    )
+
+
+def missing_matrix_engines(device: Device) -> Shortfall | None:
+    """The runtime knows each part's matrix shapes from a table of its own, and launches no others."""
+    part = part_named(device.architecture or "") or part_named(device.name)
+    if device.xmx or not device.traits.torch_uses_sycl or not (part and part.has_matrix_engines):
+        return None
+    return Shortfall(
+        f"{device.label} has matrix engines that this SYCL runtime does not know, so its tier is {device.tier}.",
+        f"Install oneAPI {part.oneapi or 'of this year'} or newer with the torch that was built for it, "
+        "and set `compiler` in qx.yaml to its icpx.",
+    )
+
 
 def examine(session: DeviceSession) -> dict[str, Any]:
     findings: dict[str, Any] = {
@@ -33,6 +82,7 @@ def examine(session: DeviceSession) -> dict[str, Any]:
         "parity": None,
         "torch_disagrees": [],
         "problem": None,
+        "advice": " ".join(missing_matrix_engines(session.device) or ()) or None,
     }
     try:
         session.self_test()

@@ -2,9 +2,13 @@
 """Which devices there are, what tier each has, and which one a command gets."""
 
 import os
+import platform
+import re
+import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +18,30 @@ from qx.contract.device import TIERS, Device, Tier
 from qx.contract.device_classes import DEVICE_CLASSES, GPU_CLASSES, HOST_CLASS
 from qx.contract.settings import Settings, names_device
 from qx.device.builds.compiler import Compiler
+from qx.device.driver_environment import SELECTOR
 from qx.device.sandbox import make_sandbox
 from qx.device.toolchain import find_toolchain
 from qx.device.worker import Launcher, Worker, WorkerLost, build_worker
 
+# Widest first, by the flag of /proc/cpuinfo that stands for each.
+_VECTOR_SETS = {"amx_tile": "amx", "avx512f": "avx512", "avx2": "avx2", "avx": "avx", "sse4_2": "sse4"}
+_CPUS = Path("/sys/devices/system/cpu")
+
 
 def list_devices(launcher: Launcher, progress: Progress) -> list[Device]:
+    """Those that the user's ONEAPI_DEVICE_SELECTOR shows, as torch does."""
+    reports = _reports(launcher, progress)
+    if not reports or SELECTOR not in os.environ:
+        return devices_from(reports)
+    # A selector counts among all of a backend's devices, whichever of them are shown.
+    backends = ";".join(dict.fromkeys(f"{report['backend']}:*" for report in reports if report["backend"] != "other"))
+    return devices_from(_reports(replace(launcher, env=(*launcher.env, (SELECTOR, backends))), progress), reports)
+
+
+def _reports(launcher: Launcher, progress: Progress) -> list[dict[str, Any]]:
     with Worker(launcher, progress) as worker:
         try:
-            return devices_from(worker.greet().devices)
+            return [report | (_host_facts() if report["is_cpu"] else {}) for report in worker.greet().devices]
         except WorkerLost as lost:
             raise NeedsPerson(
                 f"the SYCL runtime does not start: {lost} {lost.output[-600:]}\n"
@@ -30,20 +49,47 @@ def list_devices(launcher: Launcher, progress: Progress) -> list[Device]:
             ) from lost
 
 
-def devices_from(reports: Sequence[Mapping[str, Any]]) -> list[Device]:
+def _host_facts() -> dict[str, Any]:
+    """The runtime calls every CPU x86_64, and gives a constant for its cache."""
+    caches = [cache for cpu in os.sched_getaffinity(0) for cache in _CPUS.glob(f"cpu{cpu}/cache/index*")]
+    size = last_level_bytes(caches)
+    return {"architecture": vector_set(Path("/proc/cpuinfo").read_text())} | ({"cache_bytes": size} if size else {})
+
+
+def vector_set(cpuinfo: str) -> str:
+    flags = next((line.split() for line in cpuinfo.splitlines() if line.startswith("flags")), [])
+    return next((name for flag, name in _VECTOR_SETS.items() if flag in flags), platform.machine())
+
+
+def last_level_bytes(caches: Sequence[Path]) -> int:
+    """`caches` are folders of sysfs. One that several cores share counts once."""
+    fields = ("level", "shared_cpu_list", "size")
+    distinct = {
+        tuple((cache / name).read_text().strip() for name in fields) for cache in caches if (cache / "size").exists()
+    }
+    last = max((level for level, _, _ in distinct), default="")
+    return sum(int(size.removesuffix("K")) << 10 for level, _, size in distinct if level == last)
+
+
+def devices_from(
+    reports: Sequence[Mapping[str, Any]], shown: Sequence[Mapping[str, Any]] | None = None
+) -> list[Device]:
     """GPUs first. An Intel GPU shows under Level Zero and OpenCL; it is listed once, under Level Zero."""
     devices, seen = [], Counter[str]()
-    level_zero = {report["name"] for report in reports if report["backend"] == "level_zero"}
+    wanted = {_identity(report) for report in (reports if shown is None else shown)}
+    level_zero = {part for backend, *parts in wanted if backend == "level_zero" for part in parts if part}
     for report in reports:
         backend = report["backend"]
         selector = f"{backend}:{seen[backend]}"
         seen[backend] += 1
         device_class = _device_class(report)
-        if device_class and (backend == "level_zero" or report["name"] not in level_zero):
+        is_twin = backend != "level_zero" and level_zero & {report["name"], report.get("uuid")}
+        if device_class and _identity(report) in wanted and not is_twin:
             native_bf16 = any("bfloat16" in name for name in report.get("extensions", []))
             derived = {
                 "name": report["name"].strip(),
                 "device_class": device_class,
+                "architecture": _architecture(report),
                 "selector": selector,
                 "tier": _tier(report),
                 "xmx": report["matrix_fp16"] or report["matrix_bf16"],
@@ -52,6 +98,18 @@ def devices_from(reports: Sequence[Mapping[str, Any]]) -> list[Device]:
             }
             devices.append(Device.model_validate({**report, **derived}))
     return sorted(devices, key=lambda device: list(DEVICE_CLASSES).index(device.device_class))
+
+
+def _identity(report: Mapping[str, Any]) -> tuple[str, str, str | None]:
+    return report["backend"], report["name"], report.get("uuid")
+
+
+def _architecture(report: Mapping[str, Any]) -> str | None:
+    if report["is_cpu"]:
+        return report.get("architecture")
+    if name := report.get("sycl_architecture"):
+        return re.sub(r"^[a-z]+_gpu_", "", name)
+    return f"id_{report['pci_device_id']:04x}" if report.get("pci_device_id") else None
 
 
 def _device_class(report: Mapping[str, Any]) -> str | None:
@@ -102,12 +160,23 @@ def choose_device(devices: Sequence[Device], settings: Settings, asked: str | No
     return at_requested_tier((chosen or devices)[0])
 
 
+def with_users_wrapper(launcher: Launcher) -> Launcher:
+    """QX_WORKER_WRAPPER names a program that starts the worker, as for a driver that needs another libc."""
+    if not (named := os.environ.get("QX_WORKER_WRAPPER")):
+        return launcher
+    if not (found := shutil.which(named)):
+        raise BadInput(f"QX_WORKER_WRAPPER={named} is no program here. Correct it, or unset it.")
+    program = Path(found).resolve()
+    return replace(launcher, sandbox=launcher.sandbox.showing(program), wrapper=(str(program),))
+
+
 def best_device(folder: Path, progress: Progress) -> Device:
     """The device that a new workspace in `folder` should target."""
     toolchain = find_toolchain()
     with tempfile.TemporaryDirectory() as scratch:
         compiler = Compiler(toolchain, make_sandbox(toolchain), Path(scratch))
-        devices = list_devices(Launcher(build_worker(compiler, progress), compiler.sandbox, Path(scratch)), progress)
+        launcher = Launcher(build_worker(compiler, progress), compiler.sandbox, Path(scratch))
+        devices = list_devices(with_users_wrapper(launcher), progress)
     if not devices:
         raise NeedsPerson(f"{folder}: the SYCL runtime finds no device to target. Run `qx toolchain install --pinned`.")
     return devices[0]

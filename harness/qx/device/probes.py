@@ -17,14 +17,18 @@ _PROBE_S = 0.08
 
 def self_test_failure(worker: Worker) -> str | None:
     """Some back ends report success and write nothing, so the result is checked exactly."""
+    # The device's timer has a check of its own, and a fallback.
+    worker.use_clock("host")
     for size in SELF_TEST_SIZES:
         values = np.random.default_rng().integers(1, 1000, size, dtype=np.int32)
         sums = np.add.reduceat(values, np.arange(0, size, _GROUP))
         expected = np.repeat(sums, _GROUP)[:size] + np.arange(size)
         worker.define(0, [size], [], [Buffer(values.nbytes, values.data.cast("B")), Buffer(values.nbytes)])
         worker.call(0, Entry("self_test"))
-        wrong = np.count_nonzero(np.frombuffer(worker.read(0, 1)[0], np.int32) != expected)
-        if wrong:
+        results = np.frombuffer(worker.read(0, 1)[0], np.int32)
+        if np.isin(results, (0, -1)).all():
+            return "the driver accepted a kernel, but no result came back"
+        if wrong := np.count_nonzero(results != expected):
             return f"{wrong} of {size} results were wrong"
     return None
 

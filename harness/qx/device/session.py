@@ -6,6 +6,7 @@ import fcntl
 import importlib.metadata
 import os
 import platform
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -28,11 +29,15 @@ from qx.device.builds.builder import Builder, Entry
 from qx.device.builds.cache import BuildCache
 from qx.device.builds.compiler import Compiler, check_flags
 from qx.device.builds.pack import PackedCompiler, packed_worker, read_manifest, runtime_toolchain
-from qx.device.discovery import choose_device, list_devices
+from qx.device.clock import ClockName, clock_fault, own_clock, read_clocks
+from qx.device.discovery import choose_device, list_devices, with_users_wrapper
+from qx.device.driver_environment import SELECTOR, SIMULATION, driver_settings
 from qx.device.probes import measure_roofline, self_test_failure
 from qx.device.sandbox import make_sandbox
 from qx.device.toolchain import find_toolchain
 from qx.device.worker import Launcher, Worker, WorkerLost, build_worker
+
+_JIT_CACHE_BYTES = 256 * MIB
 
 
 class DeviceSession:
@@ -46,8 +51,11 @@ class DeviceSession:
             Path(folder).mkdir(exist_ok=True)
         # The drivers' JIT caches last for one command, so that none outlives the toolchain that filled it.
         # The runtime's own (SYCL_CACHE_PERSISTENT) stays off: it crashes on kernels that convert bf16, on a CPU too.
-        env = (*launcher.env, ("ONEAPI_DEVICE_SELECTOR", device.selector), *caches.items())
+        limits = dict.fromkeys(("NEO_CACHE_MAX_SIZE", "CUDA_CACHE_MAXSIZE"), str(_JIT_CACHE_BYTES))
+        env = (*launcher.env, *(device_variables(device) | caches | limits).items())
         self.launcher = replace(launcher, env=env, libraries=(builder.cache.binaries,))
+        self.clock: ClockName | None = None
+        """Chosen when the first worker is made ready for timing."""
         self._roofline: Roofline | None = None
         self._runtime = ""
         self._is_held_alone = False
@@ -90,9 +98,19 @@ class DeviceSession:
             raise DeviceFails(f"a worker sees {seen or 'no device'} in place of {self.device.name}. Run `qx doctor`.")
         if timed and self.is_cold:
             worker.evict_before_calls(self.eviction_bytes)
-        if timed and self.device.backend == "cuda":
-            worker.use_clock("cuda")
+        if timed:
+            self.clock = self.clock or self._choose_clock(worker)
+            worker.use_clock(self.clock)
         return worker
+
+    def _choose_clock(self, worker: Worker) -> ClockName:
+        """A CPU's tags are read from the host's clock, so there is no second opinion to ask."""
+        if self.device.traits.is_host:
+            return own_clock(self.device)
+        if fault := clock_fault(*read_clocks(worker, self.device), queues_ahead=self.is_cold):
+            self.progress.note(f"The timer of {self.device.name} fails its check: {fault}. The host's clock times.")
+            return "host"
+        return own_clock(self.device)
 
     def self_test(self, occasion: str = "") -> None:
         """Runs a known-good kernel in a fresh process."""
@@ -102,9 +120,13 @@ class DeviceSession:
         except WorkerLost as lost:
             failure = str(lost)
         if failure:
+            remedy = (
+                f"With {SIMULATION} set, the driver compiles but executes nothing. Unset it to use a card."
+                if self.device.backend == "level_zero" and SIMULATION in driver_settings()
+                else "Reset the device or restart the machine, check with `qx doctor`, and run qx again."
+            )
             raise DeviceFails(
-                f"{self.device.name} fails its self-test{occasion}: {failure}. No candidate is blamed. "
-                "Reset the device or restart the machine, check with `qx doctor`, and run qx again."
+                f"{self.device.name} fails its self-test{occasion}: {failure}. No candidate is blamed. {remedy}"
             )
 
     def roofline(self, *, again: bool = False) -> Roofline:
@@ -141,7 +163,17 @@ class DeviceSession:
             cache="cold" if self.is_cold else "warm",
             sandboxed=self.sandboxed,
             roofline=self._roofline,
+            clock=self.clock,
+            driver_settings={name: without_paths(value) for name, value in driver_settings().items()},
         )
+
+
+def device_variables(device: Device) -> dict[str, str]:
+    variables = {SELECTOR: device.selector}
+    if device.backend == "level_zero":
+        # oneDNN opens the card through OpenCL too, and conda's loader reads only its own folder of drivers.
+        variables["OCL_ICD_VENDORS"] = os.environ.get("OCL_ICD_VENDORS", "/etc/OpenCL/vendors")
+    return variables
 
 
 def without_paths(argument: str) -> str:
@@ -156,6 +188,7 @@ def scratch_folder(workspace: Workspace) -> Iterator[Path]:
     """A folder of this command's own under build/scratch. Those of dead commands are cleared first."""
     parent = workspace.root / "build" / "scratch"
     parent.mkdir(parents=True, exist_ok=True)
+    _require_loadable(parent.parent)
     # An adopted repository's own .gitignore is not qx's to edit.
     if not (parent.parent / ".gitignore").exists():
         write_atomic(parent.parent / ".gitignore", "*\n")
@@ -170,6 +203,14 @@ def scratch_folder(workspace: Workspace) -> Iterator[Path]:
             yield Path(name).resolve()
     finally:
         os.close(descriptor)
+
+
+def _require_loadable(builds: Path) -> None:
+    """A worker that cannot load a library would look like a candidate that crashes."""
+    if found := re.search(r"[\n\ud800-\udfff]|\$\{?(ORIGIN|LIB|PLATFORM)\b", str(builds.resolve())):
+        raise NeedsPerson(f"{str(builds)!a}: no library loads from a path with {found[0]!a} in it. Rename the folder.")
+    if os.statvfs(builds).f_flag & os.ST_NOEXEC:
+        raise NeedsPerson(f"{builds} is on a disk mounted noexec. Make it a link to a folder on another disk.")
 
 
 def make_compiler(workspace: Workspace, scratch: Path) -> Compiler:
@@ -213,10 +254,11 @@ class Machine:
             Launcher, sandbox=compiler.sandbox, scratch=folder, timeout_s=self.workspace.settings.timeouts.launch_s
         )
         if not isinstance(compiler, PackedCompiler):
-            return launcher(build_worker(compiler, self.progress))
+            return with_users_wrapper(launcher(build_worker(compiler, self.progress)))
         # The worker's rpath names the machine that built it.
         search = os.pathsep.join(filter(None, [str(compiler.toolchain.libraries), os.environ.get("LD_LIBRARY_PATH")]))
-        return launcher(packed_worker(make_builder(self.workspace, compiler).cache), env=(("LD_LIBRARY_PATH", search),))
+        worker = packed_worker(make_builder(self.workspace, compiler).cache)
+        return with_users_wrapper(launcher(worker, env=(("LD_LIBRARY_PATH", search),)))
 
 
 @contextlib.contextmanager

@@ -57,7 +57,7 @@ class _Read(BaseModel, strict=True):
 
 
 class _Kernels(BaseModel, strict=True):
-    kernels: list[dict[str, int]]
+    kernels: list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -187,7 +187,7 @@ class Worker(contextlib.ExitStack):
             filled += self._transfer(self._socket.recv_into, memoryview(content)[filled:], deadline)
         return content, late
 
-    def kernel_memory(self, name_part: str) -> list[dict[str, int]]:
+    def kernel_memory(self, name_part: str) -> list[dict[str, Any]]:
         return self._ask(_Kernels, ["kernels", name_part], START_TIMEOUT_S).kernels
 
     def finish(self) -> str:

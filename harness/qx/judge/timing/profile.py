@@ -4,12 +4,14 @@
 import contextlib
 import statistics
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from qx.contract.experiment import CaseTiming, ProfileReport
+from qx.device.inspection.facts import TOLERATED_SPILL_BYTES
+from qx.device.inspection.loaded import loaded_kernels
+from qx.device.inspection.tracing import find_profiler, read_launches, read_unitrace
 from qx.device.session import DeviceSession
-from qx.device.tracing import find_profiler, read_launches
 from qx.device.worker import Launcher, Worker, WorkerLost
 from qx.judge.gates.placement import Placement
 from qx.judge.timing.rounds import TimedCase
@@ -39,7 +41,7 @@ def profile_report(
         "launch_us": roofline.launch_us,
     }
     # Each of these is a hint, so one that fails is left out.
-    for probe in (_launches, _memory_and_alignment):
+    for probe in (_launches, _alignment, _compiled):
         with contextlib.suppress(WorkerLost):
             figures |= probe(session, timed)
     launches = figures.get("launches") or 1
@@ -48,11 +50,12 @@ def profile_report(
         "launch_share": min(1, launches * roofline.launch_us / time_us),
     }
     bottleneck, conclusion = name_bottleneck(figures)
-    trace, traced = _trace(session, timed)
+    trace, traced, trace_figures = _trace(session, timed)
+    figures |= trace_figures
     return ProfileReport(
         case=timing.case,
         bottleneck=bottleneck,
-        conclusion=f"At {timing.case.label}: {conclusion}{traced}",
+        conclusion=f"At {timing.case.label}: {conclusion}{_compiled_sentence(figures)}{traced}",
         figures={name: float(f"{value:.4g}") for name, value in figures.items()},
         trace=trace,
     )
@@ -69,7 +72,7 @@ def name_bottleneck(figures: Mapping[str, float]) -> tuple[str, str]:
     if max(bandwidth, compute) >= NEAR_CEILING:
         name = "bandwidth" if bandwidth >= compute else "compute"
         return name, f"{name}-bound: {shares}."
-    if figures.get("spill_bytes"):
+    if figures.get("spill_bytes", 0) > TOLERATED_SPILL_BYTES:
         return (
             "spills",
             f"far from both ceilings ({shares}), with {figures['spill_bytes']:.0f} bytes of register spills.",
@@ -84,32 +87,62 @@ def _launches(session: DeviceSession, timed: TimedCase) -> dict[str, float]:
     return read_launches(_run_once(session, launcher, timed))
 
 
-def _memory_and_alignment(session: DeviceSession, timed: TimedCase) -> dict[str, float]:
+def _alignment(session: DeviceSession, timed: TimedCase) -> dict[str, float]:
     entry, problem = timed.sides[0].entry, timed.data.problem
     with session.hold(alone=True), session.start([entry]) as worker:
         session.ready(worker, timed=True)
         aligned = Placement(worker, timed.reference, problem)
         shifted = Placement(worker, timed.reference, problem, timed.reference.contract.tensors, slot=1)
         pairs = [(aligned.call(entry).device_ns, shifted.call(entry).device_ns) for _ in range(SAMPLES)]
-        kernels = worker.kernel_memory(entry.symbol.rpartition("_")[0])
-    figures = {name: float(max(kernel.get(name, 0) for kernel in kernels)) for name in set[str]().union(*kernels)}
-    return figures | {"misaligned_slowdown": statistics.median(slow / max(fast, 1) for fast, slow in pairs)}
+    return {"misaligned_slowdown": statistics.median(slow / max(fast, 1) for fast, slow in pairs)}
 
 
-def _trace(session: DeviceSession, timed: TimedCase) -> tuple[str | None, str]:
+def _compiled(session: DeviceSession, timed: TimedCase) -> dict[str, float]:
+    """The facts of `qx inspect`, each at its largest over the setting's kernels."""
+    kernels = loaded_kernels(session, timed.sides[0].entry, timed.case.dtype)
+    figures: dict[str, float] = {}
+    for kernel in [] if isinstance(kernels, str) else kernels:
+        for name, value in asdict(kernel).items():
+            if isinstance(value, int):
+                figures[name] = max(float(value), figures.get(name, 0))
+    return figures
+
+
+def _compiled_sentence(figures: Mapping[str, float]) -> str:
+    if "matrix_engine" not in figures:
+        return ""
+    return (
+        f" It compiled to SIMD{figures['simd']:.0f} with {figures['registers']:.0f} registers and "
+        f"{figures['spill_bytes']:.0f} bytes of spills, {'with' if figures['matrix_engine'] else 'without'} "
+        "the matrix engine."
+    )
+
+
+def _trace(session: DeviceSession, timed: TimedCase) -> tuple[str | None, str, dict[str, float]]:
+    """The folder of what a profiler wrote, a sentence about it, and the figures read from it."""
     profiler = find_profiler(session.device, session.workspace.root / "build" / "traces")
     if not profiler:
-        return None, ""
-    sandbox = session.sandbox.showing(Path(profiler.command[0]))
+        return None, "", {}
+    launcher = replace(
+        session.launcher,
+        sandbox=session.launcher.sandbox.showing(Path(profiler.command[0])),
+        scratch=profiler.folder,
+        wrapper=(*profiler.command, *session.launcher.wrapper),
+        env=(*session.launcher.env, ("QX_PROFILED", "1")),
+    )
     try:
-        _run_once(
-            session,
-            replace(session.launcher, sandbox=sandbox, scratch=profiler.folder, wrapper=profiler.command),
-            timed,
-        )
+        _run_once(session, launcher, timed)
     except WorkerLost as lost:
-        return None, f" {profiler.name} is installed but failed: {lost}."
-    return profiler.folder.relative_to(session.workspace.root).as_posix(), f" Traced with {profiler.name}."
+        return None, f" {profiler.name} is installed but failed: {lost}.", {}
+    if not any(path.is_dir() or path.stat().st_size for path in profiler.folder.glob(f"{profiler.name}*")):
+        return None, f" {profiler.name} is installed but wrote nothing.", {}
+    folder = profiler.folder.relative_to(session.workspace.root).as_posix()
+    times_us = read_unitrace(profiler.folder, timed.sides[0].entry.symbol.rpartition("_")[0])
+    if not times_us:
+        return folder, f" qx read no kernel's time from what {profiler.name} wrote in {folder}.", {}
+    longest = max(times_us.values())
+    sentence = f" Traced with unitrace: {len(times_us)} kernel(s), the longest {longest:.4g} us a launch."
+    return folder, sentence, {"traced_kernels": len(times_us), "traced_longest_us": longest}
 
 
 def _run_once(session: DeviceSession, launcher: Launcher, timed: TimedCase) -> str:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from qx.contract.experiment import CaseTiming, Timing
 from qx.contract.kernel import Case
 from qx.device.builds.builder import Entry
+from qx.device.clock import SOUND_SHARE, is_sound
 from qx.device.session import DeviceSession
 from qx.device.worker import Sample, Worker
 from qx.judge.gates.placement import Placement
@@ -148,8 +149,8 @@ def _time_case(
 
 
 def sound_samples(taken: Sequence[Sample], case: Case) -> list[Sample]:
-    """A timestamp now and then wraps or comes out of order. Many such mean that the clock is no use."""
-    sound = [sample for sample in taken if 0 < sample.device_ns <= 1.5 * sample.host_ns + 1e5]
-    if len(sound) < 0.8 * len(taken):
+    """Many unsound ones mean that the clock is no use."""
+    sound = [sample for sample in taken if is_sound(sample)]
+    if len(sound) < SOUND_SHARE * len(taken):
         raise UnusableClock(f"at {case.label} the device's timestamps are zero, reversed or beyond the host's")
     return sound

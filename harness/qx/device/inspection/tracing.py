@@ -12,6 +12,9 @@ from qx.contract.device import Device
 
 _MARKERS = ("urEnqueueTimestampRecordingExp", "urEnqueueEventsWaitWithBarrier")
 
+# Kernel, Calls, Time (ns), Time (%), Average (ns), Min (ns), Max (ns). A name may hold commas.
+_TIMING_ROW = re.compile(r"^(.+?), +\d+, +\d+, +\d+\.\d+, +(\d+), +\d+, +\d+\s*$", re.MULTILINE)
+
 
 @dataclass(frozen=True)
 class Profiler:
@@ -33,6 +36,12 @@ def find_profiler(device: Device, traces: Path) -> Profiler | None:
             folder = Path(tempfile.mkdtemp(prefix=time.strftime("%Y-%m-%d-"), dir=traces))
             return Profiler(name, (str(program), *arguments), folder)
     return None
+
+
+def read_unitrace(folder: Path, namespace: str) -> dict[str, float]:
+    """From its device timing summary: the time of each kernel of `namespace`, in microseconds a launch."""
+    text = "".join(path.read_text(errors="replace") for path in sorted(folder.glob("unitrace*")) if path.is_file())
+    return {name.strip('" '): int(average) / 1e3 for name, average in _TIMING_ROW.findall(text) if namespace in name}
 
 
 def read_launches(trace: str) -> dict[str, float]:

@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: MIT
+"""Which of a kernel's settings are worth inspecting for a device."""
+
+from dataclasses import replace
+
+from qx.base.yamlfile import load_model
+from qx.contract.device_classes import DEFAULT_CLASS
+from qx.contract.dtypes import DTYPES, Dtype
+from qx.contract.formula import Values
+from qx.contract.intel_parts import IntelPart, part_named
+from qx.contract.routes import Route, RouteRule, Setting
+from qx.contract.workspace import Kernel
+
+
+def default_setting(kernel: Kernel, variant: str, device_class: str) -> Setting:
+    """The contract's default for the class, if that is of this variant; else the variant as it is written."""
+    default = kernel.contract.class_defaults.get(device_class)
+    return kernel.complete(
+        Setting(variant=variant, knobs=default.knobs if default and default.variant == variant else {})
+    )
+
+
+def runs_on(kernel: Kernel, setting: Setting, dtype: Dtype, limits: Values) -> bool:
+    """Whether no constraint forbids it, of those that need no shape."""
+    return kernel.contract.variants[setting.variant].permits(
+        {**limits, **setting.knobs, "itemsize": DTYPES[dtype].itemsize}
+    )
+
+
+def rules_for(kernel: Kernel, part: IntelPart | None) -> list[RouteRule]:
+    """What an Intel GPU that is not here would run: its own route, else another's of the class, and the default."""
+    paths = kernel.workspace.list_folder(f"{kernel.folder}/routes", ".yaml") if kernel.contract.routed else []
+    routes = [load_model(Route, kernel.workspace.read(path) or "", path) for path in paths]
+    routes = [route for route in routes if route.device_class == DEFAULT_CLASS]
+    route = min(routes, key=lambda route: part_named(route.device) != part, default=None)
+    default = kernel.contract.class_defaults.get(DEFAULT_CLASS)
+    rules = [
+        *(route.rules if route else []),
+        *([RouteRule(variant=default.variant, knobs=default.knobs)] if default else []),
+    ]
+    return [rule for rule in rules if rule.variant in kernel.contract.variants]
+
+
+def routed_settings(kernel: Kernel, rules: list[RouteRule], dtype: Dtype, limits: Values) -> list[Setting]:
+    """Those that serve `dtype`, up to the first that serves every shape."""
+    settings = []
+    for rule in rules:
+        setting = kernel.complete(rule.setting)
+        if dtype in (rule.dtypes or [dtype]) and runs_on(kernel, setting, dtype, limits):
+            settings.append(setting)
+            if not rule.shape and not kernel.contract.variants[rule.variant].limits_shapes(kernel.contract.dims):
+                return settings
+    return [*settings, kernel.complete(Setting(variant=kernel.contract.default))]
+
+
+def with_source(kernel: Kernel, name: str, source: str) -> Kernel:
+    """`kernel` with `source` as its only variant, in the default's folder so that the same headers are found."""
+    contract = kernel.contract
+    default = contract.variants[contract.default]
+    own_call = None if contract.routed else default.call
+    variant = default.model_copy(update={"knobs": {}, "constraints": [], "requires": [], "call": own_call})
+    overlay = {**kernel.workspace.overlay, kernel.source_path(contract.default): source}
+    return replace(
+        kernel,
+        workspace=replace(kernel.workspace, overlay=overlay),
+        contract=contract.model_copy(update={"variants": {name: variant}, "default": name, "class_defaults": {}}),
+    )
