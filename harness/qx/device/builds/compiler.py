@@ -16,7 +16,8 @@ from qx.base.source_text import bytes_of
 from qx.contract.device_classes import DEVICE_CLASSES, HOST_CLASS, JIT_TARGET, classes_running
 from qx.contract.reasons import Reason
 from qx.device import locks
-from qx.device.sandbox import Sandbox, holds_home, require_folder
+from qx.device.builds import precompiled
+from qx.device.sandbox import Finished, Sandbox, holds_home, require_folder
 from qx.device.toolchain import Toolchain
 
 # icpx defaults to fast math, which drops NaN checks and rounds divisions loosely.
@@ -42,6 +43,7 @@ class Compiled:
     failure: Reason = Reason.BUILD_FAILED
     in_source: bool = False
     """Whether the first error is one that only the text compiled can have caused."""
+    precompiled: bool = False
 
 
 @dataclass(frozen=True)
@@ -110,26 +112,47 @@ class Compiler:
             )
 
     def _attempt(self, files: Mapping[str, str | bytes], arguments: Sequence[str], progress: Progress) -> Compiled:
+        """Only a plain compile may fail a source, since that is how its users build it."""
+        compiled = self.run(files, arguments, progress, precompile=True)
+        if compiled.precompiled and not compiled.binary and compiled.failure != Reason.TIMEOUT:
+            return self.run(files, arguments, progress, precompile=False)
+        return compiled
+
+    def run(
+        self, files: Mapping[str, str | bytes], arguments: Sequence[str], progress: Progress, *, precompile: bool
+    ) -> Compiled:
         require_folder(self.scratch)
+        contents = {path: text if isinstance(text, bytes) else bytes_of(text) for path, text in files.items()}
         with tempfile.TemporaryDirectory(dir=self.scratch) as name, locks.hold(HOST_CLASS, progress, alone=False):
             folder = Path(name)
-            for path, text in files.items():
+            for path, content in contents.items():
                 (folder / path).parent.mkdir(parents=True, exist_ok=True)
-                (folder / path).write_bytes(text if isinstance(text, bytes) else bytes_of(text))
+                (folder / path).write_bytes(content)
             command = [str(self.toolchain.compiler), *arguments, "-w", "-o", "qx-output"]
             named = (re.fullmatch(r"(?:-isystem|-L|--cuda-path=)(/.+)", each) for each in arguments)
             outside = [Path(found[1]) for found in named if found and not holds_home(Path(found[1]))]
-            finished = self.sandbox.run(
-                command, folder, self.timeout_s, progress, readable=outside, env={"TMPDIR": _OWN_FOLDER}
-            )
+
+            def call(*more: str) -> Finished:
+                return self.sandbox.run(
+                    [*command, *more], folder, self.timeout_s, progress, readable=outside, env={"TMPDIR": _OWN_FOLDER}
+                )
+
+            headers = None
+            if precompile and precompiled.suits(contents, arguments):
+                headers = precompiled.find_or_build(self.toolchain, self.sandbox, call("-###").output, progress)
+            if headers:
+                (folder / precompiled.LINK).symlink_to(headers)
+                outside.append(headers)
+            finished = call(*precompiled.ARGUMENTS if headers else ())
             if finished.status == 0 and (folder / "qx-output").is_file():
-                return Compiled((folder / "qx-output").read_bytes(), "")
+                return Compiled((folder / "qx-output").read_bytes(), "", precompiled=bool(headers))
         output = finished.output or f"the compiler ended with status {finished.status}"
         output = output.replace(f"{folder}/", "").replace(f"{_OWN_FOLDER}/", "")
         if finished.status in (-signal.SIGKILL, 128 + signal.SIGKILL):
             output += "\nunable to execute command: Killed"
         failure = Reason.TIMEOUT if finished.status is None else Reason.BUILD_FAILED
-        return Compiled(None, output.replace(f"{self.toolchain.prefix}/", ""), failure, _is_source_error(output))
+        readable = output.replace(f"{self.toolchain.prefix}/", "")
+        return Compiled(None, readable, failure, _is_source_error(output), bool(headers))
 
 
 def _is_source_error(output: str) -> bool:
