@@ -7,23 +7,36 @@ from pathlib import Path
 
 from qx.base.errors import BadInput, NeedsPerson
 from qx.base.limits import MIB
+from qx.base.source_text import bytes_of, text_of
 
 BOM = "\ufeff"
 
 
 def read_text(path: Path, limit_bytes: int) -> str:
     """The file exactly as saved: a BOM and CRLF stay, so that an edit can keep them."""
+    data = _read_bytes(path, limit_bytes)
     try:
-        with path.open("rb") as file:
-            data = file.read(limit_bytes + 1)
-        if len(data) > limit_bytes:
-            raise BadInput(f"{path}: larger than the limit of {limit_bytes // MIB} MiB. Split or shorten it.")
         return data.decode()
-    except OSError as error:
-        raise BadInput(f"{path}: cannot read it ({error.strerror}). Check the path.") from error
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise BadInput(f"{path}:{line}: not UTF-8 text. Save the file as UTF-8.") from error
+
+
+def read_source(path: Path, limit_bytes: int) -> str:
+    """As `read_text`, for C++ and its diffs, where a comment may be in any 8-bit encoding."""
+    data = _read_bytes(path, limit_bytes)
+    return read_text(path, limit_bytes) if b"\0" in data else text_of(data)
+
+
+def _read_bytes(path: Path, limit_bytes: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit_bytes + 1)
+    except OSError as error:
+        raise BadInput(f"{path}: cannot read it ({error.strerror}). Check the path.") from error
+    if len(data) > limit_bytes:
+        raise BadInput(f"{path}: larger than the limit of {limit_bytes // MIB} MiB. Split or shorten it.")
+    return data
 
 
 def without_bom(text: str) -> str:
@@ -42,7 +55,7 @@ def write_atomic(path: Path, content: str | bytes) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
+            file.write(bytes_of(content) if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
         if path.exists():

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from qx.contract.dtypes import Dtype
 from qx.device.builds.builder import Builder, Entry
+from qx.device.builds.glue import glue_for
 from qx.device.builds.pack import PackedCompiler
-from qx.device.builds.units import CompileOptions, Unit, glue_for
+from qx.device.builds.units import CompileOptions, Unit
 from qx.device.session import DeviceSession
 from qx.device.toolchain import installed_by_pip
 from qx.device.worker import Worker

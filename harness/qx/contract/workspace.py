@@ -7,16 +7,17 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from qx.base.errors import BadInput, unknown
-from qx.base.files import read_text
+from qx.base.files import read_source, read_text
 from qx.base.limits import SOURCE_BYTES, YAML_BYTES
 from qx.base.yamlfile import Location, line_of, load_model
 from qx.contract.device import Device
 from qx.contract.kernel import Case, Contract
+from qx.contract.knobs import knob_places
 from qx.contract.patch import FileChange, Patch
 from qx.contract.routes import Route, RouteRule, Setting
 from qx.contract.rules import Rules
 from qx.contract.settings import Settings
-from qx.cpp.knobs import find_knobs
+from qx.cpp.suffixes import C_SUFFIX, CPP_SUFFIXES
 
 
 def find_root(start: Path) -> Path | None:
@@ -48,7 +49,8 @@ class Workspace:
         if path in self.overlay:
             return self.overlay[path]
         limit = YAML_BYTES if path.endswith(".yaml") else SOURCE_BYTES
-        return read_text(self.root / path, limit) if (self.root / path).is_file() else None
+        read = read_source if path.endswith((*CPP_SUFFIXES, C_SUFFIX)) else read_text
+        return read(self.root / path, limit) if (self.root / path).is_file() else None
 
     def list_folder(self, folder: str, suffix: str) -> list[str]:
         on_disk = {f"{folder}/{path.name}" for path in (self.root / folder).glob(f"*{suffix}")}
@@ -116,8 +118,7 @@ class Kernel:
 
     def complete(self, setting: Setting) -> Setting:
         """`setting` with the source's own value for each knob that it leaves out, so equal code compares equal."""
-        written = find_knobs(self.source(setting.variant))
-        knobs = {name: written[name] for name in self.contract.variants[setting.variant].knobs}
+        knobs = {name: place.value for name, place in knob_places(self, setting.variant).items()}
         return Setting(variant=setting.variant, knobs=knobs | setting.knobs)
 
     def permits(self, setting: Setting, case: Case, device: Device) -> bool:
@@ -146,11 +147,12 @@ class Kernel:
             raise BadInput(f"{self.reference_path}: missing. Write it, with the functions `oracle` and `parity`.")
         for name, variant in self.contract.variants.items():
             path = self.source_path(name)
-            if path.startswith(("../", "/")) or (source := self.workspace.read(path)) is None:
+            if path.startswith(("../", "/")) or self.workspace.read(path) is None:
                 problem = f"{path} is no file of this workspace. Give a path relative to {self.folder}"
                 raise self._error(self.contract_path, ["variants", name, "source"], problem)
-            for knob in sorted(variant.knobs.keys() - find_knobs(source).keys()):
-                problem = f"{path} has no such constant. Declare it there, as in `constexpr int {knob} = 4;`"
+            for knob in sorted(variant.knobs.keys() - knob_places(self, name).keys()):
+                declared = f"`constexpr int {knob} = 4;` or `#define {knob} 4`"
+                problem = f"{path} has no such constant. Declare it there, as in {declared}, or name it in `call`"
                 raise self._error(self.contract_path, ["variants", name, "knobs", knob], problem)
 
     def _route(self, path: str) -> Route:

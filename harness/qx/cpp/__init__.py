@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: MIT
-"""Reading C++ sources: their files, functions and knobs."""
+"""Reading C++ sources with tree-sitter: their declarations, knobs, calls and includes."""

@@ -1,115 +1,215 @@
 # SPDX-License-Identifier: MIT
-"""What a C++ source defines at namespace scope. It reads text and expands no macro; the compiler has the last word."""
+"""What a C++ source defines outside function bodies: functions, methods, classes, aliases and enumerations."""
 
+import functools
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
-from qx.base.files import without_bom
-from qx.cpp.knobs import code_only
+from tree_sitter import Node
 
-_DIRECTIVE = re.compile(r"^[ \t]*#(?:\\\r?\n|[^\n])*", re.MULTILINE)
-_ATTRIBUTE = re.compile(r"\[\[.*?\]\]|__attribute__\s*\(\(.*?\)\)", re.DOTALL)
-_NAMESPACE = re.compile(r"(?:inline )?namespace\b ?([\w: ]*)")
-_ENUM = re.compile(r"(?:typedef )?enum (?:class |struct )?(\w+)")
-_FUNCTION = re.compile(r"([^()]*?[\s*&>])((?:\w+::)*\w+) ?\((.*)\)(?: ?(?:const|noexcept|->[^()]*))*")
-_PARAMETER = re.compile(r"(.*[\s*&>])(\w+)")
+from qx.cpp.syntax import innermost_declarator, span_of, tree_of
+from qx.cpp.text import Span, code_only, compact
+
+_CLASSES = ("class_specifier", "struct_specifier", "union_specifier")
+_NAMES = ("identifier", "field_identifier", "type_identifier")
+_LAUNCH = re.compile(r"\b(submit|parallel_for\w*|single_task|nd_launch)\s*[(<]")
 
 
 @dataclass(frozen=True)
 class Parameter:
     type: str
+    """`typename` for a template's type parameter."""
     name: str
-    has_default: bool = False
+    default: str = ""
+
+
+@dataclass(frozen=True)
+class Scope:
+    namespace: tuple[str, ...] = ()
+    """An unnamed namespace is an empty string."""
+    owner: str = ""
+    """The class, for a method."""
+    owner_template: tuple[Parameter, ...] = ()
+    is_public: bool = True
 
 
 @dataclass(frozen=True)
 class Function:
     name: str
-    namespace: tuple[str, ...]
-    """An unnamed namespace is an empty string."""
+    scope: Scope
+    template: tuple[Parameter, ...]
     specifiers: str
-    """All that stands before the name: the template head, `static`, the return type."""
+    """What stands before the name, such as `static` and the return type."""
     parameters: tuple[Parameter, ...]
+    span: Span
     body: str
+    """Without comments and literals. A constructor's begins with its members' initializers."""
+
+    @property
+    def title(self) -> str:
+        return "::".join(filter(None, [self.scope.owner, self.name]))
 
     @property
     def qualified_name(self) -> str:
-        return qualified(self.namespace, self.name)
+        return qualified(self.scope.namespace, self.title)
 
     @property
-    def is_template(self) -> bool:
-        return self.specifiers.startswith("template")
+    def is_static(self) -> bool:
+        return "static" in self.specifiers.split()
+
+    @property
+    def is_constructor(self) -> bool:
+        return self.name == self.scope.owner.rpartition("::")[2]
 
     @property
     def is_visible(self) -> bool:
-        return "" not in self.namespace and not re.search(r"\bstatic\b", self.specifiers)
+        is_local = "" in self.scope.namespace or (self.is_static and not self.scope.owner)
+        return self.scope.is_public and not is_local
 
     @property
-    def takes_queue(self) -> bool:
-        return any(re.search(r"\bqueue\b", parameter.type) for parameter in self.parameters)
+    def has_no_symbol(self) -> bool:
+        return bool(self.template or self.scope.owner_template) or "inline" in self.specifiers.split()
+
+    @property
+    def launches(self) -> bool:
+        return bool(_LAUNCH.search(self.body))
+
+
+@dataclass
+class Outline:
+    functions: list[Function] = field(default_factory=list)
+    definitions: list[tuple[str, Span]] = field(default_factory=list)
+    """Each name that code elsewhere can use, with all that using it reaches. A method counts under its class."""
+    promised: list[tuple[str, Span]] = field(default_factory=list)
+    """Functions and variables that are declared without a definition."""
+    aliases: dict[str, str] = field(default_factory=dict)
+    enums: dict[str, dict[str, int | None]] = field(default_factory=dict)
+    """By qualified name. A value is None where it is no plain number."""
 
 
 def qualified(namespace: tuple[str, ...], name: str) -> str:
     return "::".join(filter(None, [*namespace, name]))
 
 
-def words_in(code: str) -> set[str]:
-    return set(re.findall(r"[A-Za-z_]\w*", code))
+@functools.lru_cache(maxsize=512)
+def outline_of(source: str) -> Outline:
+    reader = _Reader(code_only(source))
+    pending = [(tree_of(source), Scope())]
+    while pending:
+        pending += reversed(reader.read(*pending.pop()))
+    return reader.outline
 
 
 def functions_in(source: str) -> list[Function]:
-    return [
-        Function(found[2], namespace, found[1].strip(), tuple(_parameters(found[3])), body)
-        for namespace, head, body in _blocks(source)
-        if (found := _FUNCTION.fullmatch(head))
-    ]
+    return outline_of(source).functions
 
 
-def enums_in(source: str) -> dict[str, list[str]]:
-    """The enumerators of each enumeration, by its qualified name."""
-    return {
-        qualified(namespace, found[1]): re.findall(r"(?:^|,)\s*(\w+)", body)
-        for namespace, head, body in _blocks(source)
-        if (found := _ENUM.match(head))
-    }
+class _Reader:
+    def __init__(self, code: str) -> None:
+        self.code, self.outline = code, Outline()
 
+    def read(self, node: Node, scope: Scope) -> list[tuple[Node, Scope]]:
+        """Notes what `node` declares, and returns the nodes in it that may declare more."""
+        body, name = node.child_by_field_name("body"), self._field(node, "name")
+        match node.type:
+            case "namespace_definition" if body:
+                return [(body, replace(scope, namespace=(*scope.namespace, *name.replace(" ", "").split("::"))))]
+            case "function_definition" if self._function(node, scope):
+                return []
+            case kind if kind in _CLASSES:
+                return self._class(node, body, name, scope) if body else []
+            case "enum_specifier":
+                self._enum(node, name, scope)
+                return []
+            case "alias_declaration":
+                self.outline.aliases[name] = self._field(node, "type")
+                self._define(name, node, scope)
+            case "type_definition" | "declaration":
+                self._declaration(node, scope)
+        return [(child, scope) for child in node.named_children if child.named_child_count]
 
-def _blocks(source: str) -> Iterator[tuple[tuple[str, ...], str, str]]:
-    """The namespace, head and body of each pair of braces at namespace scope."""
-    code = _DIRECTIVE.sub("", code_only(without_bom(source)))
-    scopes: list[list[str]] = []
-    head, start, braces, parentheses = "", 0, 0, 0
-    for mark in re.finditer(r"[{}();]", code):
-        parentheses += (mark[0] == "(") - (mark[0] == ")")
-        if parentheses or mark[0] == ")":
-            continue
-        if braces:
-            braces += (mark[0] == "{") - (mark[0] == "}")
-            if braces:
-                continue
-            yield tuple(name for scope in scopes for name in scope), head, code[start : mark.start()]
-        elif mark[0] == "{":
-            head = " ".join(_ATTRIBUTE.sub(" ", code[start : mark.start()]).split())
-            if namespace := _NAMESPACE.fullmatch(head):
-                scopes.append(namespace[1].replace(" ", "").split("::"))
-            elif head == "extern":
-                scopes.append([])
+    def _text(self, node: Node | None) -> str:
+        return compact(span_of(node).of(self.code)) if node else ""
+
+    def _field(self, node: Node, name: str) -> str:
+        return self._text(node.child_by_field_name(name))
+
+    def _define(self, name: str, node: Node, scope: Scope) -> None:
+        if not scope.owner:
+            self.outline.definitions.append((name, span_of(_with_template(node))))
+
+    def _function(self, node: Node, scope: Scope) -> bool:
+        outer, body = node.child_by_field_name("declarator"), node.child_by_field_name("body")
+        declarator = outer and innermost_declarator(outer, stop="function_declarator")
+        if not (declarator and body and declarator.type == "function_declarator"):
+            return False
+        spelled = re.sub(r"\s", "", self._field(declarator, "declarator"))
+        *qualifiers, name = re.sub(r"(?<=\w)(?<!operator)<.*?>(?=::|$)", "", spelled).split("::")
+        self._define(name, node, scope)
+        if qualifiers:
+            # Only the class's own declaration could tell it from a namespace, and either is spelled the same.
+            self._define(qualifiers[-1], node, scope)
+            scope = replace(scope, owner="::".join(qualifiers))
+        specifiers = compact(self.code[node.start_byte : declarator.start_byte])
+        parameters = self._parameters(declarator.child_by_field_name("parameters"))
+        text, span = self.code[declarator.end_byte : body.end_byte], span_of(_with_template(node))
+        self.outline.functions.append(Function(name, scope, self._template(node), specifiers, parameters, span, text))
+        return True
+
+    def _class(self, node: Node, body: Node, name: str, scope: Scope) -> list[tuple[Node, Scope]]:
+        name = name.partition("<")[0].strip()
+        self._define(name, node, scope)
+        owner = "::".join(filter(None, [scope.owner, name]))
+        is_public, members = node.type != "class_specifier", []
+        for member in body.named_children:
+            if member.type == "access_specifier":
+                is_public = self._text(member).startswith("public")
+            members.append((member, Scope(scope.namespace, owner, self._template(node), scope.is_public and is_public)))
+        return members
+
+    def _enum(self, node: Node, name: str, scope: Scope) -> None:
+        body, members = node.child_by_field_name("body"), dict[str, int | None]()
+        if not body:
+            return
+        following: int | None = 0
+        for member in (each for each in body.named_children if each.type == "enumerator"):
+            if written := self._field(member, "value"):
+                following = int(written) if written.isdecimal() else None
+            members[self._field(member, "name")] = following
+            following = None if following is None else following + 1
+        name = name or self._field(node.parent or node, "declarator")
+        self.outline.enums[qualified((*scope.namespace, scope.owner), name)] = members
+
+    def _declaration(self, node: Node, scope: Scope) -> None:
+        for declarator in node.children_by_field_name("declarator"):
+            name = self._text(innermost_declarator(declarator)).rpartition("::")[2]
+            is_function = innermost_declarator(declarator, stop="function_declarator").type == "function_declarator"
+            if node.type == "type_definition":
+                self.outline.aliases[name] = self._field(node, "type") + "*" * self._text(declarator).count("*")
+            if node.type == "declaration" and (is_function or self._text(node).startswith("extern ")):
+                self.outline.promised += [(name, span_of(node))] * (not scope.owner)
             else:
-                braces = 1
-        elif mark[0] == "}" and scopes:
-            scopes.pop()
-        start = mark.end()
+                self._define(name, node, scope)
+
+    def _template(self, node: Node) -> tuple[Parameter, ...]:
+        return self._parameters(_with_template(node).child_by_field_name("parameters"))
+
+    def _parameters(self, listed: Node | None) -> tuple[Parameter, ...]:
+        nodes = [node for node in (listed.named_children if listed else []) if node.type.endswith("declaration")]
+        return tuple(parameter for parameter in map(self._parameter, nodes) if parameter.type != "void")
+
+    def _parameter(self, node: Node) -> Parameter:
+        if "type_parameter" in node.type or "template_template" in node.type:
+            name = next((self._text(each) for each in node.named_children if each.type in _NAMES), "")
+            return Parameter("typename" + "..." * ("variadic" in node.type), name, self._field(node, "default_type"))
+        declarator = node.child_by_field_name("declarator")
+        inner = declarator and innermost_declarator(declarator)
+        if not (declarator and inner and inner.type in _NAMES):
+            return Parameter(self._text(node).partition("=")[0].strip(), "", self._field(node, "default_value"))
+        spelled = compact(re.sub(r"\b\w*restrict\w*", "", self.code[node.start_byte : inner.start_byte], flags=re.I))
+        is_array = "[" in self.code[inner.end_byte : declarator.end_byte]
+        return Parameter(spelled + "*" * is_array, self._text(inner), self._field(node, "default_value"))
 
 
-def _parameters(text: str) -> Iterator[Parameter]:
-    depth, start = 0, 0
-    for index, character in enumerate(f"{text},"):
-        depth += (character in "<({") - (character in ">)}")
-        if character == "," and depth == 0:
-            declaration, equals, _ = text[start:index].partition("=")
-            start = index + 1
-            if named := _PARAMETER.fullmatch(declaration.strip()):
-                yield Parameter(named[1].strip(), named[2], bool(equals))
-            elif declaration.strip():
-                yield Parameter(declaration.strip(), "", bool(equals))
+def _with_template(node: Node) -> Node:
+    return node.parent if node.parent and node.parent.type == "template_declaration" else node

@@ -1,55 +1,82 @@
 # SPDX-License-Identifier: MIT
 """Which functions an edit of a source reaches that no contract would gate."""
 
+import functools
 import posixpath
-import re
+from collections.abc import Mapping
 
 from qx.base.errors import BadInput
+from qx.contract.knobs import call_of
 from qx.contract.workspace import Workspace
-from qx.cpp.declarations import Function, functions_in, words_in
+from qx.cpp.declarations import Function, functions_in
+from qx.cpp.launchers import QueueNames, is_called_by, queue_names, takes_queue
+from qx.cpp.origins import Search
+from qx.cpp.reach import reach_of
 from qx.cpp.suffixes import CPP_SUFFIXES, HEADER_SUFFIXES
 from qx.git.files import files_matching
 
+_ALIASES_QUEUE = r"(typedef|using|define)\b.*[Qq]ueue"
+
 
 def uncovered_entry_points(workspace: Workspace, path: str) -> list[str]:
-    """Externally visible functions that take a queue and that no contract calls, in `path` and what includes it."""
-    functions = {source: functions_in(workspace.read(source) or "") for source in _with_includers(workspace, path)}
-    everything = [function for found in functions.values() for function in found]
-    called = _called_by_contracts(workspace)
-    return sorted(
-        {
-            function.name
-            for source, found in functions.items()
-            for function in found
-            if function.is_visible and function.takes_queue and not _is_helper(function, everything)
-            if function.name.rpartition("::")[2] not in _names_for(source, functions, called)
-        }
-    )
+    """The functions that launch kernels for other code and that no contract calls, in `path` and what includes it."""
+    texts = {source: workspace.read(source) or "" for source in _with_includers(workspace, path)}
+    queues = workspace_queue_names(workspace, texts)
+    everything = [function for text in texts.values() for function in functions_in(text)]
+    launchers = [each for each in everything if each.launches or takes_queue(each.parameters, queues)]
+    hosts = [each for each in everything if each not in launchers]
+    calls, uncovered = _calls_of_contracts(workspace), set()
+    for source, text in texts.items():
+        called = " ".join(calls.get(user, "") for user in (texts if source.endswith(HEADER_SUFFIXES) else [source]))
+        for function in functions_in(text):
+            if function not in launchers or function.is_constructor or is_called_by(function, called):
+                continue
+            # One that is local or has no symbol is covered through whatever calls it, unless that is plain host code.
+            is_helper = not function.is_visible or (function.has_no_symbol and _has_caller(function, everything))
+            if not is_helper or (
+                _has_caller(function, hosts) and not reach_of(called, texts).holds(source, function.span.start)
+            ):
+                uncovered.add(function.title)
+    return sorted(uncovered)
 
 
-def _names_for(source: str, reached: dict[str, list[Function]], called: dict[str, set[str]]) -> set[str]:
-    users = reached if source.endswith(HEADER_SUFFIXES) else [source]
-    return {name for user in users for name in called.get(user, ())}
+def workspace_queue_names(workspace: Workspace, texts: Mapping[str, str]) -> QueueNames:
+    """From `texts`, and from every header of the workspace that may give a queue another name."""
+    headers = files_matching(workspace.root, _ALIASES_QUEUE, HEADER_SUFFIXES)
+    return queue_names([*(read_or_skip(workspace, path) for path in headers), *texts.values()])
 
 
-def _is_helper(function: Function, others: list[Function]) -> bool:
-    """A template or inline function has no symbol of its own, so it is covered through whatever calls it."""
-    return (function.is_template or "inline" in function.specifiers.split()) and any(
-        other.name != function.name and function.name in words_in(other.body) for other in others
-    )
+def searching(workspace: Workspace) -> Search:
+    @functools.cache
+    def search(word: str) -> dict[str, str]:
+        return {path: read_or_skip(workspace, path) for path in files_matching(workspace.root, word, CPP_SUFFIXES)}
+
+    return search
 
 
-def _called_by_contracts(workspace: Workspace) -> dict[str, set[str]]:
-    called: dict[str, set[str]] = {}
+def read_or_skip(workspace: Workspace, path: str) -> str:
+    """For a search through many files, where one that is too large or is no text holds nothing."""
+    try:
+        return workspace.read(path) or ""
+    except BadInput:
+        return ""
+
+
+def _has_caller(function: Function, others: list[Function]) -> bool:
+    return any(other.name != function.name and is_called_by(function, other.body) for other in others)
+
+
+def _calls_of_contracts(workspace: Workspace) -> dict[str, str]:
+    calls: dict[str, str] = {}
     for name in workspace.kernel_names():
         try:
             kernel = workspace.kernel(name)
         except BadInput:
             continue  # A contract that cannot be read gates nothing.
-        for variant_name, variant in kernel.contract.variants.items():
-            names = re.findall(r"(\w+)\s*[<(]", variant.call or kernel.contract.call)
-            called.setdefault(kernel.source_path(variant_name), set()).update(names)
-    return called
+        for variant in kernel.contract.variants:
+            path = kernel.source_path(variant)
+            calls[path] = f"{calls.get(path, '')} {call_of(kernel, variant)}"
+    return calls
 
 
 def _with_includers(workspace: Workspace, path: str) -> list[str]:

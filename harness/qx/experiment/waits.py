@@ -7,6 +7,7 @@ from qx.contract.experiment import Experiment, GateResult
 from qx.contract.routes import Route
 from qx.contract.workspace import Workspace
 from qx.experiment.entry_points import uncovered_entry_points
+from qx.experiment.knob_sites import lines_to_change
 from qx.judge.scope import edited_sources, kernels_sharing
 
 
@@ -18,6 +19,8 @@ def with_waits(experiment: Experiment, workspace: Workspace, device: Device) -> 
     for path in sorted(edited_sources(experiment.patch)):
         if uncovered := uncovered_entry_points(workspace, path):
             waits.append(f"{path} also serves {', '.join(uncovered)}, which no contract checks")
+    if experiment.kernel:
+        waits += lines_to_change(workspace, experiment.kernel, experiment.patch)
     stale = _stale_devices(experiment, workspace) - {device.name}
     return experiment.replace(waits=list(dict.fromkeys(waits)), stale_devices=sorted(stale))
 

@@ -57,7 +57,7 @@ class BuildNodes:
 class ClusterCompiler(Compiler):
     build_nodes: BuildNodes
 
-    def compile(self, files: Mapping[str, str], arguments: Sequence[str], progress: Progress) -> Compiled:
+    def compile(self, files: Mapping[str, str | bytes], arguments: Sequence[str], progress: Progress) -> Compiled:
         """Here, where no other node can: a node's trouble must not read as the candidate's."""
         if self.build_nodes.nodes:
             selector = {"ray.io/node-id": f"in({','.join(self.build_nodes.nodes)})"}
@@ -76,7 +76,7 @@ class ClusterCompiler(Compiler):
 
 
 @ray.remote(num_cpus=1, memory=COMPILE_BYTES)
-def _compile(settings: Settings, target: str, files: Mapping[str, str], arguments: Sequence[str]) -> Compiled:
+def _compile(settings: Settings, target: str, files: Mapping[str, str | bytes], arguments: Sequence[str]) -> Compiled:
     # The compiler takes its machine's lock, and so waits while that machine's CPU device is timed.
     with node_scratch(settings) as workspace:
         return make_compiler(workspace, workspace.root).for_target(target).compile(files, arguments, Progress())

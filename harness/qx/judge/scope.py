@@ -8,8 +8,9 @@ from qx.base.errors import BadInput
 from qx.contract.device import Device
 from qx.contract.patch import Patch
 from qx.contract.workspace import Kernel, Workspace
-from qx.cpp.knobs import code_only, find_knobs, set_knobs
+from qx.cpp.knobs import find_knobs, set_knobs
 from qx.cpp.suffixes import CPP_SUFFIXES
+from qx.cpp.text import code_only
 from qx.device.builds.units import local_headers
 
 

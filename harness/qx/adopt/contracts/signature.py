@@ -9,7 +9,8 @@ from typing import Literal
 from qx.adopt.contracts.source import Source, plain_name
 from qx.contract.dtypes import CASE_DTYPES, DEFAULT_DTYPE, DTYPES
 from qx.contract.kernel import RESERVED_NAMES
-from qx.cpp.declarations import Parameter, enums_in, words_in
+from qx.cpp.declarations import Parameter, outline_of
+from qx.cpp.text import words_in
 
 Kind = Literal["queue", "dtype", "input", "output", "size", "scalar", "unknown"]
 _INTEGER = re.compile(r"\b(s?size_t|ptrdiff_t|u?int\d*(_t)?|long|short|unsigned|bool)\b")
@@ -49,15 +50,15 @@ def dtype_named(name: str) -> str | None:
 
 def read_signature(source: Source) -> FunctionSignature:
     function = source.function
-    enums = {name: members for text in source.texts.values() for name, members in enums_in(text).items()}
-    generic = re.findall(r"\b(?:class|typename) (\w+)\s*[,>]", function.specifiers) if function.is_template else []
+    enums = {name: list(members) for text in source.texts.values() for name, members in outline_of(text).enums.items()}
+    generic = [each.name for each in function.template if each.type == "typename" and not each.default]
     slots: list[Slot] = []
     dtype_names: dict[str, str] = {}
     for index, parameter in enumerate(function.parameters):
         if names := _dtype_constants(parameter.type, enums):
             dtype_names = names
         slot = _slot(parameter, index, generic, is_dtype=bool(names))
-        if slot.kind == "unknown" and parameter.has_default:
+        if slot.kind == "unknown" and parameter.default:
             break
         slots.append(slot)
     callee = function.qualified_name + (f"<{', '.join('T' for _ in generic)}>" if generic else "")

@@ -10,9 +10,10 @@ from pathlib import Path
 from qx.base.errors import BadInput, unknown
 from qx.base.files import without_bom
 from qx.contract.workspace import Workspace
-from qx.cpp.declarations import Function, functions_in, words_in
-from qx.cpp.knobs import code_only
+from qx.cpp.declarations import Function, functions_in
+from qx.cpp.launchers import takes_queue
 from qx.cpp.suffixes import SOURCE_SUFFIXES
+from qx.cpp.text import code_only, words_in
 from qx.git.files import repository_files
 from qx.record.landing.manifest import Operation
 
@@ -103,7 +104,11 @@ def _launchers(workspace: Workspace, sources: list[str]) -> list[tuple[str, Func
     found = []
     for path in sources:
         try:
-            found += [(path, function) for function in functions_in(workspace.read(path) or "") if function.takes_queue]
+            found += [
+                (path, function)
+                for function in functions_in(workspace.read(path) or "")
+                if takes_queue(function.parameters, {"queue": False})
+            ]
         except BadInput:
             if len(sources) == 1:
                 raise

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from qx.adopt.contracts.signature import dtype_named
 from qx.adopt.contracts.source import Source
 from qx.contract.dtypes import DEFAULT_DTYPE, DTYPES
-from qx.cpp.declarations import words_in
-from qx.cpp.knobs import code_only, find_knobs
+from qx.cpp.knobs import find_knobs
+from qx.cpp.text import code_only, words_in
 
 # A limit or a fact of the format stays as it is: a smaller kMaxD passes every case that happens to fit.
 _FIXED = {"max", "min", "limit", "cap", "dim", "dims", "head", "heads", "mask", "bits", "bytes", "phase", "eps"}

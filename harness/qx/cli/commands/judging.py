@@ -35,7 +35,7 @@ class _CandidateFile:
     """A candidate's file, read before any device is opened, so that bad input is refused at once."""
 
     def __init__(self, kernel: "Kernel", source: Path | None, patch: Path | None) -> None:
-        from qx.base.files import read_text
+        from qx.base.files import read_source
         from qx.base.limits import PATCH_BYTES, SOURCE_BYTES
         from qx.contract.patch import Patch
         from qx.propose.patches.candidates import from_diff
@@ -43,8 +43,8 @@ class _CandidateFile:
         if source and patch:
             raise BadInput("--source and --patch each name a whole candidate. Give one of them.")
         self._kernel, self._source = kernel, source
-        self._text = read_text(source, SOURCE_BYTES) if source else ""
-        self._patch = from_diff(kernel.workspace, read_text(patch, PATCH_BYTES), str(patch)) if patch else Patch()
+        self._text = read_source(source, SOURCE_BYTES) if source else ""
+        self._patch = from_diff(kernel.workspace, read_source(patch, PATCH_BYTES), str(patch)) if patch else Patch()
 
     def patch_for(self, device: "Device") -> "Patch":
         from qx.propose.patches.candidates import from_source

@@ -3,11 +3,12 @@
 
 import io
 import re
+from collections import Counter
 
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 
-from qx.cpp.knobs import code_only
+from qx.cpp.text import code_only, compact
 from qx.device.builds.units import Unit
 
 _DENIED = {
@@ -29,21 +30,53 @@ _RUNTIME = (
     r"|_?_intel_\w+|__(svml|libm)_\w+|__(isoc\d+|ctype)_\w+|__(mem|str)\w+_chk|__(extend|trunc|u?div|u?mod|popcount)\w+\d"
 )
 _ALLOWED = re.compile(f"{_HARMLESS_C}|{_RUNTIME}")
-_ASSEMBLY = re.compile(r"\b(__)?asm(__)?\b")
+_ASSEMBLY = re.compile(r"\b(?:__)?asm(?:__)?\b[^;]*")
+# An import cannot show a second use of what the repository's code uses already, so then the text has to.
+_DENIED_WORDS = re.compile(
+    r"\b(?:(?:queue|context)\s*\w*\s*[({;]|host_task|pthread_create|std::(?:j?thread|async)|[io]?fstream|f?open)[^;]*"
+)
 
 
 def forbidden_source(unit: Unit) -> str | None:
-    for path, text in ((unit.path, unit.source), *unit.options.headers):
-        if _ASSEMBLY.search(code_only(text)):
-            return f"{path} uses inline assembly, which could make system calls"
+    if path := _file_that_adds(unit, _ASSEMBLY):
+        return f"{path} uses inline assembly, which could make system calls"
     return None
 
 
 def forbidden_import(library: bytes, linked: tuple[str, ...]) -> str | None:
     """`linked` names a vendor variant's libraries, whose functions begin with the same word (dnnl, dnnl_...)."""
+    return _violation(_imports(library), linked)
+
+
+def forbidden_addition(unit: Unit, library: bytes, existing: bytes) -> str | None:
+    """As `forbidden_import`, for what `library` does that the `existing` one does not."""
+    known = set(_imports(existing))
+    if violation := _violation([name for name in _imports(library) if name not in known], unit.options.link):
+        return violation
+    if path := _file_that_adds(unit, _DENIED_WORDS):
+        return f"{path} adds a queue, a thread, a host task or a file"
+    return None
+
+
+def _file_that_adds(unit: Unit, pattern: re.Pattern[str]) -> str | None:
+    before = dict([(unit.existing.path, unit.existing.source), *unit.existing.options.headers]) if unit.existing else {}
+    for path, text in ((unit.path, unit.source), *unit.options.headers) if unit.is_edited else ():
+        if text != before.get(path) and _uses(text, pattern) - _uses(before.get(path, ""), pattern):
+            return path
+    return None
+
+
+def _uses(text: str, pattern: re.Pattern[str]) -> Counter[str]:
+    return Counter(compact(text[found.start() : found.end()]) for found in pattern.finditer(code_only(text)))
+
+
+def _imports(library: bytes) -> list[str]:
     table = ELFFile(io.BytesIO(library)).get_section_by_name(".dynsym")
     assert isinstance(table, SymbolTableSection)
-    names = [symbol.name for symbol in table.iter_symbols() if symbol["st_shndx"] == "SHN_UNDEF" and symbol.name]
+    return [symbol.name for symbol in table.iter_symbols() if symbol["st_shndx"] == "SHN_UNDEF" and symbol.name]
+
+
+def _violation(names: list[str], linked: tuple[str, ...]) -> str | None:
     for action, pattern in _DENIED.items():
         for name in filter(re.compile(pattern).search, names):
             return f"it {action} (it imports {name[:80]})"

@@ -12,7 +12,7 @@ from qx.base.files import plain_text, without_bom
 from qx.base.limits import MIB, SOURCE_BYTES
 from qx.contract.patch import Patch
 from qx.contract.workspace import Kernel
-from qx.cpp.knobs import code_only
+from qx.cpp.text import code_only
 from qx.propose.models.clients import Reply
 from qx.propose.models.context import Briefing, editable_paths
 from qx.propose.models.prompts import clip

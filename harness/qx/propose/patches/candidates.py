@@ -7,6 +7,7 @@ import os.path
 import posixpath
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from qx.base.errors import BadInput
@@ -15,11 +16,12 @@ from qx.base.limits import MIB, PATCH_BYTES, PATCH_FILES
 from qx.base.yaml_edits import NotEditable, assign
 from qx.contract.device import Device
 from qx.contract.formula import names_in
+from qx.contract.knobs import knob_places
 from qx.contract.patch import FileChange, Patch
 from qx.contract.routes import Route, RouteRule, Setting
 from qx.contract.workspace import Kernel, Workspace
-from qx.cpp.knobs import find_knobs, set_knobs
 from qx.propose.patches import diffs
+from qx.propose.patches.knobs import own_tunables, with_values
 
 Knobs = Mapping[str, Sequence[int]]
 
@@ -89,11 +91,17 @@ def from_source(
     device: Device,
     name: str,
     source: str,
-    knobs: Mapping[str, Sequence[int]] = {},
+    knobs: Knobs | None = None,
     constraints: Sequence[str] = (),
     requires: Sequence[str] = (),
 ) -> Patch:
-    """A new variant, named by `free_name`, routed for all shapes. Without routes it replaces the default's source."""
+    """A new variant, named by `free_name`, routed for all shapes. Without routes it replaces the default's source.
+
+    Without `knobs`, the source's own constants become its knobs.
+    """
+    if knobs is None:
+        own = own_tunables(kernel, device, source)
+        knobs, constraints = own.knobs, _union(constraints, own.constraints)
     if not kernel.contract.routed:
         return _replace_default(kernel, source, knobs, constraints, requires)
     fields = {"knobs": _listed(knobs), "constraints": list(constraints), "requires": list(requires)}
@@ -125,7 +133,8 @@ def _replace_default(
 ) -> Patch:
     name = kernel.contract.default
     variant = kernel.contract.variants[name]
-    gone = variant.knobs.keys() - find_knobs(source).keys()
+    replaced = kernel.workspace.patched(kernel.workspace.patch_to({kernel.source_path(name): source}))
+    gone = variant.knobs.keys() - knob_places(replace(kernel, workspace=replaced), name).keys()
     text = _edit_variant(
         kernel,
         name,
@@ -174,8 +183,9 @@ def _checked(kernel: Kernel, contents: Mapping[str, str]) -> Patch:
 def routed_to(kernel: Kernel, device: Device, setting: Setting) -> Patch:
     """Makes `setting` serve every shape that its constraints allow. Without routes, that is an edit of the source."""
     if not kernel.contract.routed:
-        source = set_knobs(kernel.source(setting.variant), setting.knobs)
-        return kernel.workspace.patch_to({kernel.source_path(setting.variant): source})
+        sources, lists = with_values(kernel, setting)
+        contract = _edit_variant(kernel, setting.variant, knobs=lists)
+        return kernel.workspace.patch_to(sources | {kernel.contract_path: contract})
     return with_rules_first(kernel, device, [RouteRule(variant=setting.variant, knobs=setting.knobs)])
 
 
