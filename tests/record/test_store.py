@@ -27,7 +27,7 @@ def test_records_keep_their_order_when_the_clock_goes_back(planted):
         (lambda data: b"", "damaged"),
         (lambda data: b"\xff" + data, "not UTF-8"),
         (lambda data: data.replace(b'"finished"', b'"ended"'), "lacks its id, time"),
-        (lambda data: data.replace(b'"schema":1', b'"schema":2'), "has schema 2"),
+        (lambda data: data.replace(b'"schema":1', b'"schema":3'), "has schema 3"),
     ],
 )
 def test_a_damaged_record_is_named_and_skipped(planted, damage, words):

@@ -8,6 +8,9 @@ from pydantic import BaseModel
 from qx.base.files import digest
 from qx.contract.hunks import Hunk, applied, hunks_between, unified, with_lf, with_line_ends_of
 
+WITHHELD = "[not committed]"
+"""Stands in a record for a line that it may not hold."""
+
 
 def text_digest(text: str | None) -> str | None:
     """The same in every clone, whichever line ends git gives the file there."""
@@ -78,6 +81,10 @@ class AbridgedChange(_Change, frozen=True):
     def after(self) -> str | None:
         return self.before
 
+    @property
+    def has_blanks(self) -> bool:
+        return any(line[1:].strip() == WITHHELD for hunk in self.hunks for line in hunk.lines)
+
     def diff(self) -> str:
         return unified(self.path, self.hunks, self.before_sha256 is None, self.after_sha256 is None)
 
@@ -110,6 +117,14 @@ class Patch(BaseModel, frozen=True):
     @property
     def after_digests(self) -> Mapping[str, str | None]:
         return {change.path: change.digests[1] for change in self.files}
+
+    @property
+    def is_abridged(self) -> bool:
+        return any(isinstance(change, AbridgedChange) for change in self.files)
+
+    @property
+    def withholds(self) -> bool:
+        return any(isinstance(change, AbridgedChange) and change.withheld for change in self.files)
 
     @property
     def fingerprint(self) -> str:

@@ -2,6 +2,7 @@
 """Starting git, through GitPython."""
 
 import os
+import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -17,12 +18,12 @@ _MEND = "Mend that, then run qx again: finished experiments are kept."
 
 
 class GitFailed(NeedsPerson):
-    """`cause` is the message without its next step, for a caller that goes on."""
+    """`cause` is the message without its next step, for a caller that goes on. `what` lacks git's output too."""
 
     def __init__(self, what: str, output: str = "", *, next_step: str = _MEND, exit_status: int | None = None) -> None:
         lines = [line.strip() for line in output.splitlines() if line.strip() and not line.startswith("hint:")]
         self.cause = f"{what} ({' '.join(lines[-3:])[-300:]})" if lines else what
-        self.exit_status = exit_status
+        self.what, self.exit_status = what, exit_status
         super().__init__(f"{self.cause}. {next_step}")
 
 
@@ -33,6 +34,8 @@ def git_output(folder: Path, *arguments: str, stdin: bytes = b"", index: Path | 
     try:
         # In a session of its own, git outlasts Ctrl-C or a kill of qx's group, and so takes its lock files away.
         done = execute(command, environment, TIMEOUT_S, stdin=stdin, own_session=True)
+        if -done.returncode in (signal.SIGINT, signal.SIGHUP):  # it came before git had left qx's session
+            done = execute(command, environment, TIMEOUT_S, stdin=stdin, own_session=True)
     except subprocess.TimeoutExpired as error:
         raise GitFailed(f"git {arguments[0]} took over {TIMEOUT_S} s") from error
     if done.returncode:

@@ -4,14 +4,16 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from qx.base.errors import BadInput
+from qx.base.source_text import bytes_of, text_of
 from qx.git.process import GitFailed, ask_git, git_output, run_git
 
 FILE_MODE = "100644"
 REGULAR_MODES = (FILE_MODE, "100755")
+SUBMODULE_MODE = "160000"
+_LINK_MODE = "120000"
 
 
 class Blob(NamedTuple):
@@ -61,8 +63,10 @@ class Git:
         """Where git keeps `name`, such as hooks or index."""
         return self.root / self.run("rev-parse", "--git-path", name)
 
-    def tree(self, commit: str | None) -> Tree:
-        rows = _rows(self.run("ls-tree", "-r", "-z", commit)) if commit else []
+    def tree(self, commit: str | None, *paths: str) -> Tree:
+        """Every file, or just these entries."""
+        scope = ["--", *paths] if paths else []
+        rows = _rows(self.run("ls-tree", "-z", *([] if paths else ["-r"]), commit, *scope)) if commit else []
         return {path: Blob(mode, blob_id) for (mode, _, blob_id), path in rows}
 
     def index(self) -> Tree:
@@ -73,14 +77,11 @@ class Git:
         if path not in tree or tree[path].mode not in REGULAR_MODES:
             return None
         self.prefetch([tree[path]])
-        try:
-            return self._blobs[tree[path].id].decode()
-        except UnicodeDecodeError as error:
-            raise BadInput(f"{path}: git's version is not UTF-8 text. Save it as UTF-8 and commit it.") from error
+        return text_of(self._blobs[tree[path].id])
 
     def prefetch(self, blobs: Iterable[Blob]) -> None:
         """Reads many blobs with one process."""
-        wanted = list({blob.id for blob in blobs} - self._blobs.keys())
+        wanted = list({blob.id for blob in blobs if blob.mode != SUBMODULE_MODE} - self._blobs.keys())
         output = git_output(self.root, "cat-file", "--batch", stdin="\n".join(wanted).encode()) if wanted else b""
         position = 0
         for blob_id in wanted:
@@ -93,7 +94,7 @@ class Git:
 
     def store_text(self, path: str, text: str) -> str:
         """The id of the blob that `git add` would make of it."""
-        return self.run("hash-object", "-w", "--stdin", "--path", path, stdin=text.encode())
+        return self.run("hash-object", "-w", "--stdin", "--path", path, stdin=bytes_of(text))
 
     def store_files(self, paths: list[str]) -> dict[str, str]:
         listed = os.fsencode("".join(f"{self.root / path}\n" for path in paths))
@@ -101,12 +102,23 @@ class Git:
 
     def stage(self, blobs: Mapping[str, Blob | None], index: Path | None = None) -> None:
         """Sets these entries of an index, or with None removes them, all at once."""
-        present = {f"{self.prefix}{path}": blob for path, blob in blobs.items() if blob}
-        absent = [path for path, blob in blobs.items() if not blob]
-        entries = "".join(f"{blob.mode} {blob.id}\t{path}\0" for path, blob in present.items())
-        removals = [f"./{path}" for path in absent]
-        arguments = ["update-index", "-z", "--force-remove", *removals, "--index-info"]
-        self.run(*arguments, stdin=os.fsencode(entries), index=index)
+        if blobs:
+            self.run("update-index", "-z", "--index-info", stdin=self.index_info(blobs), index=index)
+
+    def index_info(self, blobs: Mapping[str, Blob | None]) -> bytes:
+        """As `git update-index -z --index-info` reads them."""
+        # An id must be as long as this repository's, even where the mode 0 removes the entry.
+        removed = Blob("0", self.run("hash-object", "--stdin") if None in blobs.values() else "")
+        entries = {f"{self.prefix}{path}": blob or removed for path, blob in blobs.items()}
+        return os.fsencode("".join(f"{blob.mode} {blob.id}\t{path}\0" for path, blob in entries.items()))
+
+
+def barrier(root: Path, tree: Tree, path: str) -> str | None:
+    """The link or submodule at or above `path`, on disk or in `tree`. A commit of `path` would replace it."""
+    for place in map(str, [*reversed(PurePosixPath(path).parents[:-1]), path]):
+        if (place in tree and tree[place].mode in (_LINK_MODE, SUBMODULE_MODE)) or (root / place).is_symlink():
+            return place
+    return None
 
 
 def init_repository(root: Path) -> None:

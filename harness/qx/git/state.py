@@ -48,30 +48,6 @@ def short_name(branch: str) -> str:
     return branch.removeprefix("refs/heads/")
 
 
-def upstream(git: Git, branch: str) -> tuple[str, str]:
-    """The remote, and the branch there."""
-    remote, target = (git.ask("config", f"branch.{short_name(branch)}.{key}") for key in ("remote", "merge"))
-    if not remote or not target:
-        raise NeedsPerson(
-            f"--push: the branch {short_name(branch)} has no upstream. "
-            f"Set one (`git push --set-upstream REMOTE {short_name(branch)}`), or leave out --push."
-        )
-    return remote, target
-
-
-def push_branch(git: Git, branch: str) -> None:
-    remote, target = upstream(git, branch)
-    if git.commit_id(branch) == git.commit_id(f"{short_name(branch)}@{{upstream}}"):
-        return
-    try:
-        git.run("push", "--quiet", "--no-follow-tags", "--", remote, f"{branch}:{target}")
-    except GitFailed as error:
-        raise NeedsPerson(
-            f"{error.cause}. The commits are safe on {short_name(branch)}, and qx never forces a push. "
-            "Bring in the upstream's changes (`git pull`) or mend the access, then run qx again."
-        ) from error
-
-
 def held_lock(git: Git) -> Path | None:
     """A lock file of git's that is still there after a short wait, such as that of an editor's `git status`."""
     locks = _lock_files(git)

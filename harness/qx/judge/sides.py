@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from qx.base.files import digest
 from qx.contract.dtypes import Dtype
+from qx.contract.hunks import with_lf
 from qx.contract.kernel import Case
 from qx.contract.routes import Setting
 from qx.contract.workspace import Kernel, Routing
@@ -70,7 +71,7 @@ class Side:
         paths = {kernel.contract_path, kernel.reference_path, kernel.route_path(self.routing.device)}
         paths.update(*(variant_files(kernel, setting.variant) for setting, _ in implementations))
         texts = {path: kernel.workspace.read(path) for path in sorted(paths)}
-        return {path: digest(text) for path, text in texts.items() if text is not None}
+        return {path: digest(with_lf(text)) for path, text in texts.items() if text is not None}
 
     def binary_hashes(self) -> list[str]:
         return sorted(

@@ -4,7 +4,6 @@
 import fcntl
 import os
 import secrets
-import signal
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -18,11 +17,15 @@ from qx.contract.experiment import Environment, Experiment, ModelUse, now
 from qx.contract.reasons import StopReason
 from qx.contract.run import Run
 from qx.contract.workspace import Workspace
+from qx.git.push import push_branch, push_remote
 from qx.git.repo import Git
-from qx.git.state import push_branch, require_no_operation, require_on_branch, upstream
+from qx.git.state import require_no_operation, require_on_branch
 from qx.record.landing.journal import Journal
+from qx.record.landing.obstacles import require_recordable
+from qx.record.landing.signals import interrupt_held_back
 from qx.record.landing.transaction import Landing, as_applied
-from qx.record.portable import portable, portable_command, portable_text
+from qx.record.local import spender
+from qx.record.portable import portable_command, portable_text
 from qx.record.store import RESULTS, Store, run_folder, run_path, serialized
 
 TRANSCRIPT_CHARACTERS = 250_000
@@ -67,8 +70,8 @@ class Recorder:
             self.report_changes(experiment.environment)
         # The order of the records is the order of their times, even if the clock is set back.
         finished = max([experiment.finished, *(old.finished + timedelta(microseconds=1) for old in history[-1:])])
-        stamped = portable(self._stamped(experiment).replace(finished=finished.astimezone()), self.store.root)
-        with _interrupt_held_back():
+        stamped = self._stamped(experiment).replace(finished=finished.astimezone())
+        with interrupt_held_back():
             self._landing.recover()
             transaction = self._landing.begin(self._run, stamped, self._lands(experiment) or apply_patch)
             self._save_run()
@@ -83,13 +86,15 @@ class Recorder:
         self._save_run(use)
 
     def save_transcript(self, text: str) -> str:
-        """Returns its path. Of a very long one the middle is left out, so that it can be committed."""
+        """Returns its path, which git ignores: a prompt holds the working tree's files, committed or not."""
         text, half = portable_text(text, self.store.root), TRANSCRIPT_CHARACTERS // 2
         if (surplus := len(text) - 2 * half) > 0:
             text = f"{text[:half]}\n\n[{surplus} characters left out]\n\n{text[-half:]}"
-        path = f"{run_folder(self.run_id)}/transcripts/{digest(text)[:12]}.md"
+        folder = f"{run_folder(self.run_id)}/transcripts"
+        path = f"{folder}/{digest(text)[:12]}.md"
         self._save_run()
         with self._run_lock:
+            write_atomic(self.store.root / folder / ".gitignore", "*\n")
             write_atomic(self.store.root / path, text)
         return path
 
@@ -100,8 +105,9 @@ class Recorder:
 
     def report_changes(self, environment: Environment) -> None:
         """Notes, once, what differs from the last record on this device."""
-        earlier = [old.environment for old in self.store.experiments() if old.device == environment.device.name]
-        if not (last := next(filter(None, reversed(earlier)), None)):
+        newest_first = reversed(self.store.experiments())
+        earlier = (old.environment for old in newest_first if old.device == environment.device.name)
+        if not (last := next(filter(None, earlier), None)):
             return
         for name, old in _setup(last).items():
             new = portable_text(_setup(environment)[name], self.store.root)
@@ -114,7 +120,7 @@ class Recorder:
         if cause and not self._run.stop_reason:
             self.stop(cause)
         if self._run_file.exists():
-            with _interrupt_held_back():
+            with interrupt_held_back():
                 if self._run.stop_reason or not self.recorded:
                     self._save_run()
                 if self._landing.branch and not self._landing.journal.path.exists():
@@ -131,6 +137,8 @@ class Recorder:
     def _save_run(self, *uses: ModelUse) -> None:
         with self._run_lock:
             self._run = self._run.replace(finished=now(), model_use=[*self._run.model_use, *uses])
+            if (uses or self._run.new_run) and not self._run.spender:
+                self._run = self._run.replace(spender=spender(self.store.root))
             write_atomic(self._run_file, serialized(self._run))
 
     def _push_commits(self) -> None:
@@ -160,7 +168,9 @@ def open_recorder(
         branch = (git.branch() or "HEAD") if git and commit else None
         _require_repository_state(git, branch, apply)
         if git and branch and push:
-            upstream(git, branch)
+            push_remote(git, branch)
+        store = Store(root)
+        require_recordable(store, git, commit)
         run = Run(
             id=f"{started:%Y-%m-%d-%H%M%S}-{secrets.token_hex(2)}",
             started=started,
@@ -168,8 +178,8 @@ def open_recorder(
             command=["qx", *portable_command(list(command), root)],
             new_run=new_run,
         )
-        landing = Landing(workspace, Store(root), git, Journal(root, git), progress, branch)
-        with _interrupt_held_back():
+        landing = Landing(workspace, store, git, Journal(root, git), progress, branch)
+        with interrupt_held_back():
             for leftover in root.glob(f"{RESULTS}/**/.*.qx-partial"):
                 leftover.unlink()
             landing.recover()
@@ -221,28 +231,3 @@ def _workspace_lock(root: Path) -> Iterator[None]:
         yield
     finally:
         os.close(folder)
-
-
-@contextmanager
-def _interrupt_held_back() -> Iterator[None]:
-    """Ctrl-C or `kill` takes effect after the transaction. A second does so at once, leaving the journal."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    received: list[int] = []
-
-    def restore() -> None:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-
-    def remember(number: int, _: object) -> None:
-        received.append(number)
-        restore()
-
-    previous = {number: signal.signal(number, remember) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
-    try:
-        yield
-    finally:
-        restore()
-    for number in received:
-        signal.raise_signal(number)

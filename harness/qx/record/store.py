@@ -15,6 +15,7 @@ from qx.base.limits import RECORD_BYTES, SOURCE_BYTES
 from qx.contract.experiment import APPLIED, Decision, Experiment
 from qx.contract.patch import FileChange, Patch
 from qx.contract.run import Run
+from qx.record.privacy.private_files import with_private_patch
 
 RESULTS = "perf/results"
 RUN_FILE = "qx-run.json"
@@ -51,7 +52,7 @@ def parse_record(model: type[RecordT], text: str, path: str) -> RecordT:
     except ValidationError as error:
         problems = error.errors(include_url=False)
         if schemas := [problem["input"] for problem in problems if problem["loc"] == ("schema",)]:
-            raise BadInput(f"{path}: has schema {schemas[0]!r:.20}, and this qx reads 1. Upgrade qx.") from error
+            raise BadInput(f"{path}: has schema {schemas[0]!r:.20}, and this qx reads up to 2. Upgrade qx.") from error
         cause = ": ".join(filter(None, [".".join(map(str, problems[0]["loc"])), problems[0]["msg"]]))
         raise BadInput(f"{path}: damaged ({cause}). Restore it from git, or delete it.") from error
     times = [record.finished, record.started] if isinstance(record, Run) else [record.finished]
@@ -86,7 +87,8 @@ class _Files(Generic[RecordT]):
 
     def _parse(self, path: str) -> RecordT | str:
         try:
-            return parse_record(self._model, read_text(self._root / path, RECORD_BYTES), path)
+            record = parse_record(self._model, read_text(self._root / path, RECORD_BYTES), path)
+            return with_private_patch(self._root, record) if isinstance(record, Experiment) else record
         except BadInput as error:
             return str(error).removeprefix(f"{self._root}/")
 

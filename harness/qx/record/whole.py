@@ -8,6 +8,7 @@ from pathlib import Path
 from qx.base.errors import BadInput, NeedsPerson
 from qx.base.files import read_text
 from qx.base.limits import SOURCE_BYTES
+from qx.base.source_text import text_of
 from qx.contract.experiment import APPLIED, Experiment
 from qx.contract.hunks import applied_by_context, with_line_ends_of
 from qx.contract.patch import AbridgedChange, Change, FileChange, Patch, text_digest
@@ -27,8 +28,7 @@ def around(change: Change, text: str | None) -> FileChange | None:
 
 def _whole(root: Path, change: Change, experiment: Experiment, history: Sequence[Experiment]) -> FileChange:
     today = _today(root, change.path)
-    found = around(change, today)
-    if found:
+    if found := around(change, today):
         return found
     if isinstance(change, AbridgedChange):
         versions = _versions(root, change.path, today, experiment.commit, history)
@@ -62,9 +62,9 @@ def _versions(
     """What the file may have been: back from today and on from `commit`, through the recorded changes."""
     changes = [change for record in history for change in record.patch.files if change.path == path]
     yield from _reached(today, [change.reversed() for change in reversed(changes)])
-    with suppress(GitFailed, UnicodeDecodeError):
+    with suppress(GitFailed):
         if commit and commit.isalnum():
-            yield from _reached(git_output(root, "cat-file", "blob", f"{commit}:./{path}").decode(), changes)
+            yield from _reached(text_of(git_output(root, "cat-file", "blob", f"{commit}:./{path}")), changes)
 
 
 def _reached(start: str | None, changes: Sequence[Change]) -> Iterator[str | None]:
@@ -79,7 +79,7 @@ def _reached(start: str | None, changes: Sequence[Change]) -> Iterator[str | Non
 
 def _by_context(change: AbridgedChange, today: str | None, is_applied: bool) -> FileChange | None:
     """The same edit between today's file and another. An applied one is looked for in today's first."""
-    if today is None or None in change.digests:
+    if today is None or None in change.digests or change.has_blanks:
         return None
     for undo in (is_applied, not is_applied):
         other = applied_by_context((change.reversed() if undo else change).hunks, today)

@@ -14,7 +14,8 @@ from kills import entries, landed_without_commit, ledger_problems, start_users_w
 from landing_support import ROUTE, ROUTE_TEXT, edited, hook, judged, loss, record, recording, win, with_documents
 from qx.base.errors import NeedsPerson
 from qx.contract.experiment import ModelUse
-from qx.git import process
+from qx.git import commit, process
+from qx.record.backlog import reader
 from qx.record.documents import notebook
 from qx.record.store import Store
 from support import PLANTED_SOURCE, git, qx
@@ -41,6 +42,7 @@ def killed_when(condition, work):
         Path.replace = guarded(Path.replace, lambda *_: True)
         Path.unlink = guarded(Path.unlink, Path.exists)
         process.execute = guarded(process.execute, lambda command, *_: {"update-ref", "update-index"} & set(command))
+        commit.execute = process.execute
         work()
         os._exit(0)
     finally:
@@ -106,11 +108,16 @@ def test_a_restart_without_commit_keeps_the_win_and_commits_nothing(planted):
     assert git(planted, "rev-parse", "HEAD") == head
 
 
-def test_a_commit_by_hand_before_the_restart_is_made_good(planted):
+@pytest.mark.parametrize("option", ["-qm", "-qam"])
+def test_a_commit_by_hand_before_the_restart_undoes_nothing(planted, option):
     start_users_work(with_documents(planted))
-    experiment = win(planted)
-    assert killed_when(lambda write: "experiments/" in write, lambda: record(planted, experiment, commit=True))
-    git(planted, "commit", "-qm", "docs: mine, from an index that lags")
+    experiment, head = win(planted), git(planted, "rev-parse", "HEAD")
+    assert killed_when(
+        lambda _: git(planted, "rev-parse", "HEAD") != head, lambda: record(planted, experiment, commit=True)
+    )
+    git(planted, "commit", option, "docs: mine")
+    assert entries(git(planted, "show", f"HEAD:{notebook.PATH}")) == [(experiment.id, "LANDED")]
+    assert git(planted, "show", "--name-only", "--format=").split() == ["notes.txt", reader.PATH, notebook.PATH]
     later = record(planted, loss(planted), commit=True)
     assert entries(git(planted, "show", f"HEAD:{notebook.PATH}")) == [(experiment.id, "LANDED"), (later.id, "REJECTED")]
     assert "kRepeats = 1;" in git(planted, "show", f"HEAD:{PLANTED_SOURCE}")
@@ -152,7 +159,15 @@ def test_a_full_disk_stops_for_a_person_and_the_next_run_completes(planted, monk
     assert not git(planted, "status", "--porcelain")
 
 
-def test_ctrl_c_takes_effect_after_the_recording(planted):
+@pytest.fixture
+def heeded_ctrl_c():
+    """A shell's background job inherits an ignored SIGINT."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+def test_ctrl_c_takes_effect_after_the_recording(planted, heeded_ctrl_c):
     hook(planted, "commit-msg", f'grep -q "^perf" "$1" && kill -INT {os.getpid()}; true')
     with pytest.raises(KeyboardInterrupt), recording(planted, commit=True) as recorder:
         recorder.record(win(planted))
@@ -167,7 +182,8 @@ def test_spending_survives_a_kill_and_counts_until_a_new_run(planted):
             recorder.charge(ModelUse(role="author", model="m", usd=1.5))
             recorder.charge(ModelUse(role="author", model="m", usd=None))
 
-    assert killed_when(at_write(1), spend_and_die)
+    second = at_write(1)
+    assert killed_when(lambda write: "qx-run.json" in write and second(write), spend_and_die)
     with recording(planted) as recorder:
         recorder.charge(ModelUse(role="author", model="m", usd=2))
         assert recorder.store.spent_usd() == 3.5

@@ -23,7 +23,7 @@ from landing_support import (
     with_documents,
     write,
 )
-from qx.base.errors import BadInput, NeedsPerson
+from qx.base.errors import NeedsPerson
 from qx.contract.experiment import ModelUse
 from qx.contract.reasons import StopReason
 from qx.record.backlog import reader
@@ -152,8 +152,9 @@ def test_a_refused_commit_keeps_the_win(planted, obstacle):
         hook(planted, obstacle, f"echo 'not in {planted}/kernels'; exit 1")
     head, notes = git(planted, "rev-parse", "HEAD"), []
     final = record(planted, win(planted), commit=True, notes=notes)
-    cause = "user.name" if obstacle == "identity" else f"the {obstacle} hook refused (not in kernels)"
+    cause = "user.name" if obstacle == "identity" else f"the {obstacle} hook refused"
     assert final.verdict == "KEPT" and cause in final.explanation and cause in notes[0]
+    assert obstacle == "identity" or "(not in kernels)" in notes[0]
     assert entries((planted / notebook.PATH).read_text()) == [(final.id, "KEPT")]
     assert git(planted, "rev-parse", "HEAD") == head and not git(planted, "diff", "--cached")
 
@@ -190,7 +191,7 @@ def test_foreign_text_is_inert_in_the_message(planted):
     title = "fixes #12 @all [skip ci]\n\nSigned-off-by: x\x1b[2J $(touch owned) " + "long " * 40
     record(planted, win(planted, title=title, explanation="ok\n---\nBREAKING CHANGE: all"), commit=True)
     message = git(planted, "log", "-1", "--format=%B")
-    assert not re.search(r"#12|@all|\[skip|\x1b|^---|^BREAKING", message, re.MULTILINE)
+    assert not re.search(r"fixes #12|@all|\[skip|\x1b|^---|^BREAKING", message, re.MULTILINE)
     assert len(message.splitlines()[0]) <= 72 and is_clean(planted)
     assert re.findall(r"(?m)^\w[\w-]+", git(planted, "log", "-1", "--format=%(trailers)")) == ["Experiment", "Record"]
 
@@ -259,25 +260,6 @@ def test_an_ambiguous_branch_stops_for_a_person_and_loses_nothing(planted, state
     if state != "branch changed":
         with pytest.raises(NeedsPerson, match=state), recording(planted, commit=True):
             pytest.fail("it must not start")
-
-
-def test_push_goes_to_the_upstream_and_is_never_forced(planted, tmp_path):
-    with pytest.raises(BadInput, match="Add --commit"):
-        record(planted, loss(planted), push=True)
-    with pytest.raises(NeedsPerson, match="no upstream"):
-        record(planted, loss(planted), commit=True, push=True)
-    remote = tmp_path / "remote.git"
-    git(tmp_path, "init", "-q", "--bare", remote)
-    git(planted, "remote", "add", "origin", remote)
-    git(planted, "push", "-qu", "origin", "main:trunk")
-    record(planted, loss(planted), commit=True, push=True)
-    assert git(remote, "rev-parse", "trunk") == git(planted, "rev-parse", "HEAD")
-    theirs = git(planted, "commit-tree", "-p", "HEAD", "-m", "theirs", "HEAD^{tree}").strip()
-    git(planted, "push", "-q", remote, f"{theirs}:trunk")
-    with pytest.raises(NeedsPerson, match="never forces"):
-        record(planted, win(planted), commit=True, push=True)
-    assert git(remote, "rev-parse", "trunk").strip() == theirs
-    assert Store(planted).experiments()[-1].verdict == "LANDED" and is_clean(planted)
 
 
 def test_a_changed_driver_is_reported_once(planted):

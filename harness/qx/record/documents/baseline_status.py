@@ -81,7 +81,7 @@ def _rows_by_device(history: Sequence[Experiment]) -> dict[str, dict[str, _Kerne
 
 def _apply_patch(devices: dict[str, dict[str, _KernelRows]], own: _KernelRows, experiment: Experiment) -> None:
     """A win times the cases that it changes, so the kernel's other cases stay as they were measured."""
-    after = {path: digest(text or "") for path, text in experiment.patch.after.items()}
+    after = {path: sha or digest("") for path, sha in experiment.patch.after_digests.items()}
     untimed = experiment.reason == Reason.REVERTED or not experiment.timings
     for device, kernels in devices.items():
         for kernel, measured in kernels.items():

@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: MIT
 """What goes into a commit of qx's: HEAD, and qx's own changes on top of it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from qx.base.limits import DOCUMENT_BYTES
 from qx.contract.experiment import Experiment
-from qx.git.repo import FILE_MODE, REGULAR_MODES, Blob, Git, Tree
+from qx.git.repo import FILE_MODE, Blob, Git, Tree, barrier
 from qx.record.documents import notebook, pages
 from qx.record.interchange import INTERCHANGE_FILES
 from qx.record.landing.own_edits import OwnEdits, same_text
@@ -38,7 +38,9 @@ def with_entries(path: str, text: str | None, due: Sequence[Experiment], history
     return text
 
 
-def commit_contents(git: Git, store: Store, head: Tree, experiment: Experiment | None) -> CommitContents:
+def commit_contents(
+    git: Git, store: Store, head: Tree, experiment: Experiment | None, stored: Callable[[Experiment], Experiment]
+) -> CommitContents:
     """`experiment` is not in the store yet, but its patch, if it has one to apply, is in the working tree."""
     history = store.experiments()
     earlier = [old for old in history if record_path(old) not in head and store.path_of(old).is_file()]
@@ -46,29 +48,39 @@ def commit_contents(git: Git, store: Store, head: Tree, experiment: Experiment |
     edits = OwnEdits(git, store, head, history)
     carried = edits.committable(applied)
     texts = {path: text for old in carried for path, text in old.patch.after.items()}
-    missing = edits.uncommitted_inputs(applied, texts) if applied else []
-    if applied and missing:
-        remark = f"It is applied but not committed: it was measured on your uncommitted {', '.join(missing)}."
-        experiment = with_remark(applied, remark)
+    hindrance = _hindrance(edits, applied, texts) if applied else None
+    if applied and hindrance:
+        experiment = with_remark(applied, f"It is applied but not committed: {hindrance}.")
     elif applied:
         texts |= applied.patch.after
         experiment = applied.replace(verdict="LANDED") if applied.verdict == "KEPT" else applied
+    experiment = experiment and stored(experiment)
     newest = [experiment] if experiment else []
     texts |= {record_path(record): serialized(record) for record in newest}
     texts |= _documents(git, store, head, [*earlier, *newest], [*history, *newest])
 
     ids = {path: None if text is None else git.store_text(path, text) for path, text in texts.items()}
-    ids |= git.store_files([*map(record_path, earlier), *_run_files(git, store, head)])
+    ids |= git.store_files([*map(record_path, earlier), *_run_files(git, store)])
     blobs = {
         path: Blob(head[path].mode if path in head else FILE_MODE, blob_id) if blob_id else None
         for path, blob_id in ids.items()
     }
-    changed = {path: blob for path, blob in blobs.items() if blob != head.get(path)}
-    return CommitContents(changed, experiment, bool(applied and not missing), earlier, carried)
+    changed = {
+        path: blob for path, blob in blobs.items() if blob != head.get(path) and not barrier(store.root, head, path)
+    }
+    return CommitContents(changed, experiment, bool(applied and not hindrance), earlier, carried)
 
 
 def is_evidence(path: str) -> bool:
     return path.startswith(f"{RESULTS}/")
+
+
+def _hindrance(edits: OwnEdits, applied: Experiment, carried: Mapping[str, str | None]) -> str | None:
+    if beyond := edits.beyond_git(applied.patch.paths):
+        return f"{beyond}, so commit the change where the file really is"
+    if missing := edits.uncommitted_inputs(applied, carried):
+        return f"it was measured on your uncommitted {', '.join(missing)}, so commit that first"
+    return None
 
 
 def _documents(
@@ -76,7 +88,7 @@ def _documents(
 ) -> dict[str, str | None]:
     texts: dict[str, str | None] = {}
     for path in pages.PATHS if due else ():
-        if path in head and head[path].mode not in REGULAR_MODES:
+        if barrier(store.root, head, path):
             continue
         if path not in head and path != notebook.PATH and _is_users_draft(store, path, history):
             continue
@@ -90,13 +102,12 @@ def _is_users_draft(store: Store, path: str, history: list[Experiment]) -> bool:
     return text is not None and not same_text(text, with_entries(path, None, stored, history))
 
 
-def _run_files(git: Git, store: Store, head: Tree) -> list[str]:
-    """Each run's own record and transcripts, ignored or not; its results in another tool's format unless ignored."""
+def _run_files(git: Git, store: Store) -> list[str]:
+    """Each run's own record, ignored or not; its results in another tool's format unless ignored."""
     paths, interchange = [], []
     for run in store.runs():
         folder = run_folder(run.id)
-        transcripts = [f"{folder}/transcripts/{file.name}" for file in store.root.glob(f"{folder}/transcripts/[!.]*")]
-        paths += [f"{folder}/{RUN_FILE}", *(path for path in transcripts if path not in head)]
+        paths.append(f"{folder}/{RUN_FILE}")
         interchange += [path for name in INTERCHANGE_FILES if (store.root / (path := f"{folder}/{name}")).is_file()]
     ignored = (git.ask("check-ignore", "--", *interchange) or "").splitlines() if interchange else []
     return [path for path in [*paths, *interchange] if path not in ignored and (store.root / path).is_file()]

@@ -28,6 +28,8 @@ class Transaction(Recorded):
     run: Run
     experiment: Experiment | None
     """As it stands without a commit: a win is at most KEPT here. None where only a run's own files are committed."""
+    users_lines: set[str] = set()
+    """Uncommitted lines of the user's, which the record may not hold."""
     patch_is_due: bool = False
     commit_is_due: bool = False
     built: BuiltCommit | None = None

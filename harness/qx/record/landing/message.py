@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from qx.contract.experiment import Experiment
 from qx.contract.reasons import Reason
 from qx.record.landing.contents import CommitContents
-from qx.record.policy.claims import speaks_of_speed
+from qx.record.policy.claims import one_line, persons_reason, speaks_of_speed
 from qx.record.store import record_path
 
 _SUBJECT_WIDTH = 72
@@ -19,8 +19,15 @@ _TYPES = {
     Reason.NEW: "feat",
     Reason.REVERTED: "revert",
 }
-# What a forge would act on: a mention, an issue's number, `[skip ci]`, markup and links.
-_INERT = str.maketrans("@#[]<>`", "\uff20\uff03()\u2039\u203a'")
+# Only what a forge would act on: closing an issue, a mention, and skipping the checks.
+_ACTIONS = {
+    re.compile(r"(?i)\b((?:clos|fix|resolv|implement)\w*:? \S*)(?:#|/issues/)(?=\d)"): r"\1 issue ",
+    re.compile(r"(?<![\w.])@(?=\w)"): "(at)",
+    re.compile(r"(?i)\[((?:skip|no)[ -]\w+|\w+[ -]skip)\]"): r"(\1)",
+    # Three dashes would end the message for `git am`, and BREAKING CHANGE would bump a version.
+    re.compile(r"-{3,}"): "--",
+    re.compile("BREAKING"): "breaking",
+}
 
 
 def commit_message(run_id: str, contents: CommitContents) -> str:
@@ -51,27 +58,33 @@ def _experiment_message(experiment: Experiment, with_patch: bool, also: list[str
         subject = f"chore({scope}): record {experiment.id} as {experiment.verdict}"
     outcome = f"{experiment.verdict}, {_inert(experiment.reason)}, on {_inert(experiment.device)}."
     measured = f" Measured {experiment.speedup:.2f}x faster." if claims else ""
+    # A person's own reason stays as typed and on one line, so that `git log --grep` finds it.
+    typed = persons_reason(experiment)
     paragraphs = [
-        f"Tried: {title}" if title else "",
-        f"{outcome}{measured} {quotable(experiment.explanation)}",
+        _filled(f"Tried: {title}") if title else "",
+        _filled(f"{outcome}{measured} {'' if typed else quotable(experiment.explanation)}"),
+        typed,
         *also,
     ]
     return _message(subject, paragraphs, f"Experiment: {experiment.id}\nRecord: {record_path(experiment)}")
 
 
 def _listing(lead: str, experiments: Sequence[Experiment]) -> str:
-    return f"{lead}: {', '.join(experiment.id for experiment in experiments)}." if experiments else ""
+    return _filled(f"{lead}: {', '.join(experiment.id for experiment in experiments)}.") if experiments else ""
 
 
 def _message(subject: str, paragraphs: list[str], trailers: str) -> str:
-    filled = [textwrap.fill(paragraph, _SUBJECT_WIDTH, break_on_hyphens=False) for paragraph in paragraphs if paragraph]
-    return "\n\n".join([subject, *filled, trailers]) + "\n"
+    return "\n\n".join([subject, *filter(None, paragraphs), trailers]) + "\n"
+
+
+def _filled(paragraph: str) -> str:
+    return textwrap.fill(paragraph, _SUBJECT_WIDTH, break_on_hyphens=False)
 
 
 def _inert(text: str) -> str:
-    line = " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())
-    # Three dashes would end the message for `git am`, and BREAKING CHANGE would bump a version.
-    line = re.sub(r"-{3,}", "--", line.translate(_INERT)).replace("BREAKING", "breaking")
+    line = one_line(text)
+    for action, harmless in _ACTIONS.items():
+        line = action.sub(harmless, line)
     return _cut(line, 600)
 
 

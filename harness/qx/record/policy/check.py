@@ -15,7 +15,7 @@ from qx.git.repo import Git, Tree
 from qx.record.documents import notebook
 from qx.record.documents.markdown import Page
 from qx.record.documents.migrate import migrate
-from qx.record.policy.claims import claims_speed, unsupported
+from qx.record.policy.claims import claims_speed, persons_reason, unsupported
 from qx.record.policy.evidence import CommitChange
 from qx.record.policy.formatting import same_meaning
 from qx.record.policy.snapshot import RECORD_PATH, CommittedWorkspace
@@ -129,6 +129,10 @@ def _claim(change: CommitChange, paths: list[str], message: str, evidence: list[
         if path in paths or path.rpartition("/")[2].removesuffix(".json") in words:
             with suppress(BadInput):
                 records.append(change.new.record(path))
+    for reason in filter(None, map(persons_reason, records)):
+        message = message.replace(reason, "")
+    if not claims_speed(message, kernels):
+        return
     valid = [record for record in records if change.is_confirmed_win(record) or record.reason == Reason.OVERALL]
     if problem := unsupported(message, kernels, valid):
         yield Violation("claim", None, f"the message {problem}. Cite the experiment's id, or reword the message.")

@@ -23,6 +23,15 @@ def speaks_of_speed(text: str) -> bool:
     return bool(_SPEED.search(text))
 
 
+def persons_reason(record: Experiment) -> str:
+    """Why someone rejected or reverted a change, as its commit quotes it. It claims nothing, whatever its figures."""
+    return one_line(record.explanation) if record.reason in (Reason.BY_PERSON, Reason.REVERTED) else ""
+
+
+def one_line(text: str) -> str:
+    return " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())
+
+
 def claims_speed(message: str, kernels: Collection[str]) -> bool:
     """By its type, `perf`; by a figure; or by a word of speed in its subject. Not if it is about something else."""
     subject = message.strip().partition("\n")[0]

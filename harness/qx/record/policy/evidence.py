@@ -9,8 +9,9 @@ from qx.base.errors import BadInput
 from qx.contract.evidence import has_digest
 from qx.contract.experiment import APPLIED, WINS, Experiment
 from qx.contract.kernel import Contract
+from qx.contract.patch import AbridgedChange
 from qx.contract.reasons import Reason
-from qx.record.policy.formatting import same_meaning
+from qx.record.policy.formatting import meaning_digest, same_meaning
 from qx.record.policy.snapshot import CommittedWorkspace
 
 
@@ -65,10 +66,13 @@ class CommitChange:
         return self._measured(record, path) and (is_new_source or self._is_benchmark_edit(path, record.kernel))
 
     def _makes(self, record: Experiment, path: str) -> bool:
-        return path in record.patch.after and same_meaning(path, record.patch.after[path], self.new.read(path))
+        change, text = next((each for each in record.patch.files if each.path == path), None), self.new.read(path)
+        if isinstance(change, AbridgedChange):
+            return change.leaves(text) or (text is not None and change.meaning == meaning_digest(path, text))
+        return change is not None and same_meaning(path, change.after, text)
 
     def _measured(self, record: Experiment, path: str) -> bool:
-        if path in record.patch.after:
+        if path in record.patch.paths:
             return self._makes(record, path)
         return has_digest(self.new.read(path), record.incumbent.get(path, ""))
 

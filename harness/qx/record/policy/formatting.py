@@ -3,13 +3,14 @@
 
 import ast
 import json
+import pprint
 import re
 from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
 from qx.base.errors import BadInput
-from qx.base.files import plain_text
+from qx.base.files import digest, plain_text
 from qx.base.yamlfile import load_data
 
 _CPP_TOKEN = re.compile(
@@ -29,6 +30,22 @@ _CPP_TOKEN = re.compile(
 
 def same_meaning(path: str, one: str | None, other: str | None) -> bool:
     return one == other or (one is not None and other is not None and meaning(path, one) == meaning(path, other))
+
+
+def same_but_for_layout(path: str, one: str | None, other: str | None) -> bool:
+    """Their comments have the same words too, but for those with which clang-format closes a namespace."""
+
+    def words(text: str | None) -> list[str]:
+        return sorted(re.findall(r"\w+", re.sub(r"(?m)^(\s*\})\s*// namespace[\w: ]*", r"\1", text or "")))
+
+    return words(one) == words(other) and same_meaning(path, one, other)
+
+
+def meaning_digest(path: str, text: str | None) -> str | None:
+    if text is None:
+        return None
+    # pprint sorts a mapping's keys, but is slow on a source's tokens.
+    return digest((pprint.pformat if path.endswith(".yaml") else repr)(meaning(path, text)))
 
 
 @lru_cache(maxsize=256)

@@ -11,24 +11,36 @@ from qx.base.errors import QxError
 from qx.base.files import read_text, write_atomic
 from qx.base.limits import RECORD_BYTES
 from qx.contract.experiment import Experiment
-from qx.contract.patch import AbridgedChange, Patch
-from qx.git.process import run_git
+from qx.contract.patch import Patch
+from qx.git.process import ask_git
 
 
 @cache
-def private_folder(root: Path) -> Path:
-    return root / run_git(root, "rev-parse", "--git-common-dir") / "qx-private"
+def _folder(root: Path) -> Path:
+    """Linked worktrees share it, as they share commits."""
+    if shared := ask_git(root, "rev-parse", "--git-common-dir"):
+        return root / shared / "qx-private"
+    write_atomic(root / ".qx-local" / ".gitignore", "*\n")
+    return root / ".qx-local"
+
+
+def _path(root: Path, experiment: Experiment) -> Path:
+    return _folder(root) / f"{experiment.id}.json"
 
 
 def keep_patch(root: Path, experiment: Experiment) -> None:
-    write_atomic(private_folder(root) / f"{experiment.id}.json", experiment.patch.model_dump_json())
+    write_atomic(_path(root, experiment), experiment.patch.model_dump_json())
+
+
+def has_private_patch(root: Path, experiment: Experiment) -> bool:
+    return _path(root, experiment).exists()
 
 
 def with_private_patch(root: Path, record: Experiment) -> Experiment:
     """A stored record with the lines that it withholds, in the clone that has them."""
-    if any(isinstance(change, AbridgedChange) and change.withheld for change in record.patch.files):
+    if record.patch.withholds:
         with suppress(QxError, ValidationError):
-            patch = Patch.model_validate_json(read_text(private_folder(root) / f"{record.id}.json", RECORD_BYTES))
+            patch = Patch.model_validate_json(read_text(_path(root, record), RECORD_BYTES))
             if patch.fingerprint == record.patch.fingerprint:
                 return record.replace(patch=patch)
     return record
