@@ -45,7 +45,7 @@ def _reports(launcher: Launcher, progress: Progress) -> list[dict[str, Any]]:
         except WorkerLost as lost:
             raise NeedsPerson(
                 f"the SYCL runtime does not start: {lost} {lost.output[-600:]}\n"
-                "If you use your own oneAPI, source its setvars.sh; otherwise run `qx toolchain install`."
+                "If you use your own oneAPI, source its setvars.sh; otherwise run `qx toolchain install --reinstall`."
             ) from lost
 
 
@@ -178,5 +178,7 @@ def best_device(folder: Path, progress: Progress) -> Device:
         launcher = Launcher(build_worker(compiler, progress), compiler.sandbox, Path(scratch))
         devices = list_devices(with_users_wrapper(launcher), progress)
     if not devices:
-        raise NeedsPerson(f"{folder}: the SYCL runtime finds no device to target. Run `qx toolchain install --pinned`.")
+        raise NeedsPerson(
+            f"{folder}: the SYCL runtime finds no device to target. Run `qx toolchain install --reinstall`."
+        )
     return devices[0]

@@ -34,7 +34,7 @@ from qx.device.discovery import choose_device, list_devices, with_users_wrapper
 from qx.device.driver_environment import SELECTOR, SIMULATION, driver_settings
 from qx.device.probes import measure_roofline, self_test_failure
 from qx.device.sandbox import make_sandbox
-from qx.device.toolchain import find_toolchain
+from qx.device.toolchain import find_toolchain, for_other_machines
 from qx.device.worker import Launcher, Worker, WorkerLost, build_worker
 
 _JIT_CACHE_BYTES = 256 * MIB
@@ -213,12 +213,14 @@ def _require_loadable(builds: Path) -> None:
         raise NeedsPerson(f"{builds} is on a disk mounted noexec. Make it a link to a folder on another disk.")
 
 
-def make_compiler(workspace: Workspace, scratch: Path) -> Compiler:
+def make_compiler(workspace: Workspace, scratch: Path, *, portable: bool = False) -> Compiler:
     """For JIT SPIR-V; or, in a workspace opened from a pack, the stand-in for the compiler that made the pack."""
     settings, manifest = workspace.settings, read_manifest(workspace)
     flags = tuple(settings.profile.flags)
     check_flags(flags, "qx.yaml")
     toolchain = runtime_toolchain(manifest) if manifest else find_toolchain(settings.compiler)
+    if portable and not manifest:
+        toolchain = for_other_machines(toolchain)
     kind, target = (PackedCompiler, manifest.target) if manifest else (Compiler, JIT_TARGET)
     return kind(toolchain, make_sandbox(toolchain), scratch, target, flags, settings.timeouts.build_s)
 

@@ -1,25 +1,20 @@
 # SPDX-License-Identifier: MIT
-"""Finding Intel's DPC++ compiler, and installing the pinned one into the user's cache."""
+"""Finding Intel's DPC++ compiler."""
 
-import asyncio
 import importlib.metadata
 import os
+import re
 import shutil
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock
-
 from qx.base.errors import NeedsPerson
-from qx.base.files import write_atomic
 
 PINNED_VERSION = "2025.3.2"
-PACKAGES = [f"dpcpp_linux-64={PINNED_VERSION}", "bubblewrap"]
-INSTALL_NOTICE = (
-    f"Intel oneAPI DPC++ {PINNED_VERSION} and bubblewrap, from conda-forge: about 750 MB to download and 3.4 GB on "
-    "disk. The compiler is under Intel's own licence, the End User License Agreement for Developer Tools."
-)
+INSTALLED_MARKER = ".qx-installed"
+PORTABLE_COMPILER = "bin/icpx-portable"
+_MEND_PINNED = "Run `qx toolchain install --reinstall`."
 
 
 @dataclass(frozen=True)
@@ -28,7 +23,7 @@ class Toolchain:
     prefix: Path
     version: str
     identity: str
-    """Changes whenever the compiler, a script that wraps it or its default options do."""
+    """Changes whenever the compiler, a script that wraps it, its default options, or its GCC or glibc do."""
     libraries: Path
     """Where the SYCL runtime is."""
 
@@ -42,7 +37,7 @@ def pinned_prefix() -> Path:
 
 
 def pinned_is_installed() -> bool:
-    return (pinned_prefix() / ".qx-installed").exists()
+    return (pinned_prefix() / INSTALLED_MARKER).exists()
 
 
 def installed_by_pip(distribution: str, pattern: str) -> Path | None:
@@ -64,42 +59,31 @@ def find_toolchain(configured: str | None = None) -> Toolchain:
         )
     if not found and not pinned_is_installed():
         raise NeedsPerson("no SYCL compiler: `icpx` is not on PATH. Run `qx toolchain install`.")
-    return _describe(Path(found).resolve() if found else pinned_prefix() / "bin" / "icpx")
+    if configured:
+        return _describe(Path(found or "").resolve(), "Mend it, or remove `compiler` from qx.yaml.")
+    if found:
+        return _describe(Path(found).resolve(), "Mend it, or take it off PATH and run `qx toolchain install`.")
+    return _describe(pinned_prefix() / "bin" / "icpx", _MEND_PINNED)
 
 
-def _describe(compiler: Path) -> Toolchain:
+def for_other_machines(toolchain: Toolchain) -> Toolchain:
+    """icpx builds against this system's GCC and glibc. The pinned one has older ones of its own too."""
+    portable = toolchain.prefix / PORTABLE_COMPILER
+    return _describe(portable, _MEND_PINNED) if portable.exists() else toolchain
+
+
+def _describe(compiler: Path, remedy: str) -> Toolchain:
     try:
         banner = subprocess.run([compiler, "--version"], capture_output=True, text=True, timeout=60, check=True).stdout
+        details = subprocess.run([compiler, "-v"], capture_output=True, text=True, timeout=60).stderr
     except (OSError, subprocess.SubprocessError) as error:
-        raise NeedsPerson(f"{compiler} does not run ({error}). Mend it, or run `qx toolchain install`.") from error
+        raise NeedsPerson(f"{compiler} does not run ({error}). {remedy}") from error
     # The driver names its own folder, which is not the program's where a script wraps it.
     folders = [Path(line.split(": ", 1)[1]) for line in banner.splitlines() if line.startswith("InstalledDir: ")]
     binaries = next((path for start in folders for path in (start, *start.parents) if path.name == "bin"), None)
     prefix, version = (binaries or compiler.parent).parent, banner.partition("\n")[0]
     files = [path for path in (compiler, compiler.with_suffix(".cfg")) if path.exists()]
-    identity = f"{version} {[(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in files]}"
+    gcc = re.findall("^Selected GCC installation: (.*)", details, re.MULTILINE)
+    stamps = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+    identity = f"{version} {stamps} {gcc} {os.confstr('CS_GNU_LIBC_VERSION')}"
     return Toolchain(compiler, prefix, version, identity, prefix / "lib")
-
-
-def install_pinned() -> None:
-    prefix = pinned_prefix()
-    prefix.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(prefix.parent / "install.lock"):
-        if pinned_is_installed():
-            return
-        try:
-            asyncio.run(_install(prefix))
-        except Exception as error:  # py-rattler's errors share no base class
-            raise NeedsPerson(
-                f"could not install DPC++ into {prefix}: {error}. "
-                "Check the network and the free disk space, then run `qx toolchain install` again."
-            ) from error
-        write_atomic(prefix / ".qx-installed", "\n".join(PACKAGES))
-
-
-async def _install(prefix: Path) -> None:
-    import rattler
-
-    records = await rattler.solve(["conda-forge"], PACKAGES, virtual_packages=rattler.VirtualPackage.detect())
-    # A link script registers the OpenCL CPU device.
-    await rattler.install(records, target_prefix=prefix, execute_link_scripts=True, show_progress=False)

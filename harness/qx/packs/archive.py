@@ -63,7 +63,7 @@ def build_ahead(
     states = [workspace, *map(workspace.patched, patches)]
     groups = [_units(state.kernel(kernel.name), target) for state in states for kernel in kernels]
     with scratch_folder(workspace) as scratch:
-        compiler = make_compiler(workspace, scratch).for_target(target)
+        compiler = make_compiler(workspace, scratch, portable=bool(pack)).for_target(target)
         worker, builder = build_worker(compiler, progress), make_builder(workspace, compiler)
         built = builder.build(*groups, progress=progress)
     if pack:

@@ -8,13 +8,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from qx.base.errors import NeedsPerson
+from qx.base.errors import BadInput, NeedsPerson
+from qx.cli.commands.inspection import inspect
 from qx.cli.output import DeviceOption, JsonFlag, RayOption, plain_progress, print_json, say
 
 if TYPE_CHECKING:
     from qx.contract.workspace import Workspace
 
+_REPORT = "qx-doctor.json"
+
 app = typer.Typer()
+app.command()(inspect)
 toolchain_app = typer.Typer(no_args_is_help=True)
 app.add_typer(toolchain_app, name="toolchain", help="Install the SYCL compiler.")
 
@@ -23,19 +27,21 @@ app.add_typer(toolchain_app, name="toolchain", help="Install the SYCL compiler."
 def install(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Accept the download and its licence.")] = False,
     pinned: Annotated[bool, typer.Option("--pinned", help="Install even though `icpx` is on PATH.")] = False,
+    reinstall: Annotated[bool, typer.Option("--reinstall", help="Install afresh, even over a whole one.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Install the pinned DPC++ and bubblewrap into the user's cache."""
+    """Install the pinned DPC++ and bubblewrap into the user's cache, or mend them."""
     import shutil
 
-    from qx.device import toolchain
+    from qx.device import installation, toolchain
 
-    has_own_tools = shutil.which("icpx") and shutil.which("bwrap")
-    if not toolchain.pinned_is_installed() and (pinned or not has_own_tools):
-        say(f"{toolchain.INSTALL_NOTICE}\nIt goes into {toolchain.pinned_prefix()}.", as_json)
+    is_wanted = pinned or not (shutil.which("icpx") and shutil.which("bwrap"))
+    if reinstall or (is_wanted and not installation.is_whole()):
+        say(f"{installation.NOTICE}\nIt goes into {toolchain.pinned_prefix()}.", as_json)
         if not yes and not (sys.stdin.isatty() and typer.confirm("Install it?", err=True)):
-            raise NeedsPerson("nothing was installed. To accept, run `qx toolchain install --yes`.")
-        toolchain.install_pinned()
+            options = " --reinstall" * reinstall + " --pinned" * pinned
+            raise NeedsPerson(f"nothing was installed. To accept, run `qx toolchain install --yes{options}`.")
+        installation.install_pinned(again=reinstall)
     found = toolchain.find_toolchain()
     say(f"qx uses {found.compiler}: {found.version}", as_json)
     if as_json:
@@ -43,11 +49,27 @@ def install(
 
 
 @app.command()
-def doctor(device: DeviceOption = None, ray: RayOption = None, as_json: JsonFlag = False) -> None:
+def doctor(
+    full: Annotated[
+        bool, typer.Option("--full", help="Try all that qx needs of one device, and write a report.")
+    ] = False,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help=f"The report. By default {_REPORT}.")] = None,
+    kernel: Annotated[list[str] | None, typer.Option(help="Gate only these kernels of the library.")] = None,
+    device: DeviceOption = None,
+    ray: RayOption = None,
+    as_json: JsonFlag = False,
+) -> None:
     """Show the toolchain and each device's capabilities, self-test and measured roofline."""
+    if full and ray is not None:
+        raise BadInput("--full checks this machine. Run it on each node, without --ray.")
+    if full:
+        return _doctor_full(out or Path(_REPORT), device, kernel or [], as_json)
+    if out or kernel:
+        raise BadInput("--out and --kernel belong to `qx doctor --full`. Add --full.")
+
     from qx.contract.settings import Settings
     from qx.contract.workspace import Workspace, find_root
-    from qx.device.checkup import examine
+    from qx.device.checkup import driver_problem, examine
     from qx.device.discovery import choose_device
     from qx.device.session import Machine, scratch_folder
 
@@ -57,6 +79,8 @@ def doctor(device: DeviceOption = None, ray: RayOption = None, as_json: JsonFlag
             return _doctor_fleet(workspace, ray, device, as_json)
         with scratch_folder(workspace) as scratch:
             machine = Machine(workspace, scratch, plain_progress())
+            if hidden := driver_problem(machine.devices):
+                say(" ".join(hidden), as_json)
             taken = choose_device(machine.devices, workspace.settings, device, need_target=False)
             others = [] if device else [each for each in machine.devices if each.selector != taken.selector]
             reports = [examine(machine.session(each)) for each in (taken, *others)]
@@ -67,8 +91,38 @@ def doctor(device: DeviceOption = None, ray: RayOption = None, as_json: JsonFlag
         say(f"\n{_describe(report)}", as_json)
     if as_json:
         compiler = {"compiler": str(toolchain.compiler), "version": toolchain.version}
-        print_json({"toolchain": compiler, "sandboxed": bool(sandbox.bwrap), "devices": reports})
+        print_json(
+            {
+                "toolchain": compiler,
+                "sandboxed": bool(sandbox.bwrap),
+                "devices": reports,
+                "driver": hidden and " ".join(hidden),
+            }
+        )
     if any(report["problem"] for report in reports):
+        raise typer.Exit(NeedsPerson.status)
+
+
+def _doctor_full(out: Path, device: str | None, kernels: list[str], as_json: bool) -> None:
+    import json
+
+    from qx.base.files import write_atomic
+    from qx.base.overwriting import opens_with, require_replaceable
+    from qx.checkup.full import REPORT_KEY, full_checkup
+    from qx.contract.workspace import Workspace, find_root
+
+    root = find_root(Path.cwd())
+    require_replaceable(out, root, "a report of `qx doctor`", opens_with(rb'\{\s*"%s"' % REPORT_KEY.encode()))
+    report = full_checkup(Workspace.find(root) if root else None, device, kernels, plain_progress())
+    for check in report["checks"]:
+        say(f"{check['status']:<8} {check['name']}: {check['detail']}", as_json)
+        if check["remedy"]:
+            say(f"{'':<8} {check['remedy']}", as_json)
+    write_atomic(out, json.dumps(report, indent=2) + "\n")
+    say(f"\nWrote {out}, to attach to a bug report.", as_json)
+    if as_json:
+        print_json(report)
+    if not report["passed"]:
         raise typer.Exit(NeedsPerson.status)
 
 
@@ -123,6 +177,8 @@ def _describe(report: dict[str, Any]) -> str:
         "matrices": roofline and roofline["matrix_gflops"] and f"{roofline['matrix_gflops']} GFLOP/s in bf16",
         "parity": report["parity"],
         "warning": "; ".join(report["torch_disagrees"]),
+        "advice": report.get("advice"),
         "problem": report["problem"],
     }
-    return "\n".join([report["name"], *(f"  {name:<10} {value}" for name, value in rows.items() if value)])
+    label = report["name"] + (f" ({report['architecture']})" if report["architecture"] else "")
+    return "\n".join([label, *(f"  {name:<10} {value}" for name, value in rows.items() if value)])

@@ -108,7 +108,7 @@ class Compiler:
             raise NeedsPerson(
                 f"{self.toolchain.compiler} cannot build even a one-line kernel for {self.target}, so no candidate is "
                 f"blamed:\n{first_diagnostic(control.output)}\nCheck that this compiler knows the target and the flags "
-                "in qx.yaml. `qx toolchain install --pinned` brings or mends one that builds for spir64."
+                "in qx.yaml. `qx toolchain install --reinstall` brings or mends one that builds for spir64."
             )
 
     def _attempt(self, files: Mapping[str, str | bytes], arguments: Sequence[str], progress: Progress) -> Compiled:
