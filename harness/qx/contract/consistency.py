@@ -88,7 +88,9 @@ def _check_aliases(contract: "Contract", name: str) -> None:
 
 
 def _check_class_defaults(contract: "Contract") -> None:
-    for device_class, default in contract.class_defaults.items():
+    for device_class, default in (
+        (at, each) for at, first in contract.class_defaults.items() for each in first.in_order
+    ):
         location: Location = ["class_defaults", device_class]
         if not contract.routed:
             raise Misplaced(location, f"with `routed: false` only {contract.default} runs. Remove this")

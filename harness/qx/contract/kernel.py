@@ -110,6 +110,12 @@ class Variant(Written):
 class ClassDefault(Written):
     variant: Identifier
     knobs: dict[Identifier, int] = {}
+    otherwise: "ClassDefault | None" = None
+    """For the cases and devices that this variant cannot serve."""
+
+    @property
+    def in_order(self) -> list["ClassDefault"]:
+        return [self, *(self.otherwise.in_order if self.otherwise else [])]
 
 
 class Build(Written):

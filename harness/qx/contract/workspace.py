@@ -138,9 +138,14 @@ class Kernel:
             if route.device_class == device.device_class:
                 return Routing(self, device, route, f"{path}, borrowed from {route.device}")
         route = Route(device=device.name, device_class=device.device_class)
-        if default := self.contract.class_defaults.get(device.device_class):
-            return Routing(self, device, route, f"the contract's default for {device.device_class}, {default.variant}")
+        if variants := " or ".join(rule.variant for rule in self.class_rules(device.device_class)):
+            return Routing(self, device, route, f"the contract's default for {device.device_class}, {variants}")
         return Routing(self, device, route, f"the contract's default, {self.contract.default}")
+
+    def class_rules(self, device_class: str) -> list[RouteRule]:
+        """The contract's defaults for a class of device."""
+        first = self.contract.class_defaults.get(device_class)
+        return [RouteRule(variant=each.variant, knobs=each.knobs) for each in (first.in_order if first else [])]
 
     def check_files(self) -> None:
         if self.workspace.read(self.reference_path) is None:
@@ -189,8 +194,7 @@ class Routing:
     @property
     def rules(self) -> list[RouteRule]:
         """The route's, and then the contract's default for this class of device."""
-        default = self.kernel.contract.class_defaults.get(self.device.device_class)
-        return [*self.route.rules, *([RouteRule(variant=default.variant, knobs=default.knobs)] if default else [])]
+        return [*self.route.rules, *self.kernel.class_rules(self.device.device_class)]
 
     def setting_for(self, case: Case) -> Setting:
         for rule in self.rules:

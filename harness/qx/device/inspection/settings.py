@@ -14,10 +14,8 @@ from qx.contract.workspace import Kernel
 
 def default_setting(kernel: Kernel, variant: str, device_class: str) -> Setting:
     """The contract's default for the class, if that is of this variant; else the variant as it is written."""
-    default = kernel.contract.class_defaults.get(device_class)
-    return kernel.complete(
-        Setting(variant=variant, knobs=default.knobs if default and default.variant == variant else {})
-    )
+    own = (rule.setting for rule in kernel.class_rules(device_class) if rule.variant == variant)
+    return kernel.complete(next(own, Setting(variant=variant)))
 
 
 def runs_on(kernel: Kernel, setting: Setting, dtype: Dtype, limits: Values) -> bool:
@@ -33,11 +31,7 @@ def rules_for(kernel: Kernel, part: IntelPart | None) -> list[RouteRule]:
     routes = [load_model(Route, kernel.workspace.read(path) or "", path) for path in paths]
     routes = [route for route in routes if route.device_class == DEFAULT_CLASS]
     route = min(routes, key=lambda route: part_named(route.device) != part, default=None)
-    default = kernel.contract.class_defaults.get(DEFAULT_CLASS)
-    rules = [
-        *(route.rules if route else []),
-        *([RouteRule(variant=default.variant, knobs=default.knobs)] if default else []),
-    ]
+    rules = [*(route.rules if route else []), *kernel.class_rules(DEFAULT_CLASS)]
     return [rule for rule in rules if rule.variant in kernel.contract.variants]
 
 

@@ -68,7 +68,7 @@ class CommittedWorkspace(Workspace):
         kernel = self.kernel(name)
         paths = self.list_folder(f"{kernel.folder}/routes", ".yaml")
         routed = [rule.variant for path in paths for rule in load_model(Route, self.read(path) or "", path).rules]
-        routed += [default.variant for default in kernel.contract.class_defaults.values()]
+        routed += [each.variant for first in kernel.contract.class_defaults.values() for each in first.in_order]
         return {*paths, *_sources(kernel, [kernel.contract.default, *(kernel.contract.variants.keys() & routed)])}
 
 
