@@ -14,6 +14,7 @@ from qx.judge.evaluation import Evaluation, IncumbentFails
 from qx.judge.gates.runner import GateReport
 from qx.judge.judgement import Judgement
 from qx.judge.sides import Side
+from qx.judge.spills import new_spills
 from qx.judge.timing.profile import profile_report
 
 
@@ -27,11 +28,14 @@ class Judge:
     def judge(self, proposal: Proposal, seed: int | None = None) -> Experiment:
         """Builds, gates, times and decides. A win is CANDIDATE here; applying it is the recorder's business."""
         judgement = self._begin(proposal, seed)
-        if judgement.build_and_gate():
+        passed = judgement.build_and_gate()
+        is_sound = passed or judgement.outcome.reason == Reason.NEEDS_DEVICE
+        spills = new_spills(self.session, judgement.evaluation, proposal.patch) if is_sound else []
+        if passed:
             judgement.time()
         if judgement.outcome.verdict == "CANDIDATE":
             judgement.check_finalist()
-        return self._finish(judgement)
+        return self._finish(judgement).with_decisions(*spills)
 
     def gate(self, kernel_name: str, patch: Patch = Patch(), seed: int | None = None) -> GateReport:  # noqa: B008
         evaluation = self.evaluation(kernel_name, patch, seed)

@@ -19,6 +19,7 @@ from qx.contract.routes import Setting
 from qx.contract.workspace import Kernel
 from qx.device.builds.builder import BuildFailure, Built, Entry
 from qx.device.builds.units import Unit
+from qx.device.inspection.loaded import worst_spill
 from qx.device.worker import Worker, WorkerLost
 from qx.judge.gates.answers import Answer, fair_answer
 from qx.judge.gates.placement import Misbehaved, Placement, require_room
@@ -94,6 +95,11 @@ class Screen(contextlib.ExitStack):
             if times_us[case.label] > limit_us:
                 break
         return Trial(setting=setting, status="ok", times_us=times_us)
+
+    def spill_bytes(self, setting: Setting, case: Case) -> int:
+        """0 for what does not build, so that it is measured and its failure recorded."""
+        [entry] = self._build(self._units([setting], [case.dtype])).values()
+        return worst_spill(self._session, entry, case.dtype) if isinstance(entry, Entry) else 0
 
     def _time(self, entry: Entry, case: Case, limit_us: float) -> float:
         if len(self._served) >= SETTINGS_PER_WORKER:

@@ -67,8 +67,9 @@ class KernelSpace:
         found: list[tuple[float, Times]] = []
         for record in reversed(searches[-_RECORDS_READ:]):
             device = record.environment.device if record.environment else None
-            if record.device == self.device.name or (device and device.device_class == self.device.device_class):
-                penalty = _OTHER_MODEL * (record.device != self.device.name)
+            is_same = device.is_same_model(self.device) if device else record.device == self.device.name
+            if is_same or (device and device.device_class == self.device.device_class):
+                penalty = _OTHER_MODEL * (not is_same)
                 by_case = self._times_by_case(record)
                 most = max(map(len, by_case.values()), default=0)
                 # Cases that only the finalists ran at say little about the space.

@@ -13,6 +13,7 @@ from qx.contract.dtypes import Dtype
 from qx.contract.experiment import Trial
 from qx.contract.kernel import Case
 from qx.contract.routes import Setting
+from qx.device.inspection.facts import TOLERATED_SPILL_BYTES
 from qx.propose.search.kernel_space import KernelSpace
 from qx.propose.search.space import Point
 from qx.propose.search.strategy import FIRST_DRAWS, Times, fastest_first
@@ -36,6 +37,8 @@ class Screener(Protocol):
     def prepare_ahead(self, settings: Sequence[Setting], dtypes: Sequence[Dtype], /) -> None: ...
 
     def measure(self, setting: Setting, cases: Sequence[Case], hopeless_us: Mapping[str, float], /) -> Trial: ...
+
+    def spill_bytes(self, setting: Setting, case: Case, /) -> int: ...
 
 
 class Meter:
@@ -150,6 +153,16 @@ class DeviceEvaluator:
         self._coming, self._compiled_at = later, time.monotonic()
         self.compiled += ready
         return ready
+
+    def spill_bytes(self, point: Point) -> int:
+        """0 for a spill that is tolerated, and for what runs now, by which the others are measured."""
+        meter, setting = self._meter, self._kernel_space.at(point)
+        if not self._kernel_space.device.traits.reports_spills or setting in self._kernel_space.incumbents:
+            return 0
+        started = time.monotonic()
+        spilled = meter.screen.spill_bytes(setting, self._case)
+        meter.screen_s += time.monotonic() - started
+        return spilled if spilled > TOLERATED_SPILL_BYTES else 0
 
     def measure(self, point: Point) -> float | None:
         meter, setting = self._meter, self._kernel_space.at(point)

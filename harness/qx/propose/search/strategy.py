@@ -5,7 +5,7 @@ import itertools
 import math
 import random
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
@@ -27,6 +27,8 @@ _EARLIER_AT_MOST = 48
 _EARLIER_RELEVANCE = 0.2
 # Hardware favours powers of two: each knob that is none makes a setting this much less likely to be drawn blindly.
 _DRAW_PREFERENCE = 0.3
+# Where nearly every setting spills, one is measured after so many were put off, or the search would learn nothing.
+_PUT_OFF_IN_A_ROW = 24
 
 
 class Evaluator(Protocol):
@@ -43,17 +45,36 @@ class Evaluator(Protocol):
     def measure(self, point: Point) -> float | None: ...
 
 
-def explore(chooser: "Chooser", evaluator: Evaluator, compiled: Iterable[Point] = ()) -> None:
-    """Measures the most promising setting, again and again. Between compiles, the most promising compiled one."""
+def explore(
+    chooser: "Chooser",
+    evaluator: Evaluator,
+    compiled: Iterable[Point] = (),
+    spill_bytes: Callable[[Point], int] = lambda point: 0,
+) -> None:
+    """Measures the most promising setting, again and again. Between compiles, the most promising compiled one.
+
+    Settings that spill come last, in the order of `spill_bytes`.
+    """
     ready = dict.fromkeys(point for point in compiled if point in chooser.space)
-    while evaluator.goes_on(chooser.times) and (ranked := chooser.ranked(ready)):
-        if ranked[0] not in ready and (count := evaluator.batch_size(len(ready))):
+    put_off, in_a_row = chooser.put_off, 0
+    while evaluator.goes_on(chooser.times):
+        ranked = chooser.ranked(ready)
+        if ranked and ranked[0] not in ready and (count := evaluator.batch_size(len(ready))):
             batch = chooser.shortlist([point for point in ranked if point not in ready], count)
             ready |= dict.fromkeys(point for point in evaluator.prepare(batch) if point not in chooser.times)
         point = next((point for point in ranked if point in ready), None)
+        if point is not None:
+            del ready[point]
+            if spilled := spill_bytes(point):
+                put_off[point], in_a_row = spilled, in_a_row + 1
+                if in_a_row < _PUT_OFF_IN_A_ROW:
+                    continue
+                point = None
         if point is None:
-            return
-        del ready[point]
+            if not put_off:
+                return
+            del put_off[point := min(put_off, key=put_off.__getitem__)]
+        in_a_row = 0
         chooser.times[point] = evaluator.measure(point)
 
 
@@ -62,6 +83,8 @@ class Chooser:
         """`starts` are measured first. `earlier` are times from a like case, which count as far as they prove alike."""
         self.space, self._rng = space, rng
         self.times: dict[Point, float | None] = {}
+        self.put_off: dict[Point, int] = {}
+        """Settings that wait because they spill, with their bytes."""
         self._starts = [point for point in starts if point in space]
         self._earlier = self._thinned({p: time for p, time in (earlier or {}).items() if p in space}, _EARLIER_AT_MOST)
         self._promising: list[Point] = []
@@ -97,7 +120,7 @@ class Chooser:
         return [point for point in mixed if point in wanted][:count]
 
     def _unmeasured(self, points: Iterable[Point]) -> list[Point]:
-        return [point for point in dict.fromkeys(points) if point not in self.times]
+        return [point for point in dict.fromkeys(points) if point not in self.times and point not in self.put_off]
 
     def _draws(self) -> list[Point]:
         """A random order in which the variants take turns."""

@@ -125,7 +125,7 @@ def _search(
         earlier = [*(searches[other] for other in nearest), *kernel_space.earlier(history, case)]
         starts = [point for times in earlier[:2] for point in fastest_first(times)[:2]]
         chooser = Chooser(space, rng, [*starts, *kernel_space.starts], earlier[0] if earlier else None)
-        explore(chooser, evaluator, compiled.get(case.dtype, ()))
+        explore(chooser, evaluator, compiled.get(case.dtype, ()), evaluator.spill_bytes)
         searches[case] = chooser.times
         for dtype in dtypes:
             compiled.setdefault(dtype, []).extend(evaluator.compiled)
