@@ -18,7 +18,7 @@ class IntelPart:
     sub_group_sizes: tuple[int, ...] = (16, 32)
     has_matrix_engines: bool = True
     oneapi: str | None = None
-    """The first release whose runtime knows its matrix engines, if that is newer than the pinned one."""
+    """A release whose runtime knows its matrix engines, if that is newer than the pinned one."""
 
     @property
     def target(self) -> str:
@@ -32,7 +32,7 @@ class IntelPart:
 # The first stands for the class, where qx.yaml names no model.
 INTEL_PARTS = (
     IntelPart("bmg_g21", "b50|b60|b570|b580"),
-    IntelPart("bmg_g31", "b65|b70"),
+    IntelPart("bmg_g31", "b65|b70", oneapi="2026.0"),
     IntelPart("pvc", "max|ponte-vecchio"),
     IntelPart("lnl_m", "lunar-lake|130v|140v"),
     IntelPart("ptl_h", "panther-lake|b370|b390"),

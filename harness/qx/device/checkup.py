@@ -68,10 +68,10 @@ def missing_matrix_engines(device: Device) -> Shortfall | None:
     part = part_named(device.architecture or "") or part_named(device.name)
     if device.xmx or not device.traits.torch_uses_sycl or not (part and part.has_matrix_engines):
         return None
+    release = f"oneAPI {part.oneapi} or newer" if part.oneapi else "the newest oneAPI"
     return Shortfall(
         f"{device.label} has matrix engines that this SYCL runtime does not know, so its tier is {device.tier}.",
-        f"Install oneAPI {part.oneapi or 'of this year'} or newer with the torch that was built for it, "
-        "and set `compiler` in qx.yaml to its icpx.",
+        f"Install {release} with the torch that was built for it, and set `compiler` in qx.yaml to its icpx.",
     )
 
 

@@ -26,7 +26,8 @@ def self_test_failure(worker: Worker) -> str | None:
         worker.define(0, [size], [], [Buffer(values.nbytes, values.data.cast("B")), Buffer(values.nbytes)])
         worker.call(0, Entry("self_test"))
         results = np.frombuffer(worker.read(0, 1)[0], np.int32)
-        if np.isin(results, (0, -1)).all():
+        # Where nothing is copied back, the worker's buffer still holds the input. One value is its own sum.
+        if np.isin(results, (0, -1)).all() or (size > 1 and np.array_equal(results, values)):
             return "the driver accepted a kernel, but no result came back"
         if wrong := np.count_nonzero(results != expected):
             return f"{wrong} of {size} results were wrong"
