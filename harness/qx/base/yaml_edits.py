@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from qx.base.files import without_bom
+from qx.base.yaml_nodes import Loader, value_of
 
 
 class NotEditable(Exception):
@@ -24,7 +25,7 @@ def assign(text: str, keys: Sequence[str], value: Any) -> str:
 def append(text: str, keys: Sequence[str], item: Any) -> str:
     """Adds `item` to the list under `keys`, or starts that list."""
     entries = _entries(_mapping_at(text, keys[:-1]), keys[-1])
-    written = _value_of(entries[0][1]) if entries else None
+    written = value_of(entries[0][1]) if entries else None
     return assign(text, keys, [*(written or []), item])
 
 
@@ -33,7 +34,7 @@ def _assign(text: str, keys: Sequence[str], value: Any) -> str:
     if not (entries := _entries(parent, keys[-1])):
         return _extend(text, parent, {keys[-1]: value})
     key, node = entries[0]
-    written = _value_of(node)
+    written = value_of(node)
     if written == value:
         return text
     is_alias = node.start_mark.index < key.end_mark.index
@@ -50,7 +51,7 @@ def _assign(text: str, keys: Sequence[str], value: Any) -> str:
 
 def _mapping_at(text: str, keys: Sequence[str]) -> Any:
     try:
-        node = yaml.compose(text, Loader=yaml.CSafeLoader)
+        node = yaml.compose(text, Loader=Loader)
     except yaml.YAMLError as error:
         raise NotEditable from error
     for name in keys:
@@ -59,10 +60,6 @@ def _mapping_at(text: str, keys: Sequence[str]) -> Any:
     if not isinstance(node, yaml.MappingNode):
         raise NotEditable
     return node
-
-
-def _value_of(node: yaml.Node) -> Any:
-    return yaml.constructor.SafeConstructor().construct_document(node)
 
 
 def _entries(mapping: yaml.Node, name: str) -> list[tuple[yaml.Node, Any]]:
@@ -87,7 +84,7 @@ def _end_of_content(text: str, limit: int) -> int:
     """Where the last value before `limit` ends: comments, commas and blank lines after it do not count."""
     ends = [
         token.end_mark.index
-        for token in yaml.scan(text, Loader=yaml.CSafeLoader)
+        for token in yaml.scan(text, Loader=Loader)
         if token.start_mark.index < token.end_mark.index <= limit and not isinstance(token, yaml.FlowEntryToken)
     ]
     return len(text[: max(ends)].rstrip())

@@ -6,16 +6,26 @@ from collections.abc import Sequence
 from typing import Annotated, Any, TypeVar
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, ValidationInfo, model_validator
+from pydantic_core import ErrorDetails
 
 from qx.base.errors import BadInput
-from qx.base.limits import YAML_DEPTH, YAML_NODES
+from qx.base.yaml_nodes import TAG, Loader, compose, syntax_error, value_of
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 Location = Sequence[str | int]
 
+FROM_FILE = {"from_file": True}
+"""The context of a validation whose values a person typed."""
+_NUMBER_TAGS = (f"{TAG}int", f"{TAG}float")
+
+
+def _number_as_text(value: object, info: ValidationInfo) -> object:
+    return str(value) if type(value) in (int, float) and info.context != FROM_FILE else value
+
+
 Lowercase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
-Text = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) in (int, float) else value)]
+Text = Annotated[str, BeforeValidator(_number_as_text, json_schema_input_type=str | float)]
 
 
 class Misplaced(ValueError):
@@ -52,78 +62,61 @@ class Written(BaseModel):
         return {name: value for name, value in folded.items() if value is not None}
 
 
-def compose(text: str, path: str) -> yaml.Node | None:
-    """The document's nodes, after the checks of nesting, size with aliases expanded, and repeated keys."""
-    try:
-        depth = 0
-        for event in yaml.parse(text, Loader=yaml.CSafeLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if depth > YAML_DEPTH:
-                raise BadInput(f"{path}: nested deeper than the limit of {YAML_DEPTH} levels. Flatten it.")
-        root: yaml.Node | None = yaml.compose(text, Loader=yaml.CSafeLoader)
-    except yaml.YAMLError as error:
-        raise _syntax_error(path, error) from error
-    pending = [root]
-    for _ in range(YAML_NODES):
-        if not pending:
-            return root
-        node = pending.pop()
-        if isinstance(node, yaml.SequenceNode):
-            pending += node.value
-        elif isinstance(node, yaml.MappingNode):
-            seen = set()
-            for key, value in node.value:
-                if not isinstance(key, yaml.ScalarNode) or key.value in seen:
-                    raise BadInput(f"{path}:{key.start_mark.line + 1}: a key must be a name, given once. Remove one.")
-                seen.add(key.value)
-                pending.append(value)
-    raise BadInput(f"{path}: more than the limit of {YAML_NODES} values, with aliases expanded. Shorten it.")
-
-
-def _syntax_error(path: str, error: Exception) -> BadInput:
-    mark = getattr(error, "problem_mark", None)
-    problem = getattr(error, "problem", None) or str(error).splitlines()[0]
-    place = f"{path}:{mark.line + 1}" if mark else path
-    return BadInput(f"{place}: not valid YAML: {problem}. Check the indentation (spaces), brackets and quotes there.")
-
-
 def load_data(text: str, path: str) -> Any:
-    compose(text, path)
-    try:
-        return yaml.load(text, Loader=yaml.CSafeLoader)
-    except (yaml.YAMLError, ValueError) as error:
-        raise _syntax_error(path, error) from error
+    return _data(compose(text, path), path)
 
 
 def load_model(model: type[ModelT], text: str, path: str) -> ModelT:
-    data = load_data(text, path)
-    try:
-        return model.model_validate({} if data is None else data)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        cause = problem.get("ctx", {}).get("error")
-        location = [*problem["loc"], *(cause.location if isinstance(cause, Misplaced) else ())]
-        if cause:
-            message = str(cause)
-        elif problem["type"] == "missing":
-            message = "missing. Add this key"
-        else:
-            message = f"{problem['msg']}, not {problem['input']!r:.60}. Correct the value"
-        key = ".".join(map(str, location)) or "the file"
-        end = "" if message.endswith("?") else "."
-        raise BadInput(f"{path}:{line_of(text, location)}: {key}: {message}{end}") from error
+    root = compose(text, path)
+    while True:
+        data = _data(root, path)
+        try:
+            return model.model_validate({} if data is None else data, context=FROM_FILE)
+        except ValidationError as error:
+            problems = error.errors()
+            # Where text is wanted, a number is the text that was typed: `1.10` stays 1.10.
+            nodes = [_find(root, problem["loc"])[0] for problem in problems if problem["type"] == "string_type"]
+            if not (numbers := [node for node in nodes if node and node.tag in _NUMBER_TAGS]):
+                raise _explained(problems[0], root, path) from error
+            for node in numbers:
+                node.tag = f"{TAG}str"
 
 
 def line_of(text: str, location: Location) -> int:
     """The line of the deepest part of `location` that the document has."""
-    node, line = yaml.compose(text, Loader=yaml.CSafeLoader), 0
+    return _find(yaml.compose(text, Loader=Loader), location)[1]
+
+
+def _data(root: yaml.Node | None, path: str) -> Any:
+    try:
+        return value_of(root)
+    except (yaml.YAMLError, ValueError, LookupError) as error:
+        raise syntax_error(path, error) from error
+
+
+def _explained(problem: ErrorDetails, root: yaml.Node | None, path: str) -> BadInput:
+    cause = problem.get("ctx", {}).get("error")
+    location = [*problem["loc"], *(cause.location if isinstance(cause, Misplaced) else ())]
+    if cause:
+        message = str(cause)
+    elif problem["type"] == "missing":
+        message = "missing. Add this key"
+    else:
+        message = f"{problem['msg']}, not {problem['input']!r:.60}. Correct the value"
+    key = ".".join(map(str, location)) or "the file"
+    end = "" if message.endswith("?") else "."
+    return BadInput(f"{path}:{_find(root, location)[1]}: {key}: {message}{end}")
+
+
+def _find(node: yaml.Node | None, location: Location) -> tuple[yaml.Node | None, int]:
+    line = 0
     for part in location:
         if isinstance(node, yaml.MappingNode):
-            for key, value in node.value:
-                if key.value.lower() == str(part).lower():
-                    node, line = value, key.start_mark.line
-                    break
+            named = [(key, value) for key, value in node.value if key.value.lower() == str(part).lower()]
+            # `M` and `m` may be two dimensions, and of a merged key and the mapping's own the later counts.
+            for key, value in ([entry for entry in named if entry[0].value == part] or named)[-1:]:
+                node, line = value, key.start_mark.line
         elif isinstance(node, yaml.SequenceNode) and isinstance(part, int) and part < len(node.value):
             node = node.value[part]
             line = node.start_mark.line
-    return line + 1
+    return node, line + 1

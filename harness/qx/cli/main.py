@@ -11,11 +11,25 @@ import typer
 
 from qx import __version__
 from qx.base.errors import BadInput, NeedsPerson, QxError
-from qx.cli.commands import agents, bench, devices, export, init, judging, notebook, packs, policy, review, run, tuning
+from qx.cli.commands import (
+    agents,
+    bench,
+    devices,
+    export,
+    init,
+    judging,
+    notebook,
+    packs,
+    policy,
+    review,
+    run,
+    schema,
+    tuning,
+)
 from qx.cli.output import command_line, show_error
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for commands in (init, run, judging, tuning, bench, export, review, notebook, policy, packs, devices, agents):
+for commands in (init, run, judging, tuning, bench, export, review, notebook, policy, packs, devices, schema, agents):
     app.add_typer(commands.app)
 
 

@@ -79,7 +79,7 @@ class ModelSettings(Written):
     def uses_preset(self) -> bool:
         return self.command == [CLAUDE_PRESET]
 
-    @field_validator("command", mode="before")
+    @field_validator("command", mode="before", json_schema_input_type=list[Text] | str | None)
     @classmethod
     def _preset_or_arguments(cls, command: object) -> object:
         if not isinstance(command, str):

@@ -1,14 +1,14 @@
 # SPDX-License-Identifier: MIT
 """`qx.yaml`: what a workspace's claims are about, and how qx builds and runs there."""
 
-import fnmatch
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveFloat, StringConstraints
+from pydantic import AfterValidator, Field, PositiveFloat, StringConstraints
 
 from qx.base.yamlfile import Written
 from qx.contract.device import Device, slug
 from qx.contract.device_classes import DEFAULT_CLASS
+from qx.contract.frozen_paths import checked_pattern, is_named
 from qx.contract.models import ModelSettings
 from qx.contract.repository import RepositoryGate, RepositorySettings
 from qx.contract.rules import Rules
@@ -37,8 +37,8 @@ class Settings(Written):
     """Builds live under build/<profile>/. The first is used."""
     rules: Rules = Rules()
     timeouts: Timeouts = Timeouts()
-    frozen: list[str] = []
-    """Patterns of paths that no candidate may edit."""
+    frozen: list[Annotated[str, AfterValidator(checked_pattern)]] = []
+    """Paths that no candidate may edit, as patterns like those of .gitignore."""
     allow_unsandboxed: bool = False
     """Run model-written code even where the system forbids the sandbox."""
     models: ModelSettings = ModelSettings()
@@ -54,7 +54,7 @@ class Settings(Written):
         return f"build/{next(iter(self.profiles))}"
 
     def is_frozen(self, path: str) -> bool:
-        return any(fnmatch.fnmatchcase(path, pattern) for pattern in self.frozen)
+        return is_named(path, self.frozen)
 
     def is_target(self, device: Device) -> bool:
         return any(names_device(target, device) for target in self.targets)

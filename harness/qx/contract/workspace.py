@@ -11,6 +11,7 @@ from qx.base.files import read_source, read_text
 from qx.base.limits import SOURCE_BYTES, YAML_BYTES
 from qx.base.yamlfile import Location, line_of, load_model
 from qx.contract.device import Device
+from qx.contract.frozen_paths import require_matches
 from qx.contract.kernel import Case, Contract
 from qx.contract.knobs import knob_places
 from qx.contract.patch import FileChange, Patch
@@ -43,7 +44,9 @@ class Workspace:
             raise BadInput(
                 f"{start}: no qx.yaml here or above. Run `qx init DIR`, or name a workspace with `qx -C DIR`."
             )
-        return cls(root, load_model(Settings, read_text(root / "qx.yaml", YAML_BYTES), "qx.yaml"))
+        settings = load_model(Settings, read_text(root / "qx.yaml", YAML_BYTES), "qx.yaml")
+        require_matches(root, settings.frozen)
+        return cls(root, settings)
 
     def read(self, path: str) -> str | None:
         if path in self.overlay:

@@ -4,11 +4,9 @@
 import posixpath
 from collections.abc import Sequence
 
-import yaml
-
-from qx.base.errors import NeedsPerson
+from qx.base.errors import BadInput, NeedsPerson
 from qx.base.yaml_edits import NotEditable, assign
-from qx.base.yamlfile import load_model
+from qx.base.yamlfile import load_data, load_model
 from qx.contract.device import Device
 from qx.contract.patch import FileChange, Patch
 from qx.contract.routes import Route, RouteRule
@@ -103,12 +101,12 @@ def _content(change: FileChange, today: str | None, undo: bool) -> str | None:
 def _with_new_variants(change: FileChange, today: str) -> str | None:
     """Any two new variants are entered at the same line of kernel.yaml, yet do not stand in each other's way."""
     try:
-        before, after, now = (yaml.safe_load(text or "") for text in (change.before, change.after, today))
+        before, after, now = (load_data(text or "", change.path) for text in (change.before, change.after, today))
         added = {name: entry for name, entry in after["variants"].items() if name not in before["variants"]}
         if after != before | {"variants": before["variants"] | added} or added.keys() & now["variants"].keys():
             return None
         for name, entry in added.items():
             today = assign(today, ["variants", name], entry)
-    except (yaml.YAMLError, NotEditable, KeyError, TypeError):
+    except (BadInput, NotEditable, KeyError, TypeError):
         return None
     return today
