@@ -62,9 +62,9 @@ def share_builds(root):
     (root / "build" / "qx").symlink_to(cache)
 
 
-def make_planted(root):
+def make_planted(root, name="planted"):
     """A committed workspace whose kernel `scale` is several times faster with kRepeats = 1 than with its 16."""
-    shutil.copytree(PROJECT / "tests" / "workspaces" / "planted", root)
+    shutil.copytree(PROJECT / "tests" / "workspaces" / name, root)
     git(root, "init", "-q", "-b", "main")
     git(root, "config", "user.name", "qx tests")
     git(root, "config", "user.email", "tests@example.invalid")

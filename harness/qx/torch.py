@@ -1,47 +1,54 @@
 # SPDX-License-Identifier: MIT
-"""A workspace's routed kernels as PyTorch custom operators. `load` is all that this module offers."""
+"""A workspace's routed kernels as PyTorch operators. `load` is all that this module offers."""
 
-import ctypes
 import functools
+import keyword
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from qx.base.progress import Progress
-from qx.contract.device_classes import HOST_CLASS
+from qx.base.errors import BadInput
 from qx.contract.workspace import Workspace
 from qx.device.toolchain import find_toolchain
-from qx.export.library import build_library
-from qx.export.operators import HOST_BACKEND, SYCL_BACKENDS, Operator
-from qx.export.runtime import loaded_files, open_library, require_same_runtime
+from qx.export.library import tag_of
+from qx.export.names import require_distinct
+from qx.export.torch_ops.bridge import open_bridge
+from qx.export.torch_ops.loading import Libraries, default_device
+from qx.export.torch_ops.registration import register
+from qx.export.torch_ops.runtime import loaded_files, require_same_runtime
 
 __all__ = ["load"]
 
+_TORCHS_OWN = ("aten", "prim", "prims", "qx_internal")
+
 
 def load(workspace: str | os.PathLike[str] = ".", kernels: Sequence[str] = (), namespace: str = "qx") -> Any:
-    """Registers `kernels`, or all, as `torch.ops.<namespace>.<kernel>`, and returns `torch.ops.<namespace>`.
+    """Returns a namespace of `torch.ops` with an operator for each of `kernels`, or for all.
+
+    These operators keep their code whatever is loaded later. `torch.ops.<namespace>.<kernel>` is the latest one.
 
     An operator takes the kernel's input tensors, its scalars, and then the dimensions that no input's shape tells.
     It returns the outputs, and changes in-out tensors in place. The library for torch.xpu's device, or without one
-    for the CPU, is built or found now; that for another device at its first call.
+    for the CPU, is gated and built or found now; that for another device at its first call.
     """
+    if (
+        not re.fullmatch(r"[A-Za-z]\w*", namespace, re.ASCII)
+        or keyword.iskeyword(namespace)
+        or namespace in _TORCHS_OWN
+    ):
+        raise BadInput(f"the namespace {namespace!r} is no name, or is taken. Use one such as my_kernels.")
     found = Workspace.find(Path(workspace))
-    chosen = found.kernels(kernels)
-    require_same_runtime(find_toolchain(found.settings.compiler), loaded_files(), torch.version.xpu)
-
-    @functools.cache
-    def library_named(device: str) -> ctypes.CDLL:
-        return open_library(build_library(found, chosen, device, Progress()))
-
-    def library_for(device: torch.device) -> ctypes.CDLL:
-        backend = SYCL_BACKENDS.get(device.type)
-        return library_named(backend.get_device_name(device) if backend else HOST_CLASS)
-
-    available = (name for name, backend in SYCL_BACKENDS.items() if backend.is_available())
-    library_for(torch.device(next(available, HOST_BACKEND)))
+    chosen = found.kernels([kernels] if isinstance(kernels, str) else kernels)
+    require_distinct(kernel.name for kernel in chosen)
+    toolchain = find_toolchain(found.settings.compiler)
+    require_same_runtime(toolchain, loaded_files(), torch.version.xpu)
+    libraries = Libraries(found, chosen)
+    # The folder counts, since another device's library is still to be built from it.
+    lasting = f"{namespace}_{tag_of(str(found.root), libraries.on(default_device()).tag)}"
     for kernel in chosen:
-        Operator(kernel, library_for).register(namespace)
-    return getattr(torch.ops, namespace)
+        register(open_bridge(toolchain), kernel, functools.partial(libraries.describe, kernel), lasting, namespace)
+    return getattr(torch.ops, lasting)

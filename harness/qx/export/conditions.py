@@ -24,7 +24,7 @@ _INFIX: dict[type[ast.AST], str] = {
     ast.Gt: ">",
     ast.GtE: ">=",
 }
-# Defined in templates/library.cpp.jinja, with Python's rounding.
+# Defined in native/formula.hpp, with Python's rounding.
 _FUNCTIONS: dict[type[ast.AST], str] = {ast.FloorDiv: "floor_div", ast.Mod: "modulo", ast.Pow: "power"}
 
 
@@ -102,7 +102,7 @@ def _expression(node: ast.expr, known: Values) -> str:
 def _comparison(left: str, op: ast.cmpop, right: ast.expr, known: Values) -> str:
     if not isinstance(op, ast.In):
         return f"{left} {_INFIX[type(op)]} {_expression(right, known)}"
-    if isinstance(right, ast.Name):
-        right = parse(repr(known[right.id]))
-    assert isinstance(right, ast.Tuple)
-    return f"({' || '.join(f'{left} == {_expression(item, known)}' for item in right.elts) or 'false'})"
+    if isinstance(right, ast.Name) and isinstance(listed := known.get(right.id), tuple):
+        right = ast.Tuple([ast.Constant(each) for each in listed])
+    items = right.elts if isinstance(right, ast.Tuple) else [right]
+    return f"({' || '.join(f'{left} == {_expression(item, known)}' for item in items) or 'false'})"

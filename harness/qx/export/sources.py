@@ -1,21 +1,23 @@
 # SPDX-License-Identifier: MIT
-"""The text of an exported library: its header, its dispatch, its variants and its CMake package."""
+"""The text of an exported library: its header, its dispatch and its CMake package."""
 
+import itertools
 import json
-import re
-from collections import defaultdict
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
 
 import jinja2
 
-from qx.base.errors import BadInput
-from qx.contract.dtypes import DTYPES, Dtype
+from qx.contract.dtypes import DTYPES, Dtype, ElementType
+from qx.contract.routes import Setting
 from qx.contract.workspace import Kernel, Routing
-from qx.device.builds.units import CompileOptions, Unit, make_unit, staged_files
-from qx.export.conditions import Branch, branches, legal_shape
-
-NAME = "qx_kernels"
+from qx.device.builds.units import Unit, make_unit
+from qx.export.conditions import Branch, branches, legal_shape, to_cpp
+from qx.export.names import ExportName, cpp_name, identifier, python_name
+from qx.export.signature import Signature
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("qx.export"),
@@ -27,14 +29,12 @@ _TEMPLATES = jinja2.Environment(
 # A line break would end a comment, and a backslash at its end would take in the next line.
 _TEMPLATES.filters["comment"] = lambda text: " ".join(str(text).replace("\\", " ").split())
 _TEMPLATES.filters["literal"] = lambda text: json.dumps(" ".join(str(text).split()), ensure_ascii=False)
+_TEMPLATES.filters["double"] = lambda value: repr(float(value)) if math.isfinite(value) else f'std::atof("{value}")'
+_TEMPLATES.globals |= {"identifier": identifier, "python_name": python_name}
 
 
-def identifier(kernel: Kernel) -> str:
-    return re.sub(r"^(?=\d)|\W", "_", kernel.name, flags=re.ASCII)
-
-
-def c_name(kernel: Kernel, dtype: Dtype) -> str:
-    return f"{NAME}_{identifier(kernel)}_{dtype}"
+def native_files(*names: str) -> dict[str, str]:
+    return {name: (Path(__file__).parent / "native" / name).read_text() for name in names}
 
 
 @dataclass(frozen=True)
@@ -48,71 +48,120 @@ class ExportedFunction:
     def kernel(self) -> Kernel:
         return self.routing.kernel
 
-    @property
-    def name(self) -> str:
-        """The dtypes overload one name, unless no tensor has the type T to tell them apart."""
-        overloads = any(argument.dtype == "t" for argument in self.kernel.contract.tensors.values())
-        return identifier(self.kernel) + ("" if overloads else f"_{self.dtype}")
+    @cached_property
+    def signature(self) -> Signature:
+        return Signature(self.kernel.contract)
 
     @property
-    def c_name(self) -> str:
-        return c_name(self.kernel, self.dtype)
+    def stem(self) -> str:
+        return f"{identifier(self.kernel.name)}_{self.dtype}"
+
+    @property
+    def name(self) -> str:
+        """The dtypes overload one name, unless the tensors' C++ types do not tell them apart."""
+        contract = self.kernel.contract
+        others = [replace(self, dtype=dtype) for dtype in contract.dtypes if dtype != self.dtype]
+        has_t = any(argument.dtype == "t" for argument in contract.tensors.values())
+        overloads = has_t and all(other.parameters != self.parameters for other in others)
+        return cpp_name(self.kernel.name) if overloads else self.stem
+
+    def element(self, argument: str) -> ElementType:
+        return DTYPES[self.kernel.contract.arguments[argument].element(self.dtype)]
+
+    @property
+    def scalars(self) -> list[str]:
+        return self.kernel.contract.named("scalar")
+
+    @property
+    def bit_scalars(self) -> list[str]:
+        """The 64-bit integers that the judge's glue takes as doubles. Here they travel as a double's bits."""
+        wide = [name for name in self.scalars if self.element(name).is_integer and self.element(name).itemsize == 8]
+        return [name for name in wide if name not in self.kernel.contract.wide_scalars]
 
     @property
     def parameters(self) -> list[str]:
         contract = self.kernel.contract
-        types = {name: DTYPES[argument.element(self.dtype)].cpp for name, argument in contract.arguments.items()}
+        types = {name: self.element(name).cpp for name in contract.arguments}
         return [
             "sycl::queue& q",
             *(f"{'const ' * (each.role == 'in')}{types[name]}* {name}" for name, each in contract.tensors.items()),
             *(f"std::int64_t {name}" for name in contract.dims),
-            *(f"{types[name]} {name}" for name in contract.named("scalar")),
+            *(f"{types[name]} {name}" for name in self.scalars),
         ]
 
     @property
     def alignments(self) -> dict[str, int]:
         contract = self.kernel.contract
-        sizes = {name: DTYPES[argument.element(self.dtype)].itemsize for name, argument in contract.tensors.items()}
-        return {name: max(size, contract.alignment) for name, size in sizes.items()}
+        return {name: max(self.element(name).itemsize, contract.alignment) for name in contract.tensors}
+
+    @property
+    def disjoint(self) -> list[tuple[str, str, bool]]:
+        """The pairs of tensors of which one is written, and whether the contract lets them be one buffer."""
+        return [
+            (a, b, a in second.may_alias or b in first.may_alias)
+            for (a, first), (b, second) in itertools.combinations(self.kernel.contract.tensors.items(), 2)
+            if {first.role, second.role} != {"in"}
+        ]
+
+    def sizes(self, tensor: str) -> list[str]:
+        return [self._cpp(formula) for formula in self.kernel.contract.arguments[tensor].shape]
+
+    @property
+    def flops(self) -> str:
+        return self._cpp(self.kernel.contract.flops)
+
+    @property
+    def told(self) -> dict[str, str]:
+        """For each dimension that an operator reads off its inputs, the expression that does."""
+        tensors = list(self.kernel.contract.tensors)
+        return {
+            dim: "".join(
+                f"{self._cpp(when or '1')} ? qx_sizes[{tensors.index(tensor)}][{axis}] : "
+                for tensor, axis, when in axes
+            )
+            + "0"
+            for dim, axes in self.signature.told.items()
+        }
 
     @property
     def legal(self) -> dict[str, str]:
         return legal_shape(self.kernel.contract, self.dtype)
 
-    @property
+    @cached_property
     def branches(self) -> list[tuple[Branch, Unit]]:
-        return [(each, make_unit(self.kernel, each.setting, self.dtype)) for each in branches(self.routing, self.dtype)]
+        return [(each, self._unit(each.setting)) for each in branches(self.routing, self.dtype)]
+
+    def _unit(self, setting: Setting) -> Unit:
+        unit = make_unit(self.kernel, setting, self.dtype)
+        for name in self.bit_scalars:
+            read = f"qx_scalars[{self.scalars.index(name)}]"
+            assert read in unit.glue
+            unit = replace(unit, glue=unit.glue.replace(read, f"sycl::bit_cast<{self.element(name).cpp}>({read})"))
+        return unit
+
+    def _cpp(self, formula: str) -> str:
+        return to_cpp(formula, {"itemsize": DTYPES[self.dtype].itemsize})
 
 
 class Sources:
     def __init__(self, routings: Sequence[Routing]) -> None:
-        self._routings = routings
+        self.routings = routings
         self.functions = [ExportedFunction(each, dtype) for each in routings for dtype in each.kernel.contract.dtypes]
-        self._units = list(dict.fromkeys(unit for function in self.functions for _, unit in function.branches))
-        first = routings[0].kernel
-        for kernel in (routing.kernel for routing in routings):
-            if kernel.contract.build.flags != first.contract.build.flags:
-                raise BadInput(
-                    f"{kernel.contract_path}: its build flags differ from those of {first.name}, and one library has "
-                    "one set. Export them apart, by naming the kernels and another --out."
-                )
+        self.units = list(dict.fromkeys(unit for function in self.functions for _, unit in function.branches))
 
-    def render(self, template: str, **values: object) -> str:
-        shared = {"name": NAME, "functions": self.functions, "units": self._units, "device": self._routings[0].device}
-        return _TEMPLATES.get_template(f"{template}.jinja").render(shared | values)
+    @property
+    def identity(self) -> list[object]:
+        """Equal where the same calls reach the same code."""
+        return [
+            (
+                function.stem,
+                function.kernel.contract,
+                [(each.conditions, unit.symbol) for each, unit in function.branches],
+            )
+            for function in self.functions
+        ]
 
-    def staged(self) -> tuple[dict[str, str], list[str]]:
-        """The files of one compile, and its arguments. Variants share a file only where the judge's builds may."""
-        alike: dict[CompileOptions, list[Unit]] = defaultdict(list)
-        for unit in self._units:
-            alike[unit.options].append(unit)
-        files, compiled = {f"{NAME}.hpp": self.render("library.hpp")}, []
-        for index, units in enumerate(alike.values()):
-            files |= staged_files(units)
-            compiled.append(f"variants_{index}.cpp")
-            files[compiled[-1]] = files.pop("batch.cpp")
-        # In a variants' file, since another would read the SYCL headers again.
-        files[compiled[-1]] += self.render("library.cpp")
-        folders = dict.fromkeys(f"-I./{folder}" for options in alike for folder in options.include)
-        libraries = dict.fromkeys(f"-l{library}" for options in alike for library in options.link)
-        return files, [*folders, *compiled, *libraries]
+    def render(self, template: str, name: ExportName, **values: object) -> str:
+        names = {"name": name.name, "inner": f"qx_export_{name.tag}", "soname": name.soname, "target": name.target}
+        shared = {"functions": self.functions, "units": self.units, "device": self.routings[0].device}
+        return _TEMPLATES.get_template(f"{template}.jinja").render(names | shared | values)

@@ -9,9 +9,9 @@ from pathlib import Path
 import psutil
 
 from qx.base.errors import NeedsPerson
+from qx.contract.device import Device
 from qx.device.toolchain import Toolchain, installed_by_pip
-from qx.export.library import Library
-from qx.export.sources import NAME
+from qx.export.names import DEFAULT_NAME
 
 _RUNTIME = re.compile(r"libsycl\.so\.\d+")
 
@@ -37,20 +37,30 @@ def require_same_runtime(toolchain: Toolchain, loaded: Iterable[Path], torch_xpu
         )
 
 
-def open_library(library: Library) -> ctypes.CDLL:
-    if not library.device.traits.is_host:
-        return ctypes.CDLL(str(library.path))
+def open_library(library: Path, device: Device, runtime: Path) -> ctypes.CDLL:
+    opened = _open_for_cpu(library, runtime) if device.traits.is_host else ctypes.CDLL(str(library))
+    # Now, since build/ may be gone by the first call.
+    if error := _error_of(opened, "qx_open_parts"):
+        raise NeedsPerson(f"{library} does not load: {error}.")
+    return opened
+
+
+def _open_for_cpu(library: Path, runtime: Path) -> ctypes.CDLL:
     # The CPU device needs TBB. conda-forge's wants a newer libstdc++ than Python may have loaded by now; Intel's
     # own build does not, and once it is loaded the runtime takes it for its name.
     has_tbb = any(path.name.startswith("libtbb.so.12") for path in loaded_files())
     if not has_tbb and (tbb := installed_by_pip("tbb", "libtbb.so.12")):
         ctypes.CDLL(str(tbb))
-    opened = ctypes.CDLL(str(library.path))
-    find_cpu = opened[f"{NAME}_find_cpu"]
-    find_cpu.restype = ctypes.c_char_p
-    if error := find_cpu():
+    opened = ctypes.CDLL(str(library))
+    if error := _error_of(opened, f"{DEFAULT_NAME}_find_cpu"):
         raise NeedsPerson(
-            f"inside this Python the SYCL runtime finds no CPU device ({error.decode()[:200]}). "
-            f"Run `pip install tbb`, or start Python with LD_PRELOAD={library.runtime / 'libstdc++.so.6'}."
+            f"inside this Python the SYCL runtime finds no CPU device ({error[:200]}). "
+            f"Run `pip install tbb`, or start Python with LD_PRELOAD={runtime / 'libstdc++.so.6'}."
         )
     return opened
+
+
+def _error_of(library: ctypes.CDLL, name: str) -> str:
+    function = library[name]
+    function.restype = ctypes.c_char_p
+    return (function() or b"").decode(errors="replace")

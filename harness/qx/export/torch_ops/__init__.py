@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""An exported library as PyTorch operators."""

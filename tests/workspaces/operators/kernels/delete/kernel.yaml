@@ -1,0 +1,20 @@
+# SPDX-License-Identifier: MIT
+# Its name is a keyword of C++, and its summary would break out of a comment.
+summary: "Adds other and bias to x, negates other, and stamps a tag.\nint broken; \\"
+call: fold<T>(q, x, other, bias, stamp, work, rows, dim, tag)
+dtypes: [f32, bf16]
+dims: {rows: {min: 1}, dim: {min: 2, multiple_of: 2}}
+arguments:
+  x: {role: in-out, shape: [rows, dim]}
+  other: {role: in-out, shape: [rows, dim]}
+  bias: {role: in, shape: [dim], default: 0}
+  stamp: {role: out, dtype: i64, shape: [dim // 2]}
+  work: {role: scratch, dtype: i32, shape: [1]}
+  tag: {role: scalar, dtype: i64, range: [-1000, 1000]}
+priority: [{shape: {rows: 2, dim: 2}}]
+bytes: rows * dim
+flops: rows * dim
+build: {include: [kernels/delete/include]}
+default: plain
+variants:
+  plain: {source: plain.cpp, knobs: {kMark: [1, 2, 4]}, constraints: [dim % kMark == 0]}
