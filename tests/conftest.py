@@ -14,7 +14,7 @@ settings.load_profile("seeded")
 def no_ambient_credentials(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("ANTHROPIC_", "AWS_", "CLAUDE_", "CLOUD_ML_", "GOOGLE_", "GIT_", "QX_TIER")):
+            if name.startswith(("ANTHROPIC_", "AWS_", "CLAUDE_", "CLOUD_ML_", "GOOGLE_", "OPENAI_", "GIT_", "QX_TIER")):
                 patch.delenv(name)
         patch.setenv("ANTHROPIC_CONFIG_DIR", str(tmp_path_factory.mktemp("no-credentials")))
         patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)

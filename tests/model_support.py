@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What the tests of the model clients share: a ledger, and a Messages API on this machine's loopback."""
+"""What the tests of the model clients share: a ledger, and a model's server on this machine's loopback."""
 
 import json
 import threading
@@ -65,6 +65,17 @@ def events(*blocks, stop_reason="end_turn", stop_details=None, output_tokens=100
 def stream(sent, ending="whole"):
     body = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in sent)
     return Response(body.encode(), headers={"content-type": "text/event-stream"}, ending=ending)
+
+
+def completion(text, finish_reason="stop", usage=True, **delta):
+    """A chat completion's stream."""
+    choices = [{"delta": {"content": half} | delta, "finish_reason": None} for half in (text[:5], text[5:])]
+    chunks = [{"choices": [choice]} for choice in [*choices, {"delta": {}, "finish_reason": finish_reason}]]
+    counts = {"prompt_tokens": 1000, "completion_tokens": 100, "prompt_tokens_details": {"cached_tokens": 400}}
+    chunks += [{"choices": [], "usage": counts}] * usage
+    lines = [*(json.dumps(chunk | {"model": "/models/small.gguf"}) for chunk in chunks), "[DONE]"]
+    body = "".join(f"data: {line}\n\n" for line in lines)
+    return Response(body.encode(), headers={"content-type": "text/event-stream"})
 
 
 def error_body(kind, message="No.", code=None):

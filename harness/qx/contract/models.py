@@ -8,11 +8,12 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator, mo
 from qx.base.yamlfile import Lowercase, Misplaced, Text, Written
 
 Role = Literal["author", "advisor"]
+ROLES: tuple[Role, ...] = ("author", "advisor")
 DEFAULT_MODEL = "claude-opus-5-6"
 CLAUDE_PRESET = "claude -p"
 
 # The values of `provider`, each with its module in propose/models/clients/. A new client is a file there and a row.
-PROVIDERS = {"anthropic": "sdk", "bedrock": "sdk", "vertex": "sdk"}
+PROVIDERS = {"anthropic": "sdk", "bedrock": "sdk", "vertex": "sdk", "openai": "openai_sdk"}
 
 if TYPE_CHECKING:
     Provider = str
@@ -28,6 +29,13 @@ class Prices(Written):
     cache_write: NonNegativeFloat | None = None
     cache_read: NonNegativeFloat | None = None
 
+    @property
+    def is_free(self) -> bool:
+        return not self.usd(1, 1, 1, 1)
+
+    def times(self, factor: float) -> "Prices":
+        return Prices(**{name: factor * price for name, price in self if price is not None})
+
     def usd(self, input: int = 0, output: int = 0, cache_write: int = 0, cache_read: int = 0) -> float:
         write_price = 2 * self.input if self.cache_write is None else self.cache_write
         read_price = self.input if self.cache_read is None else self.cache_read
@@ -40,6 +48,8 @@ LIST_PRICES = {
     "claude-opus-5-6": Prices(input=4, output=20, cache_write=8, cache_read=0.2),
     "claude-sonnet-5-6": Prices(input=2, output=10),
 }
+# An endpoint that keeps inference within one region costs this much more than the global one.
+REGIONAL_FACTOR = 1.1
 
 
 class RoleSettings(Written):
@@ -66,7 +76,7 @@ class ModelSettings(Written):
     """The money cap where `--max-usd` gives none."""
     max_repairs: int = Field(3, ge=0, le=20)
     retries: int = Field(5, ge=0)
-    """Of a call that fails for another reason than overload."""
+    """Of a failed call outside a run. A run keeps asking until its budget ends."""
     prompts: str | None = None
     """A folder of the workspace whose templates replace qx's own of the same name."""
     author: RoleSettings = RoleSettings()
@@ -74,6 +84,19 @@ class ModelSettings(Written):
 
     def role(self, name: Role) -> RoleSettings:
         return self.author if name == "author" else self.advisor
+
+    def model_of(self, name: Role) -> str | None:
+        return self.role(name).model or self.author.model
+
+    def priced_as(self, name: Role) -> RoleSettings:
+        """An advisor that names neither a model nor prices is the author's model."""
+        own = self.role(name)
+        return own if own.model or own.prices else self.author
+
+    @property
+    def is_asked_for(self) -> bool:
+        """Whether qx.yaml has this section. A key in the environment is no consent."""
+        return bool(self.model_fields_set)
 
     @property
     def uses_preset(self) -> bool:

@@ -57,7 +57,7 @@ def test_the_prompt_states_the_format_and_tokens_are_estimated(scripted):
     _, use = ask(client, Books())
     [prompt] = model.prompts()
     assert all(part in prompt for part in ("The rules.", '"required": ["word"]', "The kernel.", "The task."))
-    assert use.estimated and use.usd is None
+    assert use.estimated
     assert len(prompt) / 5 < use.input_tokens < len(prompt) / 2
 
 
@@ -68,6 +68,22 @@ def test_reported_usage_is_believed_and_counts_against_the_cap(scripted):
     with pytest.raises(OverBudget):
         ask(client, books)
     assert len(model.prompts()) == 1
+
+
+def test_a_program_without_prices_is_not_free_and_the_cap_stops_it(scripted):
+    (client, model), books = scripted(WORD), Books(cap=0.085)
+    assert "no `prices`" in client.billing
+    _, use = ask(client, books)
+    assert use.usd == pytest.approx((use.input_tokens * 4 + use.output_tokens * 20) / 1e6)
+    books.cap = 0.05
+    with pytest.raises(OverBudget):
+        ask(client, books)
+    assert len(model.prompts()) == 1
+
+
+def test_a_program_that_is_declared_free_runs_without_money(scripted):
+    client, _ = scripted(WORD, author={"prices": {"input": 0, "output": 0}})
+    assert (ask(client, Books(cap=0), role="author")[1].usd, client.billing) == (0, "")
 
 
 def test_prices_turn_estimated_tokens_into_money(scripted):
@@ -92,6 +108,8 @@ def test_prices_turn_estimated_tokens_into_money(scripted):
         (priced(WORD, 0.1, is_error=True, api_error_status=500), NeedsPerson, 2),
         (priced(None, 0.1, subtype="error_during_execution", errors=["broke"]), NeedsPerson, 2),
         (misbehave(WORD, status=7), NeedsPerson, 2),
+        (misbehave(WORD, status=127), NeedsPerson, 1),
+        (misbehave(priced(None, 0, is_error=True, result="Not logged in. Run /login"), status=1), NeedsPerson, 1),
     ],
 )
 def test_each_failure_has_its_outcome_and_is_charged(scripted, output, outcome, calls):
@@ -163,6 +181,26 @@ def test_the_preset_runs_without_tools_in_an_empty_folder_under_the_cap(tmp_path
     assert json.loads(after["--json-schema"])["required"] == ["word"]
     assert float(after["--max-budget-usd"]) + int(reply_tokens) * 20e-6 <= 1
     assert folder == [] and "The task." in prompt
+
+
+@pytest.mark.parametrize(
+    ("settings", "variables", "payer", "key"),
+    [
+        ({}, {}, "logged in to pays. ANTHROPIC_API_KEY is not passed on", "none"),
+        ({"key_variable": "ANTHROPIC_API_KEY"}, {}, "account of ANTHROPIC_API_KEY pays", "ambient"),
+        ({"key_variable": "TEAM"}, {"TEAM": "team"}, "account of TEAM pays", "team"),
+        ({}, {"CLAUDE_CODE_USE_BEDROCK": "1"}, "AWS account pays", "none"),
+    ],
+)
+def test_the_preset_says_who_pays_and_gets_only_a_named_key(tmp_path, monkeypatch, settings, variables, payer, key):
+    fake = tmp_path / "claude"
+    fake.write_text("""#!/bin/sh\necho '{"word": "'${ANTHROPIC_API_KEY:-none}'"}'\n""")
+    fake.chmod(0o755)
+    for name, value in ({"PATH": str(tmp_path), "ANTHROPIC_API_KEY": "ambient"} | variables).items():
+        monkeypatch.setenv(name, value)
+    client = connect(ModelSettings(command="claude -p", **settings))
+    assert payer in client.billing
+    assert ask(client, Books())[0].word == key
 
 
 @pytest.mark.parametrize(

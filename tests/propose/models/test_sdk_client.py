@@ -16,8 +16,10 @@ import pytest
 from model_support import Books, LoopbackApi, Response, ask, error_body, events, failure, stream
 from qx.base.errors import BadInput, NeedsPerson, OutOfTime
 from qx.base.progress import Progress
+from qx.base.yamlfile import load_model
 from qx.contract.models import ModelSettings
-from qx.propose.models.clients import BadReply, OverBudget, Refused, connect
+from qx.contract.settings import Settings
+from qx.propose.models.clients import BadReply, OverBudget, Refused, connect, why_no_model
 from qx.propose.models.clients import client as client_module
 
 KEY = "sk-made-up-for-this-test"
@@ -72,16 +74,40 @@ def test_a_model_without_a_price_is_refused_before_any_call(api):
         client_of(api, author={"model": "unheard-of"})
 
 
+def test_a_key_is_no_consent_and_the_line_that_the_message_shows_is(api):
+    unasked = load_model(Settings, "targets: [cpu]\n", "qx.yaml").models
+    assert connect(unasked) is None
+    line = why_no_model(unasked).split("`")[1]
+    assert connect(load_model(Settings, f"targets: [cpu]\n{line}\n", "qx.yaml").models)
+    assert not api.requests
+
+
+@pytest.mark.parametrize("said", ["output_config.format: Extra inputs are not permitted", "structured_outputs is off"])
+def test_a_provider_without_structured_replies_is_asked_without_a_schema_from_then_on(api, said):
+    client = client_of(api, failure(400, said), GOOD)
+    assert [ask(client, Books())[0].word for _ in range(2)] == ["fine", "fine"]
+    assert ["output_config" in request.body for request in api.requests] == [True, False, False]
+
+
+def test_a_reply_from_one_region_costs_more(api):
+    sent = events(WORD)
+    sent[0]["message"]["usage"]["inference_geo"] = "us"
+    client = client_of(api, GOOD, stream(sent))
+    anywhere, regional = (ask(client, Books())[1].usd for _ in range(2))
+    assert regional == pytest.approx(1.1 * anywhere)
+
+
 def test_credentials_decide_whether_there_is_a_client(api, monkeypatch, tmp_path):
-    assert connect(ModelSettings(), no_model=True) is None
+    asked_for = ModelSettings(provider="anthropic")
+    assert connect(asked_for, no_model=True) is None
     monkeypatch.delenv("ANTHROPIC_API_KEY")
-    assert connect(ModelSettings()) is None
+    assert connect(asked_for) is None and "ANTHROPIC_API_KEY" in why_no_model(asked_for)
     monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", KEY)
-    assert "claude-opus-5-6" in connect(ModelSettings()).description
+    assert "claude-opus-5-6" in connect(asked_for).description
     monkeypatch.delenv("ANTHROPIC_AUTH_TOKEN")
     monkeypatch.setenv("ANTHROPIC_PROFILE", "missing")
     with pytest.raises(NeedsPerson, match="missing"):
-        connect(ModelSettings())
+        connect(asked_for)
     assert not api.requests
 
 
@@ -110,6 +136,7 @@ def test_a_base_url_gets_only_the_key_that_is_named_for_it(api):
     [
         *((failure(status), "credentials") for status in (401, 403)),
         (failure(402), "spend limit"),
+        (failure(400, "This model requires data retention."), "needs data retention.*name another model"),
         *((failure(429, code=f"{kind}_spend_limit_reached"), "spend limit") for kind in ("enforced", "contract")),
         *((failure(status), "Check `models`") for status in (400, 404, 412, 413, 422, 431, 499)),
         (failure(500, headers={"x-should-retry": "false"}), "Check `models`"),
@@ -239,6 +266,7 @@ def as_dear_as_allowed(body):
     cached = len(body["system"][0]["text"]) + len(json.dumps(body["output_config"]))
     sent = events(WORD, output_tokens=body["max_tokens"])
     sent[0]["message"]["usage"] = {"input_tokens": 20, "output_tokens": 1, "cache_creation_input_tokens": cached}
+    sent[0]["message"]["usage"]["inference_geo"] = "us"
     return stream(sent)
 
 
@@ -306,7 +334,9 @@ def test_the_clouds(api, monkeypatch, provider, response, path):
         monkeypatch.setenv(name, value)
     client = client_of(api, response, provider=provider, base_url=api.url, key_variable="ANTHROPIC_API_KEY")
     reply, use = ask(client, Books())
-    assert reply.word == "fine" and use.usd > 0
+    is_regional = provider == "vertex"
+    assert reply.word == "fine" and use.usd == pytest.approx(0.023 * (1.1 if is_regional else 1))
+    assert ("regional" in client.billing) == is_regional
     assert path in api.requests[0].path
 
 

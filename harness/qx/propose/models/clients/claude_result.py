@@ -79,5 +79,7 @@ class ClaudeResult(BaseModel):
                 f"the command's model answered {self.api_error_status} ({said}). Check its login, its spend limit "
                 "and `models` in qx.yaml, then run qx again: no idea was marked as tried."
             )
+        if self.is_error and "/login" in said:
+            raise NeedsPerson(f"`claude` is not logged in ({said}). Log in, or name a key with `models.key_variable`.")
         if self.is_error or self.subtype != "success":
             raise Unavailable(f"the command failed ({said})", busy=self.api_error_status in (429, 529))

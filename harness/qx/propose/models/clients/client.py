@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from qx.base.errors import NeedsPerson, QxError
@@ -16,6 +16,7 @@ from qx.contract.models import ModelSettings, Role
 from qx.propose.models.clients.exchange import (
     POLL_S,
     Ledger,
+    ModelDown,
     NoReply,
     OverBudget,
     Prompt,
@@ -23,6 +24,7 @@ from qx.propose.models.clients.exchange import (
     Refused,
     Reply,
     Request,
+    SchemaRefused,
     Transport,
     Unavailable,
 )
@@ -37,11 +39,24 @@ LONGEST_WAIT_S = 600
 PATIENCE_WITHOUT_DEADLINE_S = 3600
 
 
+@dataclass(frozen=True)
+class Outage:
+    cause: str
+    attempts: int
+    next_try: float
+    """On the clock of time.monotonic."""
+
+
 class Client:
     """Safe to share between threads."""
 
     def __init__(self, transport: Transport, settings: ModelSettings) -> None:
-        self.description = transport.description
+        self.description, self.billing = transport.description, transport.billing
+        self.waits = True
+        """Whether a failed call is retried in place. A run has other work meanwhile, and asks again itself."""
+        self.outage: Outage | None = None
+        """Since the last reply."""
+        self._enforces_schema = True
         self._transport = transport
         self._settings = settings
         self._lock = threading.Lock()
@@ -50,7 +65,7 @@ class Client:
     def ask(
         self, role: Role, prompt: Prompt, reply_type: type[ReplyT], ledger: Ledger, progress: Progress
     ) -> tuple[ReplyT, ModelUse]:
-        """Raises Refused, BadReply, OverBudget, OutOfTime or NeedsPerson. Whatever was used is charged first."""
+        """Raises a NoReply, OutOfTime or NeedsPerson. Whatever was used is charged first."""
         schema = reply_type.model_json_schema(mode="serialization")
         # Stated in words too: a program, and some servers, never see the schema parameter.
         system = f"{prompt.system}\n\n{render('reply_format.md', schema=json.dumps(schema))}".lstrip()
@@ -66,9 +81,20 @@ class Client:
         attempts = failures = 0
         patience_ends = time.monotonic() + PATIENCE_WITHOUT_DEADLINE_S
         while True:
+            request, started = replace(request, enforces_schema=self._enforces_schema), time.monotonic()
             try:
-                return self._attempt(request, uses, ledger, progress)
+                text = self._attempt(request, uses, ledger, progress)
+            except SchemaRefused:
+                if not request.enforces_schema:
+                    raise
+                self._enforces_schema = False
+                progress.note("The provider takes no schema for replies, so the prompt alone states their format.")
+            except NoReply:
+                self.outage = None
+                raise
             except Unavailable as error:
+                if not self.waits and error.retries:
+                    raise self._postponed(error, time.monotonic() - started, progress) from None
                 attempts += 1
                 failures += not error.busy
                 waited_enough = progress.deadline == float("inf") and time.monotonic() > patience_ends
@@ -77,9 +103,24 @@ class Client:
                         f"the model gave no reply in {attempts} attempt{'s' * (attempts > 1)}: {error}. "
                         "Check it and `models` in qx.yaml, then run qx again; or pass --no-model."
                     ) from None
-                wait_s = min(error.retry_after_s or min(2 ** (attempts - 1), LONGEST_BACKOFF_S), LONGEST_WAIT_S)
+                wait_s = _wait_s(error, attempts)
                 progress.note(f"The {request.role} waits {wait_s:.0f} s: {error}.")
-                _pause(wait_s, progress)
+                pause(wait_s, progress)
+            else:
+                if self.outage:
+                    self.outage = None
+                    progress.note("The model answers again.")
+                return text
+
+    def _postponed(self, error: Unavailable, wasted_s: float, progress: Progress) -> ModelDown:
+        last = self.outage
+        attempts = last.attempts + 1 if last else 1
+        # A server that hangs must not take up most of the device's time.
+        wait_s = max(_wait_s(error, attempts), min(2 * wasted_s, LONGEST_WAIT_S))
+        self.outage = Outage(str(error), attempts, time.monotonic() + wait_s)
+        if last is None or last.cause != str(error):
+            progress.note(f"The model is down: {error}. The run does what needs no model, and keeps asking.")
+        return ModelDown(f"the model is down: {error}.")
 
     def _attempt(self, request: Request, uses: list[ModelUse], ledger: Ledger, progress: Progress) -> str:
         received, ending = Received(), "interrupted"
@@ -129,7 +170,11 @@ class Client:
         return without_secrets(text, self._settings.key_variable)
 
 
-def _pause(seconds: float, progress: Progress) -> None:
+def _wait_s(error: Unavailable, attempts: int) -> float:
+    return float(min(error.retry_after_s or min(2 ** (attempts - 1), LONGEST_BACKOFF_S), LONGEST_WAIT_S))
+
+
+def pause(seconds: float, progress: Progress) -> None:
     """In short sleeps, since another thread may move the deadline."""
     until = time.monotonic() + seconds
     while (left := until - time.monotonic()) > 0:

@@ -3,6 +3,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -16,7 +17,7 @@ from qx.base.errors import NeedsPerson
 from qx.base.limits import MIB
 from qx.base.progress import Progress
 from qx.contract.experiment import ModelUse
-from qx.contract.models import CLAUDE_PRESET, DEFAULT_MODEL, LIST_PRICES, ModelSettings
+from qx.contract.models import CLAUDE_PRESET, DEFAULT_MODEL, LIST_PRICES, REGIONAL_FACTOR, ROLES, ModelSettings, Prices
 from qx.propose.models.clients.claude_result import ClaudeResult
 from qx.propose.models.clients.exchange import (
     LONGEST_MESSAGE,
@@ -27,13 +28,24 @@ from qx.propose.models.clients.exchange import (
     Unavailable,
     estimated_tokens,
 )
-from qx.propose.models.clients.pricing import WorstCase, most_tokens_since
+from qx.propose.models.clients.pricing import SHORTEST_USEFUL_REPLY_TOKENS, WorstCase, most_tokens_since
 from qx.propose.models.clients.secrets import without_secrets
+from qx.propose.models.clients.servers import named_key
 
 OUTPUT_BYTES = 16 * MIB
 # No tools, hooks or saved session: it only answers. `--bare` would also ignore a subscription's login.
 PRESET_FLAGS = ["-p", "--safe-mode", "--tools", "", "--strict-mcp-config", "--no-session-persistence"]
 _A_CENT = 0.01
+_KEY = "ANTHROPIC_API_KEY"
+# What `claude` prefers to its own login, in its order, apart from the key.
+_CLOUDS = {
+    "CLAUDE_CODE_USE_BEDROCK": "AWS",
+    "CLAUDE_CODE_USE_VERTEX": "Google Cloud",
+    "CLAUDE_CODE_USE_FOUNDRY": "Azure",
+}
+# A shell's statuses for a program that is missing or may not run.
+_CANNOT_RUN = (126, 127)
+_NEEDS_LOGIN = re.compile(r"unauthori[sz]ed|invalid.{0,12}key|not logged in|authentication.?(error|failed)", re.I)
 
 
 class CommandTransport:
@@ -49,15 +61,23 @@ class CommandTransport:
         # Without its arguments, which may hold a key.
         self._name = CLAUDE_PRESET if settings.uses_preset else self._program.name
         self.description = f"the command `{self._name}`"
-        self._highest_usd = _A_CENT
+        self._highest_usd, self._reports_cost = _A_CENT, False
+        # `claude` reports list prices, and does not tell whether a cloud's endpoint was regional.
+        self._markup = REGIONAL_FACTOR if settings.uses_preset and _cloud() else 1
+        self._key = named_key(settings) if settings.uses_preset else None
+        self.billing = self._payer() if settings.uses_preset else self._pricing()
 
     def cost_range(self, request: Request) -> tuple[float, float]:
-        role = self._settings.role(request.role)
+        role, prices = self._settings.role(request.role), self._settings.priced_as(request.role).prices
         if self._settings.uses_preset:
             least, most = self._preset_worst_case(request).cost_range
             return 2 * least, 2 * most
         # Nothing limits another program's reply, so it starts only with money for a long one.
-        usd = WorstCase(request, role.prices, role.max_tokens).cost_range[1] if role.prices else self._highest_usd
+        if prices:
+            usd = WorstCase(request, prices, role.max_tokens).cost_range[1]
+        else:
+            guess = 0 if self._reports_cost else self._estimate(request, SHORTEST_USEFUL_REPLY_TOKENS).usd
+            usd = max(self._highest_usd, guess or 0)
         return usd, usd
 
     def send(self, request: Request, usd: float, received: Received, progress: Progress) -> None:
@@ -67,7 +87,7 @@ class CommandTransport:
         if self._settings.uses_preset:
             # It checks its budget only after each reply. Half is therefore the budget, and half the longest reply.
             variables["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = str(self._preset_worst_case(request).reply_tokens(usd / 2))
-            arguments = self._preset_arguments(request, usd / 2)
+            arguments = self._preset_arguments(request, usd / 2 / self._markup)
         started = time.monotonic()
         try:
             status, received.text, stderr = self._run(arguments, variables, request.prompt.text, progress)
@@ -77,17 +97,50 @@ class CommandTransport:
         received.use = self._estimate(request, estimated_tokens(received.text))
         if result := ClaudeResult.within(received.text):
             received.text, received.use = result.text, result.use(received.use)
-            self._highest_usd = max(self._highest_usd, received.use.usd or 0)
+            received.use = received.use.replace(usd=(received.use.usd or 0) * self._markup)
+            self._reports_cost = result.total_cost_usd is not None
+        self._highest_usd = max(self._highest_usd, received.use.usd or 0)
+        if result:
             result.check()
         if status:
             said = without_secrets(stderr or received.text, self._settings.key_variable).strip()[-LONGEST_MESSAGE:]
             if not received.text:
                 received.use = None
-            raise Unavailable(f"`{self._name}` exited with status {status} ({said or 'it printed nothing'})")
+            cause = f"`{self._name}` exited with status {status} ({said or 'it printed nothing'})"
+            if status in _CANNOT_RUN or _NEEDS_LOGIN.search(said):
+                raise Unavailable(cause, retries=0)
+            raise Unavailable(cause)
+
+    def _payer(self) -> str:
+        if cloud := _cloud():
+            return f"Your {_CLOUDS[cloud]} account pays, as {cloud} is set."
+        if os.environ.get("ANTHROPIC_AUTH_TOKEN"):
+            return "The account of ANTHROPIC_AUTH_TOKEN pays."
+        if self._key:
+            return f"The API account of {self._settings.key_variable} pays."
+        withheld = f" {_KEY} is not passed on; to pay with it, add `key_variable: {_KEY}` under `models`."
+        return f"The account that `claude` is logged in to pays.{withheld * (_KEY in os.environ)}"
+
+    def _pricing(self) -> str:
+        if all(self._settings.priced_as(role).prices for role in ROLES):
+            return ""
+        return f"It has no `prices`, so a call that reports no cost counts at those of {DEFAULT_MODEL}."
+
+    def _prices(self, request: Request) -> Prices:
+        role = self._settings.priced_as(request.role)
+        return role.prices_of(role.model or "") or LIST_PRICES[DEFAULT_MODEL]
+
+    def _environment(self) -> dict[str, str]:
+        """`claude` would prefer a key that happens to be there to the subscription that the user has in mind."""
+        if not self._settings.uses_preset:
+            return dict(os.environ)
+        without_key = {name: value for name, value in os.environ.items() if name != _KEY}
+        return without_key | ({_KEY: self._key} if self._key else {})
 
     def _preset_worst_case(self, request: Request) -> WorstCase:
-        role = self._settings.role(request.role)
-        return WorstCase(request, role.prices_of(role.model or "") or LIST_PRICES[DEFAULT_MODEL], role.max_tokens)
+        return WorstCase(
+            request, self._prices(request).times(self._markup), self._settings.role(request.role).max_tokens
+        )
 
     def _preset_arguments(self, request: Request, usd: float) -> list[str]:
         role = self._settings.role(request.role)
@@ -102,14 +155,13 @@ class CommandTransport:
 
     def _estimate(self, request: Request, reply_tokens: int, most_usd: float = float("inf")) -> ModelUse:
         role = self._settings.role(request.role)
-        prices = self._preset_worst_case(request).prices if self._settings.uses_preset else role.prices
         prompt_tokens = estimated_tokens(request.prompt.text)
         return ModelUse(
             role=request.role,
             model=role.model or self._name,
             input_tokens=prompt_tokens,
             output_tokens=reply_tokens,
-            usd=min(prices.usd(prompt_tokens, reply_tokens), most_usd) if prices else None,
+            usd=min(self._prices(request).usd(prompt_tokens, reply_tokens), most_usd),
             estimated=True,
         )
 
@@ -132,7 +184,7 @@ class CommandTransport:
                     stdout=stdout,
                     stderr=stderr,
                     cwd=empty if self._settings.uses_preset else self._root,
-                    env=os.environ | variables,
+                    env=self._environment() | variables,
                     start_new_session=True,
                 )
             except OSError as error:
@@ -155,6 +207,10 @@ class CommandTransport:
             if any(os.fstat(output.fileno()).st_size > OUTPUT_BYTES for output in outputs):
                 raise BadReply(f"`{self._name}` printed more than the limit of {OUTPUT_BYTES // MIB} MiB.")
             time.sleep(POLL_S)
+
+
+def _cloud() -> str | None:
+    return next((name for name in _CLOUDS if os.environ.get(name, "").lower() not in ("", "0", "false")), None)
 
 
 def _text_of(output: IO[bytes]) -> str:

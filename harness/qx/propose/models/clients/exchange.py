@@ -49,6 +49,8 @@ class Request:
     role: Role
     prompt: Prompt
     schema: dict[str, Any]
+    enforces_schema: bool = True
+    """False where the provider has no structured replies. The prompt states the format either way."""
 
 
 @dataclass
@@ -63,6 +65,8 @@ class Transport(Protocol):
     """What a provider's module returns from `open_transport(settings)`. It returns None without credentials."""
 
     description: str
+    billing: str
+    """A sentence on who pays or how calls are counted, where that is not plain."""
 
     def cost_range(self, request: Request) -> tuple[float, float]:
         """The least money that is worth starting with, and the most that the call can use."""
@@ -77,7 +81,7 @@ class NoReply(QxError):
 
 
 class BadReply(NoReply):
-    """Cut off or malformed."""
+    """Cut off or malformed, or the prompt did not fit."""
 
 
 class Refused(NoReply):
@@ -90,6 +94,14 @@ class Refused(NoReply):
 class OverBudget(NoReply, NeedsPerson):
     def __init__(self) -> None:
         super().__init__("the money cap leaves too little for a whole reply. Raise --max-usd, or pass --new-run.")
+
+
+class ModelDown(NoReply, NeedsPerson):
+    """No reply for now. `Client.outage` says when to ask again."""
+
+
+class SchemaRefused(NeedsPerson):
+    """The provider takes no schema for the reply."""
 
 
 class Unavailable(Exception):

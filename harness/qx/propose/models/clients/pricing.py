@@ -5,7 +5,8 @@ import json
 import time
 from dataclasses import dataclass
 
-from qx.contract.models import Prices
+from qx.base.errors import BadInput
+from qx.contract.models import Prices, Role
 from qx.propose.models.clients.exchange import Request
 
 # A reply with less room is all but sure to be cut off, and would waste the last of the money.
@@ -18,6 +19,13 @@ FASTEST_TOKENS_PER_S = 200
 def most_tokens_since(started: float) -> int:
     """A call that breaks off never reports its thinking, so it is charged as if the model had written throughout."""
     return int((time.monotonic() - started) * FASTEST_TOKENS_PER_S)
+
+
+def no_price(role: Role, model: str) -> BadInput:
+    return BadInput(
+        f"qx.yaml: models.{role}: qx knows no price for {model!r}, so it could not keep the money cap. "
+        "Add `prices: {input: ..., output: ...}` in dollars per million tokens; 0 for your own server."
+    )
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,20 @@
 # SPDX-License-Identifier: MIT
 """One streamed call through the `anthropic` SDK. Imported only when needed, since the SDK is slow to load."""
 
-import asyncio
 import importlib
 import os
 import time
-from collections.abc import Coroutine
 from dataclasses import dataclass, field
 from typing import Any
 
 import anthropic
 from anthropic.types import RawMessageStreamEvent
 
-from qx.base.errors import BadInput, NeedsPerson
+from qx.base.errors import NeedsPerson
 from qx.base.progress import Progress
 from qx.contract.experiment import ModelUse
-from qx.contract.models import DEFAULT_MODEL, ModelSettings, Prices, Role
+from qx.contract.models import DEFAULT_MODEL, REGIONAL_FACTOR, ROLES, ModelSettings, Prices, Role
 from qx.propose.models.clients.exchange import (
-    POLL_S,
     BadReply,
     OverBudget,
     Received,
@@ -26,8 +23,9 @@ from qx.propose.models.clients.exchange import (
     Unavailable,
     estimated_tokens,
 )
-from qx.propose.models.clients.pricing import WorstCase, most_tokens_since
+from qx.propose.models.clients.pricing import WorstCase, most_tokens_since, no_price
 from qx.propose.models.clients.sdk_errors import outcome_of
+from qx.propose.models.clients.servers import named_key, until_deadline
 
 SdkClient = anthropic.AsyncAnthropic | anthropic.AsyncAnthropicBedrock | anthropic.AsyncAnthropicVertex
 
@@ -58,10 +56,11 @@ def _has_credentials(settings: ModelSettings) -> bool:
 class SdkTransport:
     def __init__(self, settings: ModelSettings) -> None:
         self._settings = settings
-        roles: tuple[Role, ...] = ("author", "advisor")
-        self._prices = {role: self._prices_of(role) for role in roles}
-        models = ", ".join(f"{role} {self._model(role)}" for role in roles)
+        self._prices = {role: self._prices_of(role) for role in ROLES}
+        models = ", ".join(f"{role} {self._model(role)}" for role in ROLES)
         self.description = f"{models}, through the Anthropic SDK at {self._open().base_url.host}"
+        is_regional = any(self._is_regional(role) and not settings.priced_as(role).prices for role in ROLES)
+        self.billing = f"Its endpoint is regional, at {REGIONAL_FACTOR} times the list prices." * is_regional
 
     def cost_range(self, request: Request) -> tuple[float, float]:
         return self._worst_case(request).cost_range
@@ -70,10 +69,11 @@ class SdkTransport:
         worst_case = self._worst_case(request)
         message = _Message(self._model(request.role), worst_case.reply_tokens(usd))
         try:
-            asyncio.run(_until_deadline(self._stream(request, message), progress))
+            until_deadline(self._stream(request, message), progress)
         finally:
             if message.usage:
-                received.text, received.use = message.text, message.use(request.role, worst_case.prices)
+                prices = self._billed(request.role, self._is_regional(request.role) or message.is_regional)
+                received.text, received.use = message.text, message.use(request.role, prices)
         if message.stop_reason is None:
             raise Unavailable("the stream ended before the reply did")
         if message.stop_reason == "refusal":
@@ -99,16 +99,16 @@ class SdkTransport:
         prompt, effort = request.prompt, self._settings.role(request.role).effort
         context = [{"type": "text", "text": prompt.context, "cache_control": CACHE}] if prompt.context else []
         output_format = {"type": "json_schema", "schema": anthropic.transform_schema(request.schema)}
+        config = ({"format": output_format} if request.enforces_schema else {}) | ({"effort": effort} if effort else {})
         return {
             "model": self._model(request.role),
             "max_tokens": max_tokens,
             "system": [{"type": "text", "text": prompt.system, "cache_control": CACHE}],
             "messages": [{"role": "user", "content": [*context, {"type": "text", "text": prompt.task}]}],
-            "output_config": {"format": output_format} | ({"effort": effort} if effort else {}),
-        }
+        } | ({"output_config": config} if config else {})
 
     def _open(self) -> SdkClient:
-        settings, key = self._settings, self._key()
+        settings, key = self._settings, named_key(self._settings)
         # The SDK's own retries would sleep past the deadline, and leave out broken streams.
         options: dict[str, Any] = {"base_url": settings.base_url, "max_retries": 0}
         try:
@@ -125,28 +125,32 @@ class SdkTransport:
         except Exception as error:
             raise outcome_of(error) from None
 
-    def _key(self) -> str | None:
-        name = self._settings.key_variable
-        if name and not os.environ.get(name):
-            raise NeedsPerson("qx.yaml: models.key_variable: no environment variable of that name is set. Set it.")
-        return os.environ[name].strip() if name else None
-
     def _model(self, role: Role) -> str:
         prefix = "global.anthropic." if self._settings.provider == "bedrock" else ""
-        return self._settings.role(role).model or self._settings.author.model or prefix + DEFAULT_MODEL
+        return self._settings.model_of(role) or prefix + DEFAULT_MODEL
 
     def _prices_of(self, role: Role) -> Prices:
-        own = self._settings.role(role)
-        prices = (own if own.model or own.prices else self._settings.author).prices_of(self._model(role))
+        prices = self._settings.priced_as(role).prices_of(self._model(role))
         if prices is None:
-            raise BadInput(
-                f"qx.yaml: models.{role}: qx knows no price for {self._model(role)!r}, so it could not keep the money "
-                "cap. Add `prices: {input: ..., output: ...}` in dollars per million tokens; 0 for your own server."
-            )
+            raise no_price(role, self._model(role))
         return prices
 
+    def _is_regional(self, role: Role) -> bool:
+        if self._settings.provider == "vertex":
+            return os.environ.get("CLOUD_ML_REGION") != "global"
+        return self._settings.provider == "bedrock" and "global.anthropic." not in self._model(role)
+
+    def _billed(self, role: Role, is_regional: bool) -> Prices:
+        """The user's own prices are taken as they are."""
+        return self._prices[role].times(
+            REGIONAL_FACTOR if is_regional and not self._settings.priced_as(role).prices else 1
+        )
+
     def _worst_case(self, request: Request) -> WorstCase:
-        return WorstCase(request, self._prices[request.role], self._settings.role(request.role).max_tokens)
+        # An Anthropic account may keep inference in one region by default, which only the reply tells.
+        may_be_regional = self._settings.provider == "anthropic" or self._is_regional(request.role)
+        prices = self._billed(request.role, may_be_regional)
+        return WorstCase(request, prices, self._settings.role(request.role).max_tokens)
 
 
 @dataclass
@@ -157,6 +161,7 @@ class _Message:
     max_tokens: int
     text: str = ""
     usage: dict[str, int] = field(default_factory=dict)
+    is_regional: bool = False
     stop_reason: str | None = None
     stop_details: dict[str, Any] = field(default_factory=dict)
     started: float = field(default_factory=time.monotonic)
@@ -164,6 +169,7 @@ class _Message:
     def add(self, event: RawMessageStreamEvent) -> None:
         if event.type == "message_start":
             self.model, self.started = event.message.model or self.model, time.monotonic()
+            self.is_regional = event.message.usage.inference_geo not in (None, "", "global", "not_available")
             self._count(event.message.usage)
         elif event.type == "content_block_start" and event.content_block.type == "text":
             self.text += event.content_block.text or ""
@@ -190,11 +196,3 @@ class _Message:
             usd=prices.usd(prompt, reply, written, read),
             estimated=self.stop_reason is None,
         )
-
-
-async def _until_deadline(work: Coroutine[None, None, None], progress: Progress) -> None:
-    """Raising here makes asyncio.run cancel the work, which closes its connection."""
-    task = asyncio.create_task(work)
-    while not (await asyncio.wait([task], timeout=POLL_S))[0]:
-        progress.check()
-    task.result()

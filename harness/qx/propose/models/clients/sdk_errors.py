@@ -1,15 +1,15 @@
 # SPDX-License-Identifier: MIT
 """What each failure of the SDK means for a run: wait, try again, or stop for a person."""
 
-from collections.abc import Mapping
+import socket
 
 import anthropic
 
 from qx.base.errors import NeedsPerson
-from qx.propose.models.clients.exchange import LONGEST_MESSAGE, Unavailable
-from qx.propose.models.clients.secrets import hide, without_secrets
+from qx.propose.models.clients.exchange import Unavailable
+from qx.propose.models.clients.secrets import hide
+from qx.propose.models.clients.servers import RESUME, brief, outcome_of_status
 
-_RESUME = "then run qx again: no idea was marked as tried"
 _CREDENTIALS = "Check the credentials (ANTHROPIC_API_KEY, the profile, or the cloud's login)"
 # An error inside a stream arrives with status 200, so its type has to stand in.
 _STATUS_OF_TYPE = {
@@ -33,31 +33,25 @@ def outcome_of(error: Exception, streaming: bool = False) -> Exception:
         return Unavailable(f"the connection to {error.request.url.host} failed or timed out")
     if streaming:
         return Unavailable(f"the stream was malformed ({type(error).__name__})")
-    return NeedsPerson(f"the model cannot be asked: {_brief(str(error))}. {_CREDENTIALS} and URL, {_RESUME}.")
+    if _is_of_the_network(error):
+        return Unavailable(f"the provider's login could not be reached ({type(error).__name__})")
+    return NeedsPerson(f"the model cannot be asked: {brief(str(error))}. {_CREDENTIALS} and URL, {RESUME}.")
 
 
 def _outcome_of_status(error: anthropic.APIStatusError) -> Exception:
-    status = _STATUS_OF_TYPE.get(str(error.type), 500) if error.status_code == 200 else error.status_code
     token = error.request.headers.get("authorization", "").removeprefix("Bearer ")
-    said = _brief(hide(str(error.api_message or error.message), token))
-    cause = f"{error.request.url.host} answered {status} ({said})"
-    if status == 402 or "spend_limit_reached" in (error.error_code or ""):
-        return NeedsPerson(f"a spend limit is reached: {cause}. Raise the account's limit, {_RESUME}.")
-    if status in (401, 403):
-        return NeedsPerson(f"the credentials were not accepted: {cause}. {_CREDENTIALS}, {_RESUME}.")
-    should_retry = error.response.headers.get("x-should-retry")
-    if should_retry == "true" or (should_retry != "false" and (status in (408, 409, 429) or status >= 500)):
-        return Unavailable(cause, busy=status in (429, 529), retry_after_s=_retry_after_s(error.response.headers))
-    return NeedsPerson(f"the request was not accepted: {cause}. Check `models` in qx.yaml, {_RESUME}.")
+    return outcome_of_status(
+        _STATUS_OF_TYPE.get(str(error.type), 500) if error.status_code == 200 else error.status_code,
+        host=error.request.url.host,
+        said=hide(str(error.api_message or error.message), token),
+        code=error.error_code or "",
+        headers=error.response.headers,
+        credentials=_CREDENTIALS,
+    )
 
 
-def _retry_after_s(headers: Mapping[str, str]) -> float | None:
-    for name, seconds_each in (("retry-after-ms", 1e-3), ("retry-after", 1)):
-        if (value := headers.get(name, "")).replace(".", "", 1).isdecimal():
-            return float(value) * seconds_each
-    return None
-
-
-def _brief(text: str) -> str:
-    """Keys go first, as cutting could leave a part of one."""
-    return " ".join(without_secrets(text).split())[:LONGEST_MESSAGE].rstrip(".")
+def _is_of_the_network(error: BaseException | None) -> bool:
+    """A cloud's token is renewed during the night, by a library that wraps the socket's error in its own."""
+    while error and not isinstance(error, ConnectionError | TimeoutError | socket.gaierror):
+        error = error.__cause__ or error.__context__
+    return error is not None
