@@ -49,6 +49,9 @@ class ModelledScreen:
     def prepare_ahead(self, settings, dtypes):
         self.ahead |= {(setting, dtype) for setting in settings for dtype in dtypes}
 
+    def spill_bytes(self, setting, case):
+        return 0
+
     def measure(self, setting, cases, hopeless_us):
         (case,) = cases
         assert (setting, case.dtype) in self.built, "measured before it was compiled"

@@ -2,6 +2,7 @@
 """The author and the advisor, with a scripted model and a real workspace. Nothing is compiled here."""
 
 import re
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -13,13 +14,23 @@ from modelled_device import DEVICE
 from qx.base.errors import BadInput
 from qx.base.progress import Progress
 from qx.contract.device import Roofline
-from qx.contract.experiment import CaseTiming, Comparison, Environment, Experiment, ModelUse, ProfileReport, Timing
+from qx.contract.experiment import (
+    CaseTiming,
+    Comparison,
+    Decision,
+    Environment,
+    Experiment,
+    ModelUse,
+    ProfileReport,
+    Timing,
+)
 from qx.contract.kernel import Case
 from qx.contract.models import ModelSettings
 from qx.contract.patch import FileChange, Patch
 from qx.contract.workspace import Workspace
-from qx.propose.models.advisor import advise
+from qx.propose.models.advisor import AdvisorReply, advise
 from qx.propose.models.author import Author, prompt_for
+from qx.propose.models.author_reply import AuthorReply
 from qx.propose.models.clients import BadReply, connect
 from qx.propose.models.context import Briefing
 from qx.propose.models.prompts import render
@@ -311,3 +322,38 @@ def test_a_device_class_without_a_guide_of_its_own_gets_the_common_one():
     )
     assert render("sycl.md") in without
     assert render("sycl_cpu.md") in with_guide and render("sycl_cpu.md") not in without
+
+
+def test_the_author_sees_other_families_attempts_the_compilers_report_and_similar_wins(planted):
+    spills = Decision(rule="spills", outcome="spills", reason="It spills 640 bytes of registers.")
+    attempts = [record(family=f"Family {n}", title=f"Idea {n}", decisions=[spills]) for n in range(9)]
+    patch = Patch(files=[FileChange(path="kernels/norm/variants/wide.cpp", before=None, after="int wide_loads;\n")])
+    similar = record(kernel="norm", title="Wide loads", verdict="KEPT", reason="faster", patch=patch)
+    task = prompt_for(briefing_of(planted, attempts=attempts, similar_wins=[similar])).task
+    assert all(f"Family {n}" in task and f"Idea {n}" in task for n in range(9))
+    assert all(words in task for words in ("spills 640 bytes", "norm: ", "Wide loads", "+int wide_loads;"))
+
+
+def test_the_author_writes_the_first_variant_of_a_contract_that_has_none(planted, author):
+    source, kernel = with_repeats(planted, 1), Workspace.find(planted).kernel("scale")
+    (planted / PLANTED_SOURCE).unlink()
+    (planted / CONTRACT).write_text((planted / CONTRACT).read_text().partition("default:")[0])
+    kernel = replace(kernel, contract=kernel.contract.model_copy(update={"variants": {}}))
+    briefing = Briefing(kernel, DEVICE, FAMILY, goal="new")
+    writer, model = author(edit_reply(PLANTED_SOURCE, "16", "1"), variant_reply(source, "fused", {"kRepeats": [1, 2]}))
+    edit = writer.draft(briefing)
+    assert "no source to edit" in edit.problem
+    draft = writer.repair(briefing, edit, edit.problem)
+    assert all(words in model.prompts()[0] for words in ("first variant", "weight 1): torch", "scale<T>(q, x, weight"))
+    grown = Workspace.find(planted).patched(draft.patch).kernel("scale")
+    assert (draft.problem, grown.contract.default, grown.source("fused")) == (None, "fused", source)
+
+
+@pytest.mark.parametrize("reply_type", [AuthorReply, AdvisorReply])
+def test_no_item_of_a_replys_lists_ends_in_free_text(reply_type):
+    schema = reply_type.model_json_schema(mode="serialization")
+    items = [part["items"]["$ref"] for part in schema["properties"].values() if "$ref" in part.get("items", {})]
+    assert items
+    for item in (schema["$defs"][reference.rpartition("/")[2]] for reference in items):
+        name, last = list(item["properties"].items())[-1]
+        assert last["type"] != "string" and name in item["required"]

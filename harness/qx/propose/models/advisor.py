@@ -26,6 +26,8 @@ class AdvisedFamily(Reply):
     hypothesis: str = Field(description="The cost that limits the kernel, and why this structure removes it.")
     next_action: str = Field(description="The first candidate to write: one change, concrete enough to code.")
     kill_criteria: str = Field("", description="What outcome would show the idea wrong, in words, without figures.")
+    # Under a schema, a list may stop after its first item if each item ends in long text.
+    another_follows: bool = Field(False, description="Whether another family comes after this one.")
 
 
 class AdvisorReply(Reply):

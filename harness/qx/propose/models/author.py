@@ -45,7 +45,7 @@ class Author:
 
     def draft(self, briefing: Briefing) -> Draft:
         reply, use = self._client.ask("author", prompt_for(briefing), AuthorReply, self._ledger, self._progress)
-        return _draft(briefing, reply, [use])
+        return draft_of(briefing, reply, [use])
 
     def repair(self, briefing: Briefing, draft: Draft, diagnostic: str) -> Draft:
         """In a fresh conversation, which holds only the last attempt and so does not grow with each repair."""
@@ -68,9 +68,9 @@ class Author:
             try:
                 source = edited({path: last.source}, reply.edits)[path]
             except Unusable as problem:
-                return _draft(briefing, last, uses, str(problem))
+                return draft_of(briefing, last, uses, str(problem))
             reply = reply.model_copy(update={"source": source, "edits": [], "variant": last.variant})
-        return _draft(briefing, reply, uses)
+        return draft_of(briefing, reply, uses)
 
 
 def prompt_for(briefing: Briefing, failed: dict[str, object] | None = None) -> Prompt:
@@ -83,14 +83,15 @@ def prompt_for(briefing: Briefing, failed: dict[str, object] | None = None) -> P
         findings=context.chosen_findings([briefing]),
         hunt_bug=briefing.goal == "faster" and context.is_far_from_roofline(briefing.profile),
         failed=failed,
+        pending_diff=briefing.pending and context.source_diff(briefing.pending),
         **context.evidence(briefing),
     )
     system = render("author.md", workspace, device=briefing.device)
     return Prompt(system, render("kernel.md", workspace, **context.kernel_facts(briefing)), task)
 
 
-def _draft(briefing: Briefing, reply: AuthorReply, uses: list[ModelUse], problem: str | None = None) -> Draft:
-    patch, variant = Patch(), briefing.incumbents[0]
+def draft_of(briefing: Briefing, reply: AuthorReply, uses: list[ModelUse], problem: str | None = None) -> Draft:
+    patch, variant = Patch(), next(iter(briefing.incumbents), "")
     if problem is None:
         try:
             patch, variant = to_patch(briefing, reply)

@@ -35,6 +35,8 @@ class Edit(Reply):
     path: str = Field(description="As in the heading above the file.")
     old: str = Field(description="Text that stands exactly once in the file, spaces included.")
     new: str
+    # Under a schema, a list may stop after its first item if each item ends in long text.
+    another_follows: bool = Field(False, description="Whether another edit comes after this one.")
 
 
 class Knob(Reply):
@@ -60,11 +62,13 @@ class Unusable(BadInput):
 
 
 def writes_new_variant(briefing: Briefing) -> bool:
-    return briefing.kernel.contract.routed and briefing.goal != "simpler"
+    contract = briefing.kernel.contract
+    return not contract.variants or (contract.routed and briefing.goal != "simpler")
 
 
 def new_source_path(kernel: Kernel, reply: AuthorReply) -> str:
-    return f"{kernel.folder}/variants/{candidates.free_name(kernel, reply.variant or 'rewrite')}.cpp"
+    name = reply.variant or ("rewrite" if kernel.contract.variants else "first")
+    return f"{kernel.folder}/variants/{candidates.free_name(kernel, name)}.cpp"
 
 
 def to_patch(briefing: Briefing, reply: AuthorReply) -> tuple[Patch, str]:
@@ -74,6 +78,8 @@ def to_patch(briefing: Briefing, reply: AuthorReply) -> tuple[Patch, str]:
     if len(reply.source) + sum(len(edit.new) for edit in reply.edits) > SOURCE_BYTES // 4:
         raise Unusable(f"the code is longer than the limit of {SOURCE_BYTES // 4 // MIB} MiB.")
     kernel = briefing.kernel
+    if reply.edits and not kernel.contract.variants:
+        raise Unusable("the kernel has no source to edit yet. Give `source`, a whole first variant.")
     if reply.edits:
         texts = {path: kernel.workspace.read(path) or "" for path in editable_paths(kernel)}
         return _changing(briefing, reply, edited(texts, reply.edits))

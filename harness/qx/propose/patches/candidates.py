@@ -124,7 +124,11 @@ def with_variant(kernel: Kernel, name: str, source: str, **fields: Any) -> Patch
     """A new variant's source, and its entry in kernel.yaml with `fields`. No route leads to it."""
     name = free_name(kernel, name)
     entry = {"source": f"variants/{name}.cpp", **fields}
-    text = assign(kernel.workspace.read(kernel.contract_path) or "", ["variants", name], entry)
+    text = kernel.workspace.read(kernel.contract_path) or ""
+    if kernel.contract.variants:
+        text = assign(text, ["variants", name], entry)
+    else:
+        text = assign(assign(text, ["default"], name), ["variants"], {name: entry})
     return _checked(kernel, {f"{kernel.folder}/variants/{name}.cpp": source, kernel.contract_path: text})
 
 
