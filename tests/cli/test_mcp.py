@@ -84,7 +84,7 @@ def test_outside_a_workspace_the_server_does_not_start(tmp_path):
     assert "qx init" in qx(tmp_path, "mcp", status=2, input="").stderr
 
 
-def test_a_cancelled_call_ends_its_work_and_the_next_one_runs(planted, monkeypatch):
+def test_a_queued_call_reports_its_wait_and_runs_once_the_first_is_cancelled(planted, monkeypatch):
     def work(self, name, progress):
         while name == "endless":
             progress.stage("measuring")
@@ -92,15 +92,29 @@ def test_a_cancelled_call_ends_its_work_and_the_next_one_runs(planted, monkeypat
         return {"kernel": name}
 
     async def talk():
-        beats = asyncio.Queue()
+        beats, waits = asyncio.Queue(), asyncio.Queue()
         async with Client(make_server(planted, "cpu")) as client:
             endless = asyncio.create_task(
                 client.call_tool("profile", {"kernel": "endless"}, progress_callback=lambda *beat: beats.put(beat))
             )
             assert (await beats.get())[-1] == "measuring"
+            queued = asyncio.create_task(
+                client.call_tool("profile", {"kernel": "scale"}, progress_callback=lambda *beat: waits.put(beat))
+            )
+            assert "earlier call" in (await waits.get())[-1]
             endless.cancel()
-            return await client.call_tool("profile", {"kernel": "scale"})
+            return await queued
 
     monkeypatch.setattr(Tools, "_profile", work)
     monkeypatch.setattr("qx.cli.mcp_server.HEARTBEAT_S", 0.3)
     assert asyncio.run(asyncio.wait_for(talk(), 30)).structured_content == {"kernel": "scale"}
+
+
+@pytest.mark.parametrize("unsandboxed", [False, True])
+def test_no_tool_that_runs_code_is_marked_read_only(planted, unsandboxed):
+    (planted / "qx.yaml").write_text(f"targets: [cpu]\nallow_unsandboxed: {str(unsandboxed).lower()}\n")
+    hints = {tool.name: tool.annotations for tool in asyncio.run(make_server(planted, "cpu").list_tools())}
+    assert [name for name, hint in hints.items() if hint.read_only_hint] == ["beam", "findings"]
+    assert {(hints[name].destructive_hint, hints[name].open_world_hint) for name in ("profile", "gate", "try")} == {
+        (unsandboxed, unsandboxed)
+    }

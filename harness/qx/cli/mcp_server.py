@@ -3,7 +3,9 @@
 
 import asyncio
 import itertools
+from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -46,7 +48,6 @@ threads or files, or call a library. Only a result's `speedup` is a claim. No to
 it with `qx review`. The device tools take from seconds to minutes."""
 
 READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
-RECORDS = ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False)
 HEARTBEAT_S = 2
 _SHOWN = {"id", "kernel", "family", "verdict", "reason", "device", "gates", "speedup", "waits", "diagnostic"}
 
@@ -57,7 +58,7 @@ class Tools:
     def __init__(self, root: Path, device: str | None) -> None:
         self._root, self._device = root, device
         self._options = PipelineOptions(command=command_line(), device=device)
-        self._one_at_a_time = asyncio.Lock()
+        self._one_at_a_time = ThreadPoolExecutor(1)
 
     def beam(self) -> Json:
         """The families of ideas, best first, each with its hypothesis, evidence, next action and state."""
@@ -70,11 +71,11 @@ class Tools:
             return asdict(read_findings(self._root))
 
     async def profile(self, kernel: KernelName, context: Context) -> Json:
-        """Measures a kernel against the device's roofline, names its bottleneck, and records that."""
+        """Runs a kernel, measures it against the device's roofline, names its bottleneck, and records that."""
         return await self._on_device(context, lambda progress: self._profile(kernel, progress))
 
     async def gate(self, kernel: KernelName, context: Context, source: Source = "", patch: Diff = "") -> Json:
-        """Builds a candidate, or else the incumbent, and checks it against the oracle and torch. Records nothing."""
+        """Compiles and runs a candidate, or else the incumbent, against the oracle and torch. Records nothing."""
         return await self._on_device(context, lambda progress: self._gate(kernel, source, patch, progress))
 
     async def try_(
@@ -86,7 +87,7 @@ class Tools:
         title: Annotated[str, Field(description="What changes, in a few words.")] = "",
         hypothesis: Annotated[str, Field(description="The cost that it removes. Figures are taken out.")] = "",
     ) -> Json:
-        """Gates and times a candidate against the incumbent, and records the verdict. Applies nothing."""
+        """Compiles, runs and times a candidate against the incumbent, and records the verdict. Applies nothing."""
         proposal = Proposal(
             kernel=kernel,
             title=for_the_record(title, TITLE_LIMIT) or "An agent's candidate",
@@ -119,11 +120,14 @@ class Tools:
 
     async def _on_device(self, context: Context, work: Callable[[Progress], Json]) -> Json:
         """In a thread, with a heartbeat for clients that time out. A cancelled call stops its compiler and workers."""
-        stages = ["starting"]
+        stages = deque(["waiting for an earlier call to finish with the device"], maxlen=1)
         progress = Progress(lambda stage, done, total: stages.append(stage), plain_progress().on_note)
-        await self._one_at_a_time.acquire()
-        working = asyncio.get_running_loop().run_in_executor(None, work, progress)
-        working.add_done_callback(self._release)
+
+        def in_turn() -> Json:
+            progress.stage("starting")
+            return work(progress)
+
+        working = asyncio.get_running_loop().run_in_executor(self._one_at_a_time, in_turn)
         try:
             for beat in itertools.count(1):
                 if (await asyncio.wait([working], timeout=HEARTBEAT_S))[0]:
@@ -131,22 +135,22 @@ class Tools:
                 await context.report_progress(beat, message=stages[-1])
         finally:
             progress.cancel()
+            working.cancel()
         with _errors_for_the_agent():
             return working.result()
-
-    def _release(self, working: asyncio.Future[Json]) -> None:
-        working.exception()  # Marks it as seen, for a call that nobody waits for any more.
-        self._one_at_a_time.release()
 
 
 def make_server(root: Path, device: str | None) -> MCPServer:
     server: MCPServer = MCPServer("qx", instructions=INSTRUCTIONS, version=__version__, log_level="WARNING")
     tools = Tools(root, device)
+    # Where the sandbox may be missing, nothing limits what the code that these tools run can reach or destroy.
+    is_loose = Workspace.find(root).settings.allow_unsandboxed
+    runs_code = ToolAnnotations(read_only_hint=False, destructive_hint=is_loose, open_world_hint=is_loose)
     server.add_tool(tools.beam, annotations=READS)
     server.add_tool(tools.findings, annotations=READS)
-    server.add_tool(tools.profile, annotations=RECORDS)
-    server.add_tool(tools.gate, annotations=READS)
-    server.add_tool(tools.try_, name="try", annotations=RECORDS)
+    server.add_tool(tools.profile, annotations=runs_code)
+    server.add_tool(tools.gate, annotations=runs_code)
+    server.add_tool(tools.try_, name="try", annotations=runs_code)
     return server
 
 
