@@ -245,6 +245,8 @@ def test_two_authors_draft_at_once_and_both_wins_land(root, tmp_path):
     replies = [priced(variant_reply(with_repeats(root, repeats)), 0.25) for repeats in (2, 1)]
     ScriptedModel(tmp_path / "model", author=replies).turn_on(root)
     write_backlog(root, family("A", "write it"), family("B", "write it better"))
+    contract = root / "kernels/scale/kernel.yaml"
+    contract.write_text(contract.read_text().replace("[1, 16, 96]", "[16]"))
     commit_all(root)
     client = connect(Workspace.find(root).settings.models, root=root)
     fleet = fleet_of(root, profiles_or_wins, profiles_or_wins)

@@ -2,12 +2,14 @@
 """`qx run --beam` with the real compiler, judge and git."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
 import time
 
 from beam.beams import family, patch_step, write_backlog
+from model_support import LoopbackApi
 from scripted_model import ScriptedModel, advice_reply, priced, refusal, variant_reply
 from support import PLANTED_SOURCE, commit_all, git, qx, qx_json, with_repeats
 
@@ -18,11 +20,15 @@ def outcomes(document):
 
 def test_a_run_without_a_model_wins_defers_and_is_not_repeated(planted):
     write_backlog(planted, family("Fewer repeats", "tune plain"), family("Prose"))
-    result = qx(planted, "run", "--beam", "--budget", "1h", "--json")
+    with LoopbackApi() as api:
+        keyed = os.environ | {"ANTHROPIC_API_KEY": "made-up-for-this-test", "ANTHROPIC_BASE_URL": api.url}
+        result = qx(planted, "run", "--beam", "--budget", "1h", "--json", env=keyed)
+        api.shutdown()
+    assert not api.requests
     first = json.loads(result.stdout)
     assert outcomes(first) == [("KEPT", "faster"), ("DEFERRED", "needs_model")]
     assert first["experiments"][0]["speedup"] > 3
-    assert f"Device: {first['device']}" in result.stderr and "ANTHROPIC_API_KEY" in result.stderr
+    assert f"Device: {first['device']}" in result.stderr and "`models: {provider: anthropic}`" in result.stderr
     assert "Fewer repeats" not in (planted / "perf/backlog.md").read_text()
     assert (planted / "build/report.html").exists()
     assert git(planted, "rev-list", "--count", "HEAD") == "1\n"
@@ -37,7 +43,8 @@ def test_stuck_profile_another_family_advisor_new_family_repair_win_commit(plant
     write_backlog(
         planted, *(family(name, "; ".join(cheats[at : at + 2])) for name, at in [("A", 0), ("B", 2), ("C", 4)])
     )
-    good = with_repeats(planted, 8)
+    good, contract = with_repeats(planted, 8), planted / "kernels/scale/kernel.yaml"
+    contract.write_text(contract.read_text().replace("[1, 16, 96]", "[16]"))
     model = ScriptedModel(
         tmp_path / "model",
         advisor=[priced(advice_reply("Do it once", "scale"), 0.25)],
@@ -61,6 +68,7 @@ def test_stuck_profile_another_family_advisor_new_family_repair_win_commit(plant
     assert rungs == ["profile", "other_family", "advisor"]
     assert (won["family"], won["proposer"], len(won["model_use"])) == ("Do it once", "author", 2)
     assert won["speedup"] > 3 and won["search"]["trials"]
+    assert [d["outcome"] for d in won["decisions"] if d["rule"] == "credit"] == ["edit_and_knobs"]
     assert "facter" in model.prompts("author")[1] and len(model.prompts("advisor")) == 1
     assert won["id"] in git(planted, "log", "--format=%B", "--", "kernels/scale/variants/rewrite.cpp")
     assert git(planted, "status", "--porcelain") == ""

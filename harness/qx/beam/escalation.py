@@ -30,7 +30,7 @@ def escalate(beam: BeamState, moves: Sequence[Move]) -> Move | None:
     if len(missed) < STUCK_AFTER or not (experiments or may_ask):
         return None
     stuck, kernel = f"{len(missed)} experiments in a row brought no win", missed[STUCK_AFTER - 1].kernel
-    profiled = beam.history.current_profile(kernel)
+    profiled = beam.history.current_profile(kernel) or beam.incumbent_failure(kernel)
     if kernel in beam.inputs.kernels and beam.focus.kernel in (None, kernel) and not profiled:
         reread = f"{stuck}. The findings were read again: {len(beam.rejections)} rejections hold on this device."
         move = profile_move(str(kernel), "The assumed bottleneck may be the wrong one.")

@@ -64,6 +64,8 @@ class History:
         self.applied: Counter[str | None] = Counter()
         """Wins, by kernel."""
         self.promoted: set[str] = set()
+        self.failing: dict[str | None, Experiment] = {}
+        """By kernel: the record that its incumbent fails a gate, until a later one passes."""
         self.advice_is_untried = False
         self._current_profiles: dict[str | None, Experiment] = {}
         self._wins_since: dict[tuple[str | None, str], list[Experiment]] = defaultdict(list)
@@ -133,6 +135,11 @@ class History:
     def _index_by_kernel(self, experiment: Experiment) -> None:
         kernel = experiment.kernel
         self.of_kernel[kernel].append(experiment)
+        if experiment.reason == Reason.INCUMBENT_FAILS:
+            self.failing[kernel] = experiment
+            return
+        if was_applied(experiment) or (experiment.timings and experiment.goal not in ("fixes", "new")):
+            self.failing.pop(kernel, None)
         if was_applied(experiment):
             self.since_change[kernel] = []
             self._current_profiles.pop(kernel, None)

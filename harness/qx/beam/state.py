@@ -12,6 +12,7 @@ from qx.beam.families import PROSE_STEP, BeamFamily, read_families
 from qx.beam.history import History
 from qx.beam.moves import Move
 from qx.contract.device import Device
+from qx.contract.evidence import changed_sources
 from qx.contract.experiment import Experiment
 from qx.contract.reasons import Reason
 from qx.contract.workspace import Kernel, Workspace
@@ -148,6 +149,13 @@ class BeamState:
         key = family.prose.key
         attempts = self.history.of_family[family.title]
         return [each for each in attempts if each.step == key or not str(each.step).startswith(PROSE_STEP)]
+
+    def incumbent_failure(self, kernel: str | None) -> Experiment | None:
+        """While its files stay the same. Each run looks once more, since the cause may have lain outside them."""
+        record = self.history.failing.get(kernel)
+        if record is None or self.run_id not in ("", record.run):
+            return None
+        return None if changed_sources(record, self.inputs.workspace.read) else record
 
     def rejection_of(self, title: str) -> Finding | None:
         return self._rejections_by_title.get(title_key(title))

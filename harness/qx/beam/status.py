@@ -45,6 +45,8 @@ def status_of(family: BeamFamily, beam: BeamState) -> FamilyStatus:
     findings = findings_decision(family.title, beam)
     if findings.outcome == "rejected" and ending is None:
         return FamilyStatus(family, "killed", f"{findings.reason} Delete it there to try again.")
+    if failure := beam.incumbent_failure(family.kernel_name):
+        return _held_by(failure, family)
     if family.is_cleanup:
         return _cleanup(family, beam)
     if move := follow_up(family, beam):
@@ -84,7 +86,7 @@ def _cleanup(lane: BeamFamily, beam: BeamState) -> FamilyStatus:
     """The lane's written steps, and a simplification pass for each kernel whose source a run of wins has grown."""
     for name, kernel in beam.inputs.kernels.items():
         wins = [win for win in beam.history.wins_since(name, "simpler") if win.proposer != "search"]
-        if len(wins) >= WINS_BEFORE_CLEANUP and lane.kernel_name in (None, name):
+        if len(wins) >= WINS_BEFORE_CLEANUP and lane.kernel_name in (None, name) and not beam.incumbent_failure(name):
             step = WriteStep(f"simplify after {wins[WINS_BEFORE_CLEANUP - 1].id}", lane.prose.action)
             status = _step_status(step, replace(lane, kernel=kernel), beam)
             if status.move:
@@ -101,14 +103,18 @@ def _step_status(step: BeamStep, family: BeamFamily, beam: BeamState) -> FamilyS
         hint = "Start one with `qx kernel add`, or name one in a `- Kernel:` line."
         move = move.noted("DEFERRED", Reason.NEEDS_CONTRACT, f"The family names no kernel that has a contract. {hint}")
     elif record and _deferral_holds(record, beam):
-        return FamilyStatus(family, "waiting", f"{record.reason}: {record.explanation}", waits_for=record.reason)
+        return _held_by(record, family)
     else:
         move = step.checked(move, family.kernel, beam)
     if not move.deferral:
         return FamilyStatus(family, "ready", move.proposal.title, move)
     _, reason, explanation = move.deferral
-    on_record = reason == Reason.MAX_USD or (record is not None and record.reason == reason)
+    on_record = reason in (Reason.MAX_USD, Reason.MODEL_DOWN) or (record is not None and record.reason == reason)
     return FamilyStatus(family, "waiting", f"{reason}: {explanation}", None if on_record else move, reason)
+
+
+def _held_by(record: Experiment, family: BeamFamily) -> FamilyStatus:
+    return FamilyStatus(family, "waiting", f"{record.reason}: {record.explanation}", waits_for=record.reason)
 
 
 def _deferral_holds(record: Experiment, beam: BeamState) -> bool:

@@ -67,7 +67,7 @@ class Runner:
                 raise
             return self.judge.experiment(
                 job.proposal.replace(patch=Patch()),
-                Outcome("DEFERRED", Reason.INCUMBENT_FAILS, str(failure)),
+                Outcome("DEFERRED", Reason.INCUMBENT_FAILS, f"{str(failure)[0].upper()}{str(failure)[1:]}"),
                 gates=failure.report.gates,
                 gate_results=dict(failure.report.results),
                 diagnostic=failure.report.diagnostic,

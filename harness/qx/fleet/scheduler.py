@@ -19,7 +19,7 @@ from qx.fleet.interface import Fleet, FleetRunner
 from qx.fleet.overtaking import held_back, judged_again, pinned
 from qx.fleet.sharing import SharedSearch
 from qx.loop.phases import NO_TIME_FOR_OVERALL, OUT_OF_TIME, Phases, prepared
-from qx.propose.models.clients import OverBudget
+from qx.propose.models.clients import ModelDown, OverBudget
 from qx.record.store import was_applied
 
 
@@ -50,12 +50,14 @@ class Scheduler:
             self._dispatch.start_due()
             stops = [OUT_OF_TIME] if overdue else [self._fill_idle(name) for name in self._phases.device_counts]
             if not self._dispatch.is_busy:
+                if not overdue and self._phases.waited_for_model():
+                    continue
                 return min(filter(None, stops), key=lambda stop: list(StopReason).index(stop.reason))
             try:
                 self._settle(*self._dispatch.collect())
             except OutOfTime:
                 overdue = True
-            except OverBudget as error:
+            except (OverBudget, ModelDown) as error:
                 self._phases.stop_asking_models(error)
 
     def measure_overall(self) -> None:
@@ -109,6 +111,7 @@ class Scheduler:
     def _assignment(self, device_name: str, move: Move, job: Job | Callable[[FleetRunner], Job]) -> Assignment:
         self._snapshot = self._snapshot or self._fleet.snapshot()
         deadline = self._phases.deadline(device_name)
+        job = replace(job, in_run=True) if isinstance(job, Job) else job
         return Assignment(device_name, move, job, deadline, self._snapshot, len(self._applied))
 
     def _settle(self, assignment: Assignment, result: Experiment | None) -> None:

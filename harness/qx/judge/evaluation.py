@@ -34,8 +34,9 @@ _BUILD_FAILURES: dict[Reason, str] = {
 class IncumbentFails(NeedsPerson):
     def __init__(self, kernel: Kernel, report: GateReport) -> None:
         detail = f"\n{report.diagnostic}\n" if report.reason == Reason.BUILD_FAILED else " "
+        found = "found a bug in your code: " * (report.reason in (Reason.WRONG_RESULT, Reason.CRASH))
         super().__init__(
-            f"the incumbent of {kernel.name} fails its gates, so no speed can be judged against it. "
+            f"{found}the incumbent of {kernel.name} fails its gates, so no speed can be judged against it. "
             f"{report.explanation}{detail}Mend it and check with `qx gate {kernel.name}`, "
             f"or judge a repair with `qx try {kernel.name} --goal fixes`."
         )

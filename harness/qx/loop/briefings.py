@@ -1,13 +1,13 @@
 # SPDX-License-Identifier: MIT
 """What the author and the advisor are told, gathered from the beam. `propose.models.context` bounds its size."""
 
-from collections.abc import Sequence
+import re
 
 from qx.beam.escalation import misses
 from qx.beam.history import is_attempt
 from qx.beam.moves import AskAuthor, Move
 from qx.beam.state import BeamState
-from qx.contract.experiment import Experiment, Goal
+from qx.contract.experiment import WINS, Experiment, Goal
 from qx.contract.workspace import Kernel
 from qx.propose.models.context import Briefing
 
@@ -15,17 +15,12 @@ from qx.propose.models.context import Briefing
 def for_author(move: Move, beam: BeamState) -> Briefing:
     assert isinstance(move.work, AskAuthor) and move.family and move.family.kernel
     family, kernel = move.family, move.family.kernel
-    records = beam.history.of_kernel[kernel.name]
-    attempts = [record for record in records if record.family == family.title and is_attempt(record)]
     fields = {"Title": family.title, **family.entry.fields, "Next action": move.work.action}
-    return _briefing(kernel, beam, fields, attempts, move.proposal.goal)
+    return _briefing(kernel, beam, fields, move.proposal.goal if kernel.contract.variants else "new")
 
 
 def for_advisor(beam: BeamState) -> list[Briefing]:
-    return [
-        _briefing(kernel, beam, {}, list(filter(is_attempt, beam.history.of_kernel[kernel.name])))
-        for kernel in pressing_kernels(beam)
-    ]
+    return [_briefing(kernel, beam, {}) for kernel in pressing_kernels(beam)]
 
 
 def pressing_kernels(beam: BeamState) -> list[Kernel]:
@@ -36,9 +31,36 @@ def pressing_kernels(beam: BeamState) -> list[Kernel]:
     return [kernels[name] for name in names if name and name in kernels and beam.focus.kernel in (None, name)]
 
 
-def _briefing(
-    kernel: Kernel, beam: BeamState, family: dict[str, str], attempts: Sequence[Experiment], goal: Goal = "faster"
-) -> Briefing:
+def _tried_something(record: Experiment) -> bool:
+    """By any family, or by a person or an agent outside the beam."""
+    is_candidate = record.proposer != "qx" and bool(record.patch.files or record.search)
+    return is_attempt(record) or (is_candidate and record.verdict != "DEFERRED" and not record.outcome_of("review"))
+
+
+def _similar_wins(kernel: Kernel, beam: BeamState) -> list[Experiment]:
+    """The best win of each other kernel that has something in common with this one, the most alike first."""
+    own, found = _traits(kernel, beam), []
+    for other in beam.inputs.kernels.values():
+        records = beam.history.of_kernel[other.name] if other.name != kernel.name else []
+        wins = [each for each in records if each.verdict in WINS and each.speedup]
+        wins = [each for each in wins if each.patch.fingerprint not in beam.history.unwanted]
+        if wins and (shared := own & (traits := _traits(other, beam))):
+            # New source teaches more than a knob's value does.
+            best = max(wins, key=lambda each: (each.proposer != "search", each.speedup or 0))
+            found.append((len(shared) / len(own | traits), best))
+    return [win for _, win in sorted(found, key=lambda pair: -pair[0])]
+
+
+def _traits(kernel: Kernel, beam: BeamState) -> set[str]:
+    """The words of its name and dimensions, the ranks of its tensors, and its last known bottleneck."""
+    contract, records = kernel.contract, beam.history.of_kernel[kernel.name]
+    words = re.findall(r"[a-z]+", " ".join([kernel.name, *contract.dims]).lower())
+    ranks = [f"{argument.role} {len(argument.shape)}" for argument in contract.tensors.values()]
+    bottleneck = next((each.profile.bottleneck for each in reversed(records) if each.profile), None)
+    return {*words, *ranks, *filter(None, [bottleneck])}
+
+
+def _briefing(kernel: Kernel, beam: BeamState, family: dict[str, str], goal: Goal = "faster") -> Briefing:
     assert beam.device
     inputs, profile = beam.inputs, beam.history.current_profile(kernel.name)
     # Last come those that must not be tried again, since the prompt keeps the latest where not all fit.
@@ -47,7 +69,8 @@ def _briefing(
         kernel=kernel,
         device=beam.device,
         family=family,
-        attempts=attempts,
+        attempts=list(filter(_tried_something, beam.history.of_kernel[kernel.name])),
+        similar_wins=_similar_wins(kernel, beam),
         profile=profile if profile and profile.profile else None,
         findings=[finding.text for finding in findings],
         beam=[f"{family.title}: {family.entry.hypothesis}" for family in inputs.families if not family.is_cleanup],

@@ -1,54 +1,68 @@
 # SPDX-License-Identifier: MIT
-"""A draft that the author writes while the device works."""
+"""A draft that the author writes while the device works, and which draft that should be."""
 
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future, wait
-from contextlib import suppress
+from dataclasses import replace
 
 from qx.base.progress import Progress
-from qx.beam.moves import Move
-from qx.contract.experiment import ModelUse
-from qx.loop.spending import Spending
-from qx.propose.models.author import Author, Draft
-from qx.propose.models.clients import Client
-from qx.propose.models.context import Briefing, editable_paths
+from qx.beam import budget
+from qx.beam.endings import conclude
+from qx.beam.moves import AskAuthor, Move
+from qx.beam.state import BeamState
+from qx.beam.status import survey
+from qx.contract.experiment import Experiment
+from qx.contract.reasons import Reason
+from qx.loop.credit import tuned_first
+from qx.loop.shelf import StoredDraft, Subject
 
 
 class DraftAhead:
-    def __init__(self, move: Move, briefing: Briefing, client: Client, spending: Spending, progress: Progress) -> None:
-        self._subject = self._subject_of(move, briefing)
-        self.family = move.proposal.family
+    def __init__(self, subject: Subject, draft: Callable[[Progress], StoredDraft], progress: Progress) -> None:
+        self.subject = subject
         # Its own, so that it can be called off, and so that the stage on show stays the device's.
         self._progress = Progress(on_note=progress.on_note, deadline=progress.deadline)
-        self._future: Future[Draft] = Future()
-        author = Author(client, spending, self._progress)
-        threading.Thread(target=self._draft, args=(author, briefing), daemon=True).start()
+        self._future: Future[StoredDraft] = Future()
+        threading.Thread(target=self._work, args=[draft], daemon=True).start()
 
-    def fits(self, move: Move, briefing: Briefing) -> bool:
-        """Whether the step, its attempts and the kernel's files are still those that the model was shown."""
-        return self._subject == self._subject_of(move, briefing)
+    @property
+    def is_done(self) -> bool:
+        return self._future.done()
 
-    def result(self, progress: Progress) -> Draft:
+    @property
+    def error(self) -> BaseException | None:
+        return self._future.exception() if self.is_done else None
+
+    def wait(self, progress: Progress) -> None:
         while not wait([self._future], timeout=0.1).done:
             progress.stage("waiting for the author's draft")
-        return self._future.result()
 
-    def drop(self) -> list[ModelUse]:
-        """Calls it off, and waits until the call is charged. Returns what a finished draft has cost."""
+    def call_off(self) -> None:
+        """Waits until the call is charged."""
         self._progress.cancel()
-        with suppress(TimeoutError):
-            if self._future.exception(timeout=2) is None:
-                return self._future.result().model_use
-        return []
+        wait([self._future], timeout=2)
 
-    def _draft(self, author: Author, briefing: Briefing) -> None:
+    def _work(self, draft: Callable[[Progress], StoredDraft]) -> None:
         try:
-            self._future.set_result(author.draft(briefing))
-        except Exception as error:  # raised again in the loop's thread, by `result`
+            self._future.set_result(draft(self._progress))
+        except Exception as error:  # raised again in the loop's thread
             self._future.set_exception(error)
 
-    @staticmethod
-    def _subject_of(move: Move, briefing: Briefing) -> list[object]:
-        kernel = briefing.kernel
-        paths = [kernel.contract_path, kernel.route_path(briefing.device), *editable_paths(kernel)]
-        return [move.proposal.family, move.proposal.step, len(briefing.attempts), *map(kernel.workspace.read, paths)]
+
+def drafts_after(move: Move, beam: BeamState) -> list[Move]:
+    """The drafts that are wanted even if `move` loses, and that there is time to judge. The least like it first."""
+    proposal, left = move.proposal, beam.seconds_left - budget.seconds_needed(move, beam)
+    is_draft = proposal.proposer == "author" and proposal.goal == "faster"
+    if is_draft:
+        where = {"device": beam.history.device_name, "explanation": ""}
+        lost = Experiment.of(proposal, verdict="REJECTED", reason=Reason.SLOWER, **where)
+        beam = replace(beam, history=beam.history.including(lost))
+    statuses = [tuned_first(status, beam) for status in survey(beam)]
+    passed_over = [*conclude(statuses, beam).ended, *([] if is_draft else [proposal.family])]
+    moves = [each.move for each in statuses if each.move and beam.focus.covers(each.family)]
+    drafts = [each for each in moves if isinstance(each.work, AskAuthor) and each.proposal.family not in passed_over]
+    return sorted(
+        (each for each in drafts if budget.seconds_needed(each, beam) <= left),
+        key=lambda each: (each.proposal.kernel == proposal.kernel, each.proposal.family == proposal.family),
+    )

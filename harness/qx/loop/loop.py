@@ -11,8 +11,9 @@ from qx.beam.state import BeamState
 from qx.contract.experiment import Experiment
 from qx.experiment.pipeline import Pipeline
 from qx.experiment.runner import JobRunner
+from qx.loop.lasting_runner import LastingRunner
 from qx.loop.phases import NO_TIME_FOR_OVERALL, OUT_OF_TIME, Phases
-from qx.propose.models.clients import OverBudget
+from qx.propose.models.clients import ModelDown, OverBudget
 
 
 class OneDevice:
@@ -30,10 +31,12 @@ class OneDevice:
             beam = phases.look(self._runner.device.name)
             move = plan(phases.survey(beam), beam)
             if isinstance(move, Stop):
+                if phases.waited_for_model():
+                    continue
                 return move
             try:
                 self.take(move, beam, phases)
-            except OverBudget as error:
+            except (OverBudget, ModelDown) as error:
                 phases.stop_asking_models(error)
             except OutOfTime:
                 return OUT_OF_TIME
@@ -58,4 +61,5 @@ class OneDevice:
 
 @contextmanager
 def open_one_device(pipeline: Pipeline) -> Iterator[OneDevice]:
-    yield OneDevice(pipeline.runner)
+    with LastingRunner(pipeline) as runner:
+        yield OneDevice(runner)

@@ -7,23 +7,27 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import product
 
-from qx.base.errors import BadInput, OutOfTime
+from qx.base.errors import BadInput, NeedsPerson, OutOfTime
 from qx.base.progress import Progress
 from qx.beam import budget
 from qx.beam.endings import conclude
-from qx.beam.history import History
+from qx.beam.history import ENDINGS, History
 from qx.beam.moves import AskAuthor, Move, Stop
 from qx.beam.state import BeamInputs, BeamState, Focus, Obstacle
-from qx.beam.status import FamilyStatus, survey
+from qx.beam.status import FamilyStatus, status_of, survey
 from qx.contract.experiment import Decision, Experiment
 from qx.contract.reasons import Reason, StopReason
 from qx.experiment.jobs import Job, NoteJob, OverallJob, TryJob, measurement_of
 from qx.experiment.pipeline import Pipeline
 from qx.experiment.runner import NO_SANDBOX, JobRunner
+from qx.loop.credit import tuned_first
+from qx.loop.draft_ahead import drafts_after
 from qx.loop.drafting import Drafter
+from qx.loop.shelf import Shelf
 from qx.loop.spending import Spending
-from qx.propose.models.clients import HOW_TO_ADD_A_MODEL, Client, OverBudget
+from qx.propose.models.clients import Client, ModelDown, OverBudget, why_no_model
 
 # The search starts from these, and more would only make each start slower than the last.
 EARLIER_SEARCHES = 20
@@ -73,6 +77,9 @@ class Phases:
         self._histories, self._count = {name: History(name, experiments) for name in self._devices}, len(experiments)
         self._unreadable: str | None = None
         self._out_of_money: Obstacle | None = None
+        self._model_was_down = self._outage_outlasts_budget = False
+        self._shelf = Shelf(self.workspace.root)
+        self._shelf.tidy(experiments)
 
     def look(self, device_name: str) -> BeamState:
         """Reads the backlog, findings and contracts again, since people steer a run by editing them."""
@@ -99,7 +106,7 @@ class Phases:
         )
 
     def survey(self, beam: BeamState) -> list[FamilyStatus]:
-        statuses = survey(beam)
+        statuses = [tuned_first(self._with_stored_draft(status, beam), beam) for status in survey(beam)]
         self.watcher.on_beam(statuses)
         return statuses
 
@@ -109,8 +116,8 @@ class Phases:
         if drafter and not isinstance(move.work, Job):
             move = (drafter.write if isinstance(move.work, AskAuthor) else drafter.advise)(move, beam)
             self.watcher.on_move(move)
-        if drafter and draft_ahead and not move.note:
-            drafter.draft_ahead(_drafts_after(move, beam), beam)
+        if drafter and draft_ahead and not move.note and beam.no_author is None:
+            drafter.draft_ahead(drafts_after(move, beam), beam, move.proposal)
         assert isinstance(move.work, Job)
         if isinstance(move.work, NoteJob):
             runner.progress.deadline = math.inf
@@ -123,6 +130,10 @@ class Phases:
         for history in self._histories.values():
             history.add(final)
         self._count += 1
+        for change, drafter in product(final.beam_changes, self._drafters.values()):
+            if change.action in ENDINGS:
+                drafter.forget(change.title)
+        self._shelf.settle(final)
         self.watcher.on_record(final)
         return final
 
@@ -147,9 +158,34 @@ class Phases:
             for drafter in self._drafters.values():
                 drafter.drop_ahead("the run ends")
 
-    def stop_asking_models(self, error: OverBudget) -> None:
-        self._out_of_money = Obstacle(Reason.MAX_USD, str(error))
-        self.watcher.progress.note(f"{error} The run goes on with what needs no model.")
+    def stop_asking_models(self, error: OverBudget | ModelDown) -> None:
+        """For this run, where the money is gone. An outage ends by the client's clock."""
+        if isinstance(error, OverBudget):
+            self._out_of_money = Obstacle(Reason.MAX_USD, str(error))
+            self.watcher.progress.note(f"{error} The run goes on with what needs no model.")
+
+    def waited_for_model(self) -> bool:
+        """With nothing else to do, waits until a model that is down may be asked again. Then the beam is due a look."""
+        was_down, self._model_was_down = self._model_was_down, False
+        if was_down and self._client and (outage := self._client.outage):
+            self._outage_outlasts_budget = outage.next_try >= max(map(self.deadline, self._devices))
+            if self._outage_outlasts_budget:
+                return False
+            self.watcher.progress.on_stage("waiting for the model", 0, 0)
+            time.sleep(max(0, outage.next_try - time.monotonic()))
+        return was_down
+
+    def explained(self, stop: Stop) -> Stop:
+        """With what a person has to know in the morning. Raises where a bug of theirs left nothing else to do."""
+        outage, recorded = self._client and self._client.outage, self._pipeline.recorder.recorded
+        if outage and (stop.reason == StopReason.BUDGET or self._outage_outlasts_budget):
+            said = f"The model was still down when the budget ended: {outage.cause}. No idea was marked as tried."
+            stop = Stop(StopReason.BUDGET, said)
+        failures = [each for history in self._histories.values() for each in history.failing.values()]
+        bugs = [each.explanation for each in failures if each.run == self._pipeline.recorder.run_id]
+        if bugs and stop.reason == StopReason.WAITING and all(each.verdict == "DEFERRED" for each in recorded):
+            raise NeedsPerson(" ".join(bugs))
+        return Stop(stop.reason, " ".join([stop.explanation, *bugs]))
 
     def closing_time(self) -> float:
         return self._limits.ends - budget.report_seconds(self._count)
@@ -171,10 +207,25 @@ class Phases:
 
     def _obstacle(self, device_name: str) -> Obstacle | None:
         if self._client is None:
-            return Obstacle(Reason.NEEDS_MODEL, f"This step needs a model. {HOW_TO_ADD_A_MODEL}")
+            return Obstacle(
+                Reason.NEEDS_MODEL, f"This step needs a model. {why_no_model(self.workspace.settings.models)}"
+            )
         if device_name in self._unsandboxed:
             return Obstacle(Reason.NEEDS_SANDBOX, NO_SANDBOX)
+        outage = self._client.outage
+        if outage and outage.next_try > time.monotonic() and not self._out_of_money:
+            self._model_was_down = True
+            return Obstacle(Reason.MODEL_DOWN, f"The model is down: {outage.cause}. qx keeps asking.")
         return self._out_of_money
+
+    def _with_stored_draft(self, status: FamilyStatus, beam: BeamState) -> FamilyStatus:
+        """A draft that is paid for needs neither more money nor the model's server."""
+        if status.waits_for not in (Reason.MAX_USD, Reason.MODEL_DOWN):
+            return status
+        family, stored = status.family, self._shelf.of_family(beam.history.device_name, status.family.title)
+        steps = {draft.subject.step for draft in stored if not draft.fault}
+        ready = status_of(family, replace(beam, no_author=None)) if steps else status
+        return ready if ready.move and ready.move.proposal.step in (None, *steps) else status
 
     def _kernels_in_focus(self) -> list[str]:
         return [name for name in self._inputs.kernels if self._limits.focus.kernel in (None, name)]
@@ -183,19 +234,11 @@ class Phases:
 def prepared(job: Job, beam: BeamState, seconds_left: float) -> Job:
     """A candidate's job, with its time for a search and what the records already know."""
     if not isinstance(job, TryJob):
-        return job
+        return replace(job, in_run=True)
     return replace(
         job,
+        in_run=True,
         search_seconds=budget.search_seconds(job.kernel, beam, seconds_left),
         earlier_searches=[record for record in beam.history.of_kernel[job.kernel] if record.search][-EARLIER_SEARCHES:],
         judged=beam.history.judged_patches(job.kernel),
     )
-
-
-def _drafts_after(move: Move, beam: BeamState) -> list[Move]:
-    """Other families' drafts that there is time to judge. Other kernels come first: `move` cannot spoil those."""
-    left = beam.seconds_left - budget.seconds_needed(move, beam)
-    moves = [each.move for each in survey(beam) if each.move and beam.focus.covers(each.family)]
-    drafts = [each for each in moves if isinstance(each.work, AskAuthor) and each.family is not move.family]
-    timely = [each for each in drafts if budget.seconds_needed(each, beam) <= left]
-    return sorted(timely, key=lambda each: each.proposal.kernel == move.proposal.kernel)

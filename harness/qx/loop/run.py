@@ -24,7 +24,8 @@ from qx.loop.loop import OneDevice, open_one_device
 from qx.loop.phases import Phases, RunLimits, Watcher
 from qx.loop.spending import Spending
 from qx.propose.models.advisor import MOST_KERNELS
-from qx.propose.models.clients import HOW_TO_ADD_A_MODEL, Client, connect
+from qx.propose.models.clients import Client, connect, why_no_model
+from qx.record.local import own_spending
 from qx.record.store import Store
 
 
@@ -72,6 +73,8 @@ def work_beam(
     """Raises BadInput for what is wrong at the start. Every later end is told in the result."""
     inputs = BeamInputs.read(workspace)
     client = connect(workspace.settings.models, options.no_model, workspace.root)
+    if client:
+        client.waits = False
     return _run(open_devices, lambda devices, phases: devices.work(phases), inputs, client, options, watcher)
 
 
@@ -81,7 +84,7 @@ def ask_advisor(workspace: Workspace, options: RunOptions, watcher: Watcher) -> 
         raise BadInput("there is no kernel to advise on. Start a contract with `qx kernel add`.")
     client = connect(workspace.settings.models, root=workspace.root)
     if client is None:
-        raise NeedsPerson(f"the advisor is a model, and there is none. {HOW_TO_ADD_A_MODEL}")
+        raise NeedsPerson(f"the advisor is a model, and there is none. {why_no_model(workspace.settings.models)}")
     return _run(open_one_device, _advise, inputs, client, options, watcher)
 
 
@@ -108,7 +111,7 @@ def _run(
     focus = Focus.of(inputs, options.family, options.kernel)
     limits = RunLimits(options.started + options.budget_s, options.budget_s, focus)
     max_usd = workspace.settings.models.max_usd if options.max_usd is None else options.max_usd
-    progress.note(_money_cap(client, max_usd, Store(workspace.root), options))
+    progress.note(_money_cap(client, max_usd, workspace, options))
     try:
         with open_pipeline(workspace, progress, options.pipeline) as pipeline:
             result.experiments = pipeline.recorder.recorded
@@ -117,7 +120,7 @@ def _run(
             with open_devices(pipeline) as devices:
                 result.device = _introduce(devices.runners, workspace, progress)
                 phases = Phases(inputs, limits, devices.runners, pipeline, result.spending, client, watcher)
-                result.stop = work(devices, phases)
+                result.stop = phases.explained(work(devices, phases))
             progress.deadline = math.inf
             pipeline.recorder.stop(result.stop.reason)
     except KeyboardInterrupt:
@@ -144,10 +147,10 @@ def _introduce(runners: Sequence[JobRunner], workspace: Workspace, progress: Pro
     return ", ".join(counts)
 
 
-def _money_cap(client: Client | None, max_usd: float, store: Store, options: RunOptions) -> str:
+def _money_cap(client: Client | None, max_usd: float, workspace: Workspace, options: RunOptions) -> str:
     if client is None:
-        hint = "" if options.no_model else f" {HOW_TO_ADD_A_MODEL}"
+        hint = "" if options.no_model else f" {why_no_model(workspace.settings.models)}"
         return f"No model, so no money is spent, and steps that need one are DEFERRED.{hint}"
-    spent = 0 if options.pipeline.new_run else store.spent_usd()
+    spent = 0 if options.pipeline.new_run else own_spending(Store(workspace.root))
     earlier = f", of which ${spent:,.2f} is spent (--new-run counts afresh)" if spent else ""
-    return f"Money cap: ${max_usd:,.2f}{earlier}. Model: {client.description}."
+    return f"Money cap: ${max_usd:,.2f}{earlier}. Model: {client.description}. {client.billing}".rstrip()

@@ -4,17 +4,18 @@
 import threading
 
 from qx.contract.experiment import ModelUse
+from qx.record.local import own_spending
 from qx.record.recorder import Recorder
 
 
 class Spending:
-    """The `Ledger` of one call of qx. Its cap covers all that was spent since the last --new-run."""
+    """The `Ledger` of one call of qx. Its cap covers all that this user has spent here since the last --new-run."""
 
     def __init__(self, recorder: Recorder, max_usd: float, new_run: bool) -> None:
         self._recorder = recorder
         self._lock = threading.Lock()
-        self.max_usd = max_usd
-        self.earlier_usd = 0 if new_run else recorder.store.spent_usd()
+        self.root, self.max_usd = recorder.store.root, max_usd
+        self.earlier_usd = 0 if new_run else own_spending(recorder.store)
         self.uses: list[ModelUse] = []
 
     @property

@@ -2,7 +2,6 @@
 """`qx run`, `qx beam` and `qx advise`."""
 
 import math
-import signal
 import time
 from functools import partial
 from pathlib import Path
@@ -13,6 +12,7 @@ import typer
 from qx.base.duration import parse_duration
 from qx.base.errors import BadInput
 from qx.cli.output import DeviceOption, JsonFlag, RayOption, command_line, console, print_json
+from qx.cli.signals import stop_on_signals
 from qx.fleet.connection import check_address, open_many_devices
 
 app = typer.Typer()
@@ -33,7 +33,7 @@ def run(
     max_usd: MaxUsdOption = None,
     new_run: NewRunFlag = False,
     commit: CommitFlag = False,
-    push: Annotated[bool, typer.Option("--push", help="Push those commits to the branch's upstream.")] = False,
+    push: Annotated[bool, typer.Option("--push", help="Push those commits to the branch of the same name.")] = False,
     review: Annotated[bool, typer.Option("--review", help="Apply nothing: wins wait as CANDIDATE.")] = False,
     no_model: Annotated[bool, typer.Option("--no-model", help="Leave steps that need a model DEFERRED.")] = False,
     family: Annotated[str | None, typer.Option(metavar="NUMBER|TITLE", help="Work on this family only.")] = None,
@@ -50,7 +50,7 @@ def run(
     _check_money(max_usd)
     if ray is not None:
         check_address(ray)
-    _stop_on_signals()
+    stop_on_signals()
     from qx.cli.views.summary import conduct
     from qx.experiment.pipeline import PipelineOptions
     from qx.loop.run import RunOptions, work_beam
@@ -80,7 +80,7 @@ def advise(
     """Ask the advisor for new families. They enter the backlog marked as advice."""
     started = _process_start()
     _check_money(max_usd)
-    _stop_on_signals()
+    stop_on_signals()
     from qx.cli.views.summary import conduct
     from qx.experiment.pipeline import PipelineOptions
     from qx.loop.run import RunOptions, ask_advisor
@@ -116,11 +116,3 @@ def _process_start() -> float:
 def _check_money(max_usd: float | None) -> None:
     if max_usd is not None and not 0 <= max_usd < math.inf:
         raise BadInput(f"--max-usd {max_usd:g}: not an amount of money. Give US dollars, as in `--max-usd 20`.")
-
-
-def _stop_on_signals() -> None:
-    """SIGTERM acts as Ctrl-C, which the recorder holds back while it writes. A shell's `&` leaves SIGINT ignored."""
-    # Until `conduct` can answer with a summary. An interrupted import of torch would end in a traceback.
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))

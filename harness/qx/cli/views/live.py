@@ -30,7 +30,7 @@ REFRESHES_PER_SECOND = 1
 MOST_FAMILIES = 8
 MOST_DECISIONS = 4
 # These change the course of a run, so they stay in the scrollback. The record keeps all.
-_TURNING_POINTS = ("next_family", "escalation", "cleanup", "combine", "separate", "family", "refill")
+_TURNING_POINTS = ("next_family", "escalation", "cleanup", "combine", "separate", "family", "refill", "credit")
 
 
 @contextmanager
@@ -79,7 +79,7 @@ class _View:
         for change in experiment.beam_changes:
             if change.action in ("add", "park"):
                 self._line(text(f"  {'New family' if change.action == 'add' else 'Parked'}: {one_line(change.title)}"))
-        self._decided([each for each in experiment.decisions if each.rule in ("family", "refill")], True)
+        self._decided([each for each in experiment.decisions if each.rule in ("credit", "family", "refill")], True)
         self._verdicts.update([experiment.verdict])
         self._moves.pop(experiment.family, None)
         self._stage = ("planning", 0, 0)
