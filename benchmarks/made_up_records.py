@@ -2,16 +2,19 @@
 """Invented records of realistic size, to load the report with. No figure in them was measured."""
 
 import random
+import shutil
 import statistics
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 from qx.base.files import digest
 from qx.contract.device import Device, Roofline
 from qx.contract.experiment import CaseTiming, Comparison, Environment, Experiment, GateResult, Timing
 from qx.contract.kernel import Case
 from qx.contract.patch import FileChange, Patch
-from qx.record.store import record_path
+from qx.record.store import record_path, was_applied
 
+PLANTED = Path(__file__).parent.parent / "tests/workspaces/planted/kernels/scale"
 START = datetime(2026, 1, 5, 22, tzinfo=UTC)
 DEVICE = Device(
     name="Invented GPU", device_class="intel-gpu", selector="level_zero:0", backend="level_zero", driver="1.0",
@@ -73,6 +76,8 @@ def night(count, seed=0):
     """Each has 3 to 6 cases, 10 rounds of 25 samples on both sides, and a diff of about 3 KB."""
     rng = random.Random(seed)
     times_us = dict.fromkeys(FLOPS_PER_BYTE, 900.0)
+    plain = (PLANTED / "variants/plain.cpp").read_text()
+    sources = dict.fromkeys(FLOPS_PER_BYTE, plain)
 
     def words(length):
         return " ".join(rng.choice([*WORDS, f"v{rng.randrange(999)}"]) for _ in range(length))
@@ -83,16 +88,29 @@ def night(count, seed=0):
         verdict, reason, ratio = win if rng.random() < min(0.3, 30 / count) else rng.choice(OUTCOMES)
         ratio *= rng.uniform(0.98, 1.02)
         source = "".join(f"  {words(12)}\n" for _ in range(48))
+        folder = f"kernels/{kernel}/variants"
+        edit = FileChange(path=f"{folder}/plain.cpp", before=sources[kernel], after=f"{plain}// {number}\n")
         yield record(
             number, verdict, reason, kernel=kernel, family=f"{kernel}: idea {number * 6 // count}",
             title=words(6), hypothesis=words(40), explanation=words(30), speedup=ratio if reason == "faster" else None,
-            patch=Patch(files=[FileChange(path=f"kernels/{kernel}/variants/v{number}.cpp", before=None, after=source)]),
-            incumbent={f"kernels/{kernel}/variants/plain.cpp": digest(str(times_us[kernel]))},
+            patch=Patch(files=[FileChange(path=f"{folder}/v{number}.hpp", before=None, after=source), edit]),
+            incumbent={edit.path: digest(edit.before)},
             binaries={name: [digest(f"{name}{number}")] for name in ("baseline", "candidate")},
             **measurement(rng, ratio, times_us[kernel], rng.randint(3, 6), FLOPS_PER_BYTE[kernel]),
         )  # fmt: skip
         if verdict == "LANDED":
-            times_us[kernel] /= ratio
+            times_us[kernel], sources[kernel] = times_us[kernel] / ratio, edit.after
+
+
+def write_workspace(root, experiments):
+    """With a copy of the tests' planted kernel under each name, and the files as the applied patches leave them."""
+    experiments = list(experiments)
+    (root / "qx.yaml").write_text("schema: 1\n")
+    for name in {each.kernel for each in experiments if each.kernel}:
+        shutil.copytree(PLANTED, root / "kernels" / name, dirs_exist_ok=True)
+    for change in (change for each in filter(was_applied, experiments) for change in each.patch.files):
+        (root / change.path).write_text(change.after)
+    write_records(root, experiments)
 
 
 def write_records(root, experiments):

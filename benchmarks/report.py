@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from browser import open_browser
-from made_up_records import night, write_records
+from made_up_records import night, write_workspace
 
 TARGETS = {"written, s": 10, "size, MB": 15, "usable, s": 3}
 
@@ -33,8 +33,7 @@ def main():
     count = parser.parse_args().experiments
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
-        (root / "qx.yaml").write_text("schema: 1\n")
-        write_records(root, night(count))
+        write_workspace(root, night(count))
         print(f"{count} invented records, {sum(path.stat().st_size for path in root.rglob('*.json')) / 1e6:.0f} MB")
         start = time.perf_counter()
         subprocess.run([sys.executable, "-m", "qx", "-C", root, "report"], check=True, stdout=subprocess.DEVNULL)

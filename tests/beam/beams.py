@@ -11,10 +11,11 @@ from qx.beam.planner import plan
 from qx.beam.state import BeamInputs, BeamState, Obstacle
 from qx.beam.status import survey
 from qx.contract.experiment import Experiment, ProfileReport, new_id
-from qx.contract.patch import FileChange
+from qx.contract.patch import FileChange, Patch
 from qx.contract.workspace import Workspace
 from qx.experiment.jobs import NoteJob, ProfileJob, TryJob
 from qx.record.documents import pages
+from qx.record.store import was_applied
 from sample_records import environment, record, win
 from support import PLANTED_SOURCE
 
@@ -61,7 +62,7 @@ def add_kernel(root, name):
 
 
 class Played:
-    """The real rules and documents, with each verdict given by the test. No patch is ever applied."""
+    """The real rules and documents, with each verdict given by the test. No patch is ever written."""
 
     def __init__(self, root, **beam):
         self.root, self.records, self.state_fields = root, [], {"no_author": NO_MODEL} | beam
@@ -76,7 +77,11 @@ class Played:
     def state(self):
         device = self.environment.device
         inputs = BeamInputs.read(Workspace.find(self.root))
-        return BeamState(inputs, History(device.name, self.records), device, **self.state_fields)
+        history = History(device, self.records)
+        history.unwritten = Patch(
+            files=[change for win in filter(was_applied, self.records) for change in win.patch.files]
+        )
+        return BeamState(inputs, history, device, **self.state_fields)
 
     @property
     def next(self):

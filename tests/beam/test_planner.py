@@ -132,7 +132,7 @@ def test_a_waiting_win_pauses_its_prose_family_and_a_persons_rejection_is_rememb
     review = [Decision(rule="review", outcome="reject", reason="")]
     rejection = beam.note(verdict="REJECTED", reason="by_person", refers_to=[waiting.id], decisions=review)
     assert kind(beam.next) == "write"
-    assert beam.state.history.judged_patches("scale")[waiting.patch.fingerprint] == rejection.id
+    assert beam.state.judged_patches("scale")[waiting.patch.fingerprint] == rejection.id
 
 
 def test_stuck_it_profiles_then_takes_another_familys_structure_and_only_then_asks(planted):

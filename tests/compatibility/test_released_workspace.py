@@ -16,6 +16,7 @@ from qx.device.session import Machine, scratch_folder
 from support import PROJECT, commit_all, git, qx, qx_json, share_builds
 
 STORED_DEVICE = "Stored Test CPU"
+STORED_UUID = "8680540605000332fafffffb8b1f0000"
 WAITING, LANDED, PROFILE, REJECTED = "x59693c66", "x42741aed", "x274e6784", "x786efb3b"
 SPEEDUP = 6.4319
 STEPS = ["tune plain", "profile", "patch perf/patches/no_factor.diff", "patch perf/patches/no_weight.diff"]
@@ -34,13 +35,14 @@ def make_repository(root):
 
 
 def move_to_this_cpu(root):
-    """Progress is kept per device, so the copy must name this one: also in the route's path, and so in its digest."""
+    """Progress is kept per device, so the copy must be of this one: also in the route's path, and so its digest."""
     workspace = Workspace.find(root)
     with scratch_folder(workspace) as scratch:
-        name = next(each.name for each in Machine(workspace, scratch, Progress()).devices if each.traits.is_host)
-    route = root / f"kernels/scale/routes/{slug(STORED_DEVICE)}.yaml"
+        cpu = next(each for each in Machine(workspace, scratch, Progress()).devices if each.traits.is_host)
+    name, route = cpu.name, root / f"kernels/scale/routes/{slug(STORED_DEVICE)}.yaml"
     renamed = route.read_text().replace(STORED_DEVICE, name)
     changes = {STORED_DEVICE: name, slug(STORED_DEVICE): slug(name), digest(route.read_text()): digest(renamed)}
+    changes[STORED_UUID] = cpu.uuid
     route.unlink()
     route.with_stem(slug(name)).write_text(renamed)
     for path in filter(lambda path: path.is_file(), (root / "perf").rglob("*")):

@@ -72,4 +72,4 @@ def test_the_patch_to_the_first_version_undoes_what_was_applied_for_this_device(
     record(planted, judged(planted, {ROUTE: ROUTE_TEXT}))
     record(planted, judged(planted, {"kernels/scale/routes/other.yaml": ROUTE_TEXT}, device="Other"))
     record(planted, loss(planted))
-    assert Store(planted).patch_to_first("scale", DEVICE.name).after == {PLANTED_SOURCE: first, ROUTE: None}
+    assert Store(planted).patch_to_first("scale", DEVICE).after == {PLANTED_SOURCE: first, ROUTE: None}

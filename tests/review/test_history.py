@@ -14,7 +14,12 @@ from qx.review.history import ReviewHistory, decided
 from qx.review.overview import Overview
 from qx.review.report.incumbents import setups
 from qx.review.report.tree import idea_tree
-from support import PLANTED_SOURCE, with_repeats
+from support import PLANTED_SOURCE, PROJECT, with_repeats
+
+
+@pytest.fixture(scope="module")
+def workspace():
+    return Workspace.find(PROJECT / "tests/workspaces/planted")
 
 
 def edit(text):
@@ -37,16 +42,16 @@ def after(original, number, action, verdict, reason):
         ("rerun", "RECORDED", "rerun", "waits for you"),
     ],
 )
-def test_what_ends_a_wait(action, verdict, reason, standing):
+def test_what_ends_a_wait(workspace, action, verdict, reason, standing):
     candidate = record(1, "CANDIDATE", "faster", patch=edit("1"))
-    history = ReviewHistory([candidate, after(candidate, 2, action, verdict, reason)])
+    history = ReviewHistory([candidate, after(candidate, 2, action, verdict, reason)], workspace)
     assert history.standing(candidate) == standing
     assert (candidate in history.waiting) == (standing == "waits for you")
 
 
-def test_a_patch_that_won_twice_waits_once_and_its_old_id_still_names_it():
+def test_a_patch_that_won_twice_waits_once_and_its_old_id_still_names_it(workspace):
     first, other, second = (record(n, "CANDIDATE", "faster", patch=edit(text)) for n, text in enumerate("aba"))
-    history = ReviewHistory([first, other, second])
+    history = ReviewHistory([first, other, second], workspace)
     assert history.waiting == [other, second]
     assert history.latest(first) == second
 
@@ -87,7 +92,8 @@ def test_a_gain_is_a_direct_measurement_of_todays_files_or_none(planted):
 
 def test_the_last_win_standing_was_not_timed_against_the_first_version(planted):
     first, second = applied_win(planted, 1, 8, 2.0), applied_win(planted, 2, 4, 3.0)
-    gain = gain_after(planted, first, second, after(first, 3, "revert", "RECORDED", "reverted"))
+    revert = after(first, 3, "revert", "RECORDED", "reverted").replace(patch=Patch())
+    gain = gain_after(planted, first, second, revert)
     assert gain.wins == [second] and gain.ratio is None
 
 
@@ -95,7 +101,11 @@ def test_the_plotted_incumbent_steps_at_wins_and_reverts_but_not_with_noise(plan
     win = applied_win(planted, 2, 8, 2.0)
     noisy = record(1, "REJECTED", "slower", incumbent=win.incumbent, **measurement(random.Random(0), 0.5, 950, cases=1))
     revert = after(win, 3, "revert", "RECORDED", "reverted").model_copy(update={"environment": None})
-    [track] = setups(ReviewHistory([noisy, win, revert]))[win.environment.label].tracks["scale"].values()
+    [track] = (
+        setups(ReviewHistory([noisy, win, revert], Workspace.find(planted)))[win.environment.label]
+        .tracks["scale"]
+        .values()
+    )
     assert track.steps == [(0, 950), (1, 450), (2, 900)] and track.attempts == [(0, 1900), (1, 450)]
 
 
@@ -111,13 +121,13 @@ def test_a_call_without_a_price_is_not_counted_as_free(planted):
     assert Overview.read(Workspace.find(planted)).spent["Money spent"] == "$1.25 and 1 call without a price"
 
 
-def test_an_idea_hangs_under_the_result_that_it_grew_from():
+def test_an_idea_hangs_under_the_result_that_it_grew_from(workspace):
     changes = [
         BeamChange(action="kill", title="tiles", reason="two misses"),
         BeamChange(action="remove", title="tiles"),
         BeamChange(action="add", title="wider tiles", fields={"Parent result": "see x00000001."}),
     ]
-    history = ReviewHistory([record(1, "REJECTED", "slower", family="tiles", beam_changes=changes)])
+    history = ReviewHistory([record(1, "REJECTED", "slower", family="tiles", beam_changes=changes)], workspace)
     [root] = idea_tree(history, [])["scale"]
     assert (root.title, root.state, root.reason) == ("tiles", "killed on Invented GPU", "two misses")
     assert [child.title for child in root.children] == ["wider tiles"]

@@ -11,7 +11,7 @@ from made_up_records import DEVICE, ENVIRONMENT, measurement
 from qx.base.errors import NeedsPerson
 from qx.base.progress import Progress
 from qx.cli.output import console
-from qx.cli.views.overview import show_rerun
+from qx.cli.views.actions import show_rerun
 from qx.contract.experiment import Experiment, Proposal
 from qx.contract.workspace import Workspace
 from qx.experiment.pipeline import PipelineOptions

@@ -39,6 +39,10 @@ def win(workspace, number, patch, apply=True):
         return recorder.record(record(number, "CANDIDATE", "faster", speedup=3.0, patch=patch, gates=passed))
 
 
+def history_of(workspace):
+    return ReviewHistory(Store(workspace.root).experiments(), workspace)
+
+
 def repeating(workspace, repeats):
     return workspace.patch_to({PLANTED_SOURCE: with_repeats(workspace.root, repeats)})
 
@@ -103,7 +107,7 @@ def test_a_patch_is_carried_past_changes_to_other_lines(planted, workspace):
     candidate = record(1, "CANDIDATE", "faster", patch=repeating(workspace, 1))
     expected = "// mine\n" + with_repeats(planted, 1)
     (planted / PLANTED_SOURCE).write_text("// mine\n" + with_repeats(planted, 16))
-    assert carried(workspace, candidate).after == {PLANTED_SOURCE: expected}
+    assert carried(history_of(workspace), candidate).after == {PLANTED_SOURCE: expected}
 
 
 def test_two_new_variants_are_not_in_each_others_way(planted, workspace):
@@ -112,17 +116,19 @@ def test_two_new_variants_are_not_in_each_others_way(planted, workspace):
         for name in ("one", "two")
     )
     win(workspace, 1, one)
-    kernel = workspace.patched(carried(workspace, record(2, "CANDIDATE", "faster", patch=two))).kernel("scale")
+    kernel = workspace.patched(carried(history_of(workspace), record(2, "CANDIDATE", "faster", patch=two))).kernel(
+        "scale"
+    )
     assert list(kernel.contract.variants) == ["plain", "one", "two"]
     assert kernel.routing(DEVICE).route.rules[0].variant == "two"
 
 
 def test_a_variant_that_a_later_route_uses_cannot_be_taken_away(planted, workspace):
     added = win(workspace, 1, candidates.with_variant(workspace.kernel("scale"), "one", with_repeats(planted, 1)))
-    routed = win(workspace, 2, candidates.routed_to(workspace.kernel("scale"), DEVICE, Setting(variant="one")))
+    win(workspace, 2, candidates.routed_to(workspace.kernel("scale"), DEVICE, Setting(variant="one")))
     with pytest.raises(Conflict, match="no such variant"):
-        carried(workspace, added, undo=True)
-    then = rewound(workspace, ReviewHistory([added, routed]), added).kernel("scale")
+        carried(history_of(workspace), added, undo=True)
+    then = rewound(history_of(workspace), added).kernel("scale")
     assert list(then.contract.variants) == ["plain"] and not then.routing(DEVICE).route.rules
 
 
@@ -140,6 +146,6 @@ def test_a_terminal_steps_through_what_waits(planted, workspace):
         with contextlib.suppress(OSError):
             while screen.read(4096):
                 pass
-    history = ReviewHistory(Store(planted).experiments())
+    history = history_of(workspace)
     assert process.returncode == 0 and history.waiting == [skipped, unseen]
     assert "too clever" in history.settled_by(rejected).explanation

@@ -12,24 +12,25 @@ from qx.beam.planner import plan
 from qx.beam.state import BeamInputs, BeamState
 from qx.beam.status import FamilyStatus, open_steps, survey
 from qx.beam.targets import kill_decision, target_decision
-from qx.contract.device import Device
-from qx.contract.experiment import Experiment
+from qx.contract.device import Device, slug
+from qx.contract.experiment import WINS, Experiment
 from qx.contract.settings import names_device
 from qx.contract.workspace import Workspace
 from qx.record.store import Store
 
 
 def describe_beam(workspace: Workspace, device_name: str | None = None) -> dict[str, Any]:
-    inputs, store = BeamInputs.read(workspace), Store(workspace.root)
+    inputs, store = BeamInputs.read(workspace), Store(workspace.root, samples=False)
     experiments = store.experiments()
     device = _recorded_device(experiments, device_name)
-    beam = BeamState(inputs, History(device.name if device else "", experiments), device)
+    beam = BeamState(inputs, History(device, experiments), device)
     statuses = survey(beam)
     # A deferral is only noted, so it is not what a reader takes for the next move.
     move = plan([each for each in statuses if not (each.move and each.move.deferral)], beam)
     lane = next((each for each in statuses if each.family.is_cleanup), None)
     return {
         "device": device.name if device else None,
+        "architecture": device.architecture if device else None,
         "families": [_family(each, beam) for each in statuses if each is not lane],
         "cleanup": _family(lane, beam) if lane else None,
         "parked": inputs.parked,
@@ -43,7 +44,9 @@ def describe_beam(workspace: Workspace, device_name: str | None = None) -> dict[
 
 def _recorded_device(experiments: Sequence[Experiment], name: str | None) -> Device | None:
     devices = (each.environment.device for each in reversed(experiments) if each.environment)
-    return next((device for device in devices if name is None or names_device(name, device)), None)
+    if name is None:
+        return next(devices, None)
+    return next((each for each in devices if slug(name) == slug(each.label) or names_device(name, each)), None)
 
 
 def _family(status: FamilyStatus, beam: BeamState) -> dict[str, Any]:
@@ -70,7 +73,12 @@ def _family(status: FamilyStatus, beam: BeamState) -> dict[str, Any]:
         "kill_criteria": entry.kill_criteria,
         "target": entry.target.text if entry.target else None,
         "steps": [
-            {"step": step.text, "verdict": record and record.verdict, "experiment": record and record.id}
+            {
+                "step": step.text,
+                "verdict": record and record.verdict,
+                "experiment": record and record.id,
+                "doubt": beam.today.doubt(record, as_step=True) if record and record.verdict in WINS else None,
+            }
             for step, record in zip(entry.steps, records, strict=True)
         ],
         "verdicts": dict(Counter(attempt.verdict for attempt in attempts)),
@@ -82,7 +90,11 @@ def _ended(beam: BeamState) -> list[dict[str, str]]:
     """The families that have left the backlog."""
     listed = {family.title for family in beam.inputs.families}
     endings = [beam.history.ending(title) for title in list(beam.history.endings) if title not in listed]
-    return [{"title": each.title, "action": each.action, "reason": each.reason} for each in endings if each]
+    return [
+        {"title": each.title, "action": each.action, "reason": beam.why_ended(each.title, each.reason)}
+        for each in endings
+        if each
+    ]
 
 
 def _next(move: Move) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from qx.beam.history import VERSION, is_failure, is_neutral, since_last_win
 from qx.beam.state import BeamState
 from qx.beam.status import FamilyStatus, open_steps
 from qx.beam.targets import kill_decision, target_decision
-from qx.contract.experiment import WINS, BeamChange, Decision, Experiment
+from qx.contract.experiment import BeamChange, Decision, Experiment
 from qx.contract.settings import names_device
 from qx.record.documents.markdown import title_key
 
@@ -70,11 +70,11 @@ def _ending(status: FamilyStatus, families: Sequence[FamilyStatus], beam: BeamSt
             f"Set aside after two INCONCLUSIVE in a row: {_data(last_two)}. Edit it to take it up again.",
         )
     if (kill := kill_decision(family, beam, bool(open_steps(family, beam)))).outcome == "fires":
-        return ("finish" if any(attempt.verdict in WINS for attempt in attempts) else "kill"), kill.reason
+        return ("finish" if beam.wins(family) else "kill"), kill.reason
     if status.state == "exhausted":
-        return _summing_up("Every step has been tried", attempts)
+        return _summing_up("Every step has been tried", family, beam)
     if not family.steps and len(since_last_win(attempts)) >= DRAFTS_WITHOUT_A_WIN:
-        return _summing_up(f"{DRAFTS_WITHOUT_A_WIN} drafts in a row brought no win", attempts)
+        return _summing_up(f"{DRAFTS_WITHOUT_A_WIN} drafts in a row brought no win", family, beam)
     return None
 
 
@@ -89,9 +89,12 @@ def _awaits_partner(status: FamilyStatus, families: Sequence[FamilyStatus], beam
     )
 
 
-def _summing_up(cause: str, attempts: Sequence[Experiment]) -> tuple[Outcome, str]:
-    if wins := [attempt for attempt in attempts if attempt.verdict in WINS]:
+def _summing_up(cause: str, family: BeamFamily, beam: BeamState) -> tuple[Outcome, str]:
+    attempts = beam.attempts(family)
+    if wins := beam.wins(family):
         return "finish", f"{cause}. It won with {_data(wins)}."
+    if lapses := beam.today.lapses(attempts):
+        return "set_aside", f"Set aside. {cause}, and {lapses}. Add a step to take it up again."
     if sum(map(is_failure, attempts)) > 1:
         return "kill", f"{cause}: {_data(attempts)}."
     evidence = f", with too little against it for a kill: {_data(attempts)}" if attempts else ""

@@ -36,11 +36,12 @@ def _unused(family: BeamFamily, beam: BeamState) -> list[Experiment]:
     used = {earlier for record in recent if record.step for earlier in record.refers_to}
     read = beam.inputs.workspace.read
     return [
-        record
+        record.replace(patch=whole)
         for record in recent
         if (is_neutral(record) or record.verdict == "MIXED")
         and record.step
         and (beam.may_run_model_code or record.proposer != "author")
         and not (record.refers_to or record.id in used)
-        and all(read(change.path) == change.before for change in record.patch.files)
+        and not beam.today.doubt(record)
+        and (whole := record.patch.onto(read))
     ]

@@ -7,8 +7,11 @@ from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from qx.contract.device import Device
+from qx.contract.device_models import ran_on
 from qx.contract.experiment import APPLIED, WINS, BeamChange, Experiment
+from qx.contract.patch import Patch
 from qx.contract.reasons import Reason
+from qx.record.standing import Aftermath
 from qx.record.store import was_applied
 
 ENDINGS = ("kill", "retire")
@@ -44,8 +47,13 @@ def since_last_win(attempts: Sequence[Experiment]) -> list[Experiment]:
 
 
 class History:
-    def __init__(self, device_name: str, experiments: Iterable[Experiment] = ()) -> None:
-        self.device_name = device_name
+    def __init__(self, device: Device | None, experiments: Iterable[Experiment] = ()) -> None:
+        self.device, self.device_name = device, device.name if device else ""
+        self.aftermath = Aftermath()
+        self.unwritten = Patch()
+        """That of a win which is foreseen, and so not yet in the files."""
+        self.of_namesakes: set[str] = set()
+        """The ids of the records from devices that have this one's name and another architecture."""
         self.attempts: list[Experiment] = []
         self.of_kernel: dict[str | None, list[Experiment]] = defaultdict(list)
         self.since_change: dict[str | None, list[Experiment]] = defaultdict(list)
@@ -57,7 +65,9 @@ class History:
         self.since_progress: list[Experiment] = []
         """The records since the last win or the last advice."""
         self.endings: dict[str, dict[str, tuple[BeamChange, Device | None]]] = defaultdict(dict)
-        """By family and device name: the one index that covers other devices too."""
+        """By family and device, this one under its name: the one index that covers other devices too."""
+        self.final_wins: dict[str, list[Experiment]] = {}
+        """By family: those with which it last ended."""
         self.waiting: dict[str, Experiment] = {}
         self.unwanted: dict[str, str] = {}
         """Fingerprints of the patches that a person rejected or reverted, with the id of that record."""
@@ -73,15 +83,21 @@ class History:
             self.add(experiment)
 
     def add(self, experiment: Experiment) -> None:
-        if experiment.device == self.device_name:
+        is_here = self.device is not None and ran_on(experiment, self.device)
+        if is_here:
             self._index(experiment)
+        elif experiment.device == self.device_name:
+            self.of_namesakes.add(experiment.id)
+        self.aftermath.add(experiment)
         self._follow_reviews(experiment)
         for change in experiment.beam_changes:
             if change.action in ENDINGS:
                 device = experiment.environment.device if experiment.environment else None
-                self.endings[change.title][experiment.device] = (change, device)
-                if experiment.device == self.device_name:
-                    self.of_family.pop(change.title, None)
+                model = repr([experiment.device, device and (device.architecture or device.silicon)])
+                self.endings[change.title][self.device_name if is_here else model] = (change, device)
+                if is_here:
+                    attempts = self.of_family.pop(change.title, [])
+                    self.final_wins[change.title] = [each for each in attempts if each.verdict in WINS]
             elif change.action == "promote":
                 self.promoted.add(change.reason)
 
@@ -89,10 +105,12 @@ class History:
         """This history as it will be once `experiment` is recorded."""
         twin = self.copy()
         twin.add(experiment)
+        if was_applied(experiment):
+            twin.unwritten = Patch(files=[*self.unwritten.files, *experiment.patch.files])
         return twin
 
     def copy(self) -> "History":
-        twin = History(self.device_name)
+        twin = History(self.device)
         for name, index in vars(self).items():
             if isinstance(index, defaultdict):
                 getattr(twin, name).update({key: value.copy() for key, value in index.items()})
@@ -110,11 +128,6 @@ class History:
     def wins_since(self, kernel: str, mark: Literal["overall", "simpler"]) -> list[Experiment]:
         """The applied wins since the kernel was last measured overall, or since the last try at simplifying it."""
         return self._wins_since[kernel, mark]
-
-    def judged_patches(self, kernel: str | None) -> dict[str, str]:
-        """Fingerprints of the patches that need no second verdict, each with the id of its first."""
-        judged = [record for record in self.since_change[kernel] if record.comparison or record.verdict == "REJECTED"]
-        return {record.patch.fingerprint: record.id for record in judged} | self.unwanted
 
     def _index(self, experiment: Experiment) -> None:
         self._index_by_kernel(experiment)

@@ -37,7 +37,7 @@ def profile_decision(move: Move, beam: BeamState) -> Decision:
     for record in reversed(beam.history.of_kernel[kernel]):
         if report := record.profile:
             said = f"The profile {record.id} (experiments since: {age}) names the bottleneck {report.bottleneck!r}"
-            if record is not beam.history.current_profile(kernel):
+            if record is not beam.history.current_profile(kernel) or beam.today.doubt(record):
                 return Decision(rule="profile", outcome="stale", reason=f"{said}, but {kernel} has changed since.")
             assumed, found = _costs(move.proposal.hypothesis), _costs(report.bottleneck)
             if assumed and found and not assumed & found:

@@ -12,14 +12,14 @@ from qx.beam.families import PROSE_STEP, BeamFamily, read_families
 from qx.beam.history import History
 from qx.beam.moves import Move
 from qx.contract.device import Device
-from qx.contract.evidence import changed_sources
-from qx.contract.experiment import Experiment
+from qx.contract.experiment import WINS, Experiment
 from qx.contract.reasons import Reason
 from qx.contract.workspace import Kernel, Workspace
 from qx.record.backlog.reader import read_backlog
 from qx.record.documents.findings import PATH as FINDINGS
 from qx.record.documents.findings import Finding, Findings, read_findings
 from qx.record.documents.markdown import title_key
+from qx.record.standing import Today
 
 
 @dataclass(frozen=True)
@@ -130,6 +130,13 @@ class BeamState:
     under_way: tuple[Move, ...] = ()
     """What like devices are working on."""
 
+    @cached_property
+    def today(self) -> Today:
+        """Says whether a record still describes the workspace."""
+        inputs, unwritten = self.inputs, self.history.unwritten
+        kernels = {} if unwritten.files else inputs.kernels
+        return Today(inputs.workspace.patched(unwritten), self.history.aftermath, kernels)
+
     def is_free(self, move: Move) -> bool:
         return self._claimed.isdisjoint(move.claims)
 
@@ -155,7 +162,23 @@ class BeamState:
         record = self.history.failing.get(kernel)
         if record is None or self.run_id not in ("", record.run):
             return None
-        return None if changed_sources(record, self.inputs.workspace.read) else record
+        return None if self.today.doubt(record) else record
+
+    def wins(self, family: BeamFamily) -> list[Experiment]:
+        """Those that still hold."""
+        won = (each for each in self.attempts(family) if each.verdict in WINS)
+        return [win for win in won if not self.today.doubt(win, as_step=True)]
+
+    def why_ended(self, title: str, reason: str) -> str:
+        """The reason on record, unless it rests on wins that have lapsed since."""
+        lapses = self.today.lapses(self.history.final_wins.get(title, []))
+        return f"It has ended, but {lapses}." if lapses else reason
+
+    def judged_patches(self, kernel: str | None) -> dict[str, str]:
+        """Fingerprints of the patches that need no second verdict, each with the id of its first."""
+        judged = (each for each in self.history.since_change[kernel] if each.comparison or each.verdict == "REJECTED")
+        current = {each.patch.fingerprint: each.id for each in judged if not self.today.doubt(each)}
+        return current | self.history.unwanted
 
     def rejection_of(self, title: str) -> Finding | None:
         return self._rejections_by_title.get(title_key(title))
@@ -168,5 +191,5 @@ class BeamState:
     def rejections(self) -> list[Finding]:
         """Those that hold on this device."""
         name = self.history.device_name.casefold()
-        found = self.inputs.findings.rejections
+        found = [each for each in self.inputs.findings.rejections if each.experiment not in self.history.of_namesakes]
         return [finding for finding in found if not finding.device or finding.device.casefold() in name]

@@ -40,7 +40,9 @@ def survey(beam: BeamState) -> list[FamilyStatus]:
 def status_of(family: BeamFamily, beam: BeamState) -> FamilyStatus:
     ending = beam.history.ending(family.title)
     if ending and ending.fields.get(VERSION) == family.version:
-        return FamilyStatus(family, "killed" if ending.action == "kill" else "retired", ending.reason)
+        return FamilyStatus(
+            family, "killed" if ending.action == "kill" else "retired", beam.why_ended(family.title, ending.reason)
+        )
     # An edit after qx's own kill is the new evidence that the kill waits for.
     findings = findings_decision(family.title, beam)
     if findings.outcome == "rejected" and ending is None:

@@ -41,7 +41,7 @@ class Reading(NamedTuple):
     words: str
 
 
-_NOT_TODAYS = (Reason.RERUN, Reason.BY_PERSON, Reason.IMPLAUSIBLE)
+_NOT_TODAYS = (Reason.BY_PERSON, Reason.IMPLAUSIBLE)
 _UNTIMED = Reading(None, "not every priority case has been timed on this device yet")
 
 
@@ -79,6 +79,7 @@ def kill_decision(family: BeamFamily, beam: BeamState, steps_left: bool) -> Deci
 
 def _criterion(clause: str, family: BeamFamily, beam: BeamState, steps_left: bool) -> Reading:
     completed = [each for each in beam.attempts(family) if each.verdict != "INCONCLUSIVE" or is_neutral(each)]
+    completed = [each for each in completed if not beam.today.lapses([each])]
     counted = _COUNT.search(clause)
     count = int(_COUNTS.get(counted[1], counted[1])) if counted else 0
     share, margin = _SHARE.search(clause), _MARGIN.search(clause)
@@ -138,7 +139,7 @@ def _rate(text: str, family: BeamFamily, beam: BeamState) -> Reading:
 def _over_baseline(wanted: float, name: str, family: BeamFamily, beam: BeamState) -> Reading:
     if name not in _variants(family) and name.split()[0] not in _OWN_BASELINE:
         return _over_benchmarked(wanted, name, family, beam)
-    wins = [attempt for attempt in beam.attempts(family) if attempt.verdict in APPLIED]
+    wins = [win for win in beam.wins(family) if win.verdict in APPLIED]
     if not wins:
         # Two timings of the same code differ by noise, which must not retire a family.
         return Reading(False, "the family has no applied win yet")
@@ -169,12 +170,10 @@ def _over_benchmarked(wanted: float, name: str, family: BeamFamily, beam: BeamSt
 
 
 def _comparable(records: Sequence[Experiment]) -> list[Experiment]:
-    """The timed records of the newest environment, newest first, back to the last revert."""
+    """The timed records of the newest environment, newest first."""
     timed: list[Experiment] = []
     newest = None
     for record in reversed(records):
-        if record.reason == Reason.REVERTED:
-            break
         if record.timings and record.environment and record.reason not in _NOT_TODAYS:
             environment = (record.environment.host, record.environment.compiler, record.environment.device.driver)
             newest = newest or environment
@@ -190,11 +189,10 @@ def _incumbent(family: BeamFamily, beam: BeamState) -> tuple[list[Experiment], M
     missing = {case.label for case in family.kernel.contract.priority_cases(beam.device.device_class)}
     measured: Measured = []
     for record in records:
-        candidate_is_today = record.verdict in APPLIED or record.reason == Reason.OVERALL
-        for timing in record.timings:
+        for timing, side in beam.today.running(record):
             if timing.case.label in missing and timing.case.weight:
                 missing.remove(timing.case.label)
-                measured.append((timing, (candidate_is_today and timing.candidate) or timing.baseline))
+                measured.append((timing, side))
         if not missing:
             return records, measured
     return records, []

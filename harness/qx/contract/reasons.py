@@ -64,6 +64,8 @@ class Reason(_Stored):
     REFILL = auto()
     RERUN = auto()
     REVERTED = auto()
+    # A whole model with and without the workspace's kernels, whatever the verdict
+    MODEL = auto()
 
 
 class StopReason(_Stored):

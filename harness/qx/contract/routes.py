@@ -57,6 +57,7 @@ class Route(Written):
 
     format_version: Literal[1] = Field(1, alias="schema")
     device: str
+    architecture: str | None = None
     device_class: DeviceClass = Field(alias="class")
     rules: list[RouteRule] = []
 

@@ -4,17 +4,19 @@
 import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 
 from qx.base.errors import BadInput, unknown
 from qx.base.files import read_source, read_text
 from qx.base.limits import SOURCE_BYTES, YAML_BYTES
 from qx.base.yamlfile import Location, line_of, load_model
-from qx.contract.device import Device
+from qx.contract.device import Device, slug
 from qx.contract.frozen_paths import require_matches
 from qx.contract.kernel import Case, Contract
 from qx.contract.knobs import knob_places
 from qx.contract.patch import FileChange, Patch
+from qx.contract.route_authors import is_written_for
 from qx.contract.routes import Route, RouteRule, Setting
 from qx.contract.rules import Rules
 from qx.contract.settings import Settings
@@ -29,6 +31,11 @@ def find_root(start: Path) -> Path | None:
         if (folder / ".git").exists():
             break
     return None
+
+
+@lru_cache(maxsize=256)
+def _parsed_route(text: str, path: str) -> Route:
+    return load_model(Route, text, path)
 
 
 @dataclass(frozen=True)
@@ -117,7 +124,19 @@ class Kernel:
         return self.workspace.read(self.source_path(variant)) or ""
 
     def route_path(self, device: Device) -> str:
-        return f"{self.folder}/routes/{device.slug}.yaml"
+        """Named after the device, and after its architecture too where another model of that name came first."""
+        plain, longer = (f"{self.folder}/routes/{slug(name)}.yaml" for name in (device.name, device.label))
+        if longer != plain and self.workspace.read(longer) is not None:
+            return longer
+        text = self.workspace.read(plain)
+        if text is None or is_written_for(device, _parsed_route(text, plain), self.workspace.root, plain):
+            return plain
+        # The record of a device from before architectures were named has none to add.
+        return longer if longer != plain else f"{self.folder}/routes/{device.slug}-other.yaml"
+
+    def routes(self) -> dict[str, Route]:
+        """Every device's, by path."""
+        return {path: self._route(path) for path in self.workspace.list_folder(f"{self.folder}/routes", ".yaml")}
 
     def complete(self, setting: Setting) -> Setting:
         """`setting` with the source's own value for each knob that it leaves out, so equal code compares equal."""
@@ -134,12 +153,14 @@ class Kernel:
         """This model's route; else that of another model of its class; else the contract's default."""
         own = self.route_path(device)
         paths = self.workspace.list_folder(f"{self.folder}/routes", ".yaml") if self.contract.routed else []
-        for path in sorted(paths, key=lambda path: path != own):
+        for path in sorted(paths, key=lambda path: (path != own, f"/routes/{device.slug}" not in path)):
             route = self._route(path)
             if path == own:
                 return Routing(self, device, route, path)
             if route.device_class == device.device_class:
-                return Routing(self, device, route, f"{path}, borrowed from {route.device}")
+                model = route.architecture or "another architecture"
+                lender = f"{route.device} ({model})" if route.device == device.name else route.device
+                return Routing(self, device, route, f"{path}, borrowed from {lender}")
         route = Route(device=device.name, device_class=device.device_class)
         if variants := " or ".join(rule.variant for rule in self.class_rules(device.device_class)):
             return Routing(self, device, route, f"the contract's default for {device.device_class}, {variants}")
@@ -164,7 +185,7 @@ class Kernel:
                 raise self._error(self.contract_path, ["variants", name, "knobs", knob], problem)
 
     def _route(self, path: str) -> Route:
-        route = load_model(Route, self.workspace.read(path) or "", path)
+        route = _parsed_route(self.workspace.read(path) or "", path)
         variants = self.contract.variants
         for index, rule in enumerate(route.rules):
             if rule.variant not in variants:

@@ -4,6 +4,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from qx.contract.device_models import ran_on
 from qx.contract.evidence import changed_inputs
 from qx.contract.experiment import WINS, Experiment
 from qx.contract.workspace import Workspace
@@ -16,11 +17,11 @@ if TYPE_CHECKING:
 def doubt(win: Experiment, judge: "Judge") -> str | None:
     """Why `win` has to be measured again before it lands from this judge's device."""
     then, today = win.environment, judge.session.environment()
-    if win.device != judge.device.name:
-        return f"it was judged on {win.device}, and this is {judge.device.name}"
+    if not ran_on(win, judge.device):
+        return f"it was judged on another model of device than this {judge.device.label}"
     if not then or (then.label, then.flags, then.runtime) != (today.label, today.flags, today.runtime):
         return "the driver, toolchain or host has changed since"
-    if win.incumbent != judge.incumbent_hashes(win.kernel or ""):
+    if win.incumbent.keys() != judge.incumbent_hashes(win.kernel or "").keys():
         return "the incumbent has changed since"
     if changed := changed_inputs(win, judge.workspace.read):
         return f"{changed[0]} has changed since"
@@ -36,7 +37,7 @@ def overtakers(experiment: Experiment, applied: Sequence[Experiment], workspace:
     files = {*experiment.inputs, *experiment.patch.paths}
     guarded = {kernel.name for kernel in kernels_sharing(workspace, experiment.kernel, experiment.patch)}
     device = experiment.environment.device
-    has_own_route = any(path.endswith(f"/routes/{device.slug}.yaml") for path in experiment.incumbent)
+    has_own_route = any(path.startswith(f"kernels/{experiment.kernel}/routes/") for path in experiment.incumbent)
 
     def lends_route(other: Experiment) -> bool:
         is_of_class = other.environment is not None and other.environment.device.device_class == device.device_class

@@ -74,7 +74,8 @@ class Phases:
         self._unsandboxed = {runner.device.name for runner in runners if not runner.runs_model_code}
         self._drafters = {each: Drafter(client, spending, each, each.progress) for each in runners} if client else {}
         experiments = pipeline.store.experiments()
-        self._histories, self._count = {name: History(name, experiments) for name in self._devices}, len(experiments)
+        self._histories = {name: History(device, experiments) for name, device in self._devices.items()}
+        self._count = len(experiments)
         self._unreadable: str | None = None
         self._out_of_money: Obstacle | None = None
         self._model_was_down = self._outage_outlasts_budget = False
@@ -141,7 +142,7 @@ class Phases:
         """The closing measurements."""
         asked = Decision(rule="measure", outcome="overall", reason="Several wins' gains do not multiply.")
         for kernel in budget.overall_due(self._histories[device_name], self._kernels_in_focus()):
-            if (to_first := self._pipeline.store.patch_to_first(kernel, device_name)).files:
+            if (to_first := self._pipeline.store.patch_to_first(kernel, self._devices[device_name])).files:
                 yield OverallJob(measurement_of(kernel).with_decisions(asked), to_first)
 
     def if_in_time(self, job: OverallJob, runner: JobRunner) -> Job:
@@ -240,5 +241,5 @@ def prepared(job: Job, beam: BeamState, seconds_left: float) -> Job:
         in_run=True,
         search_seconds=budget.search_seconds(job.kernel, beam, seconds_left),
         earlier_searches=[record for record in beam.history.of_kernel[job.kernel] if record.search][-EARLIER_SEARCHES:],
-        judged=beam.history.judged_patches(job.kernel),
+        judged=beam.judged_patches(job.kernel),
     )

@@ -2,24 +2,30 @@
 """Reading the records under perf/results/. It takes no lock, since a record appears whole or not at all."""
 
 import os
+import re
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from pydantic import ValidationError
 
 from qx.base.errors import BadInput, unknown
-from qx.base.files import read_text, without_bom
+from qx.base.files import read_source, read_text, without_bom
 from qx.base.limits import RECORD_BYTES, SOURCE_BYTES
+from qx.contract.device import Device
+from qx.contract.device_models import ran_on
 from qx.contract.experiment import APPLIED, Decision, Experiment
 from qx.contract.patch import FileChange, Patch
 from qx.contract.run import Run
 from qx.record.privacy.private_files import with_private_patch
+from qx.record.whole import whole_patch
 
 RESULTS = "perf/results"
 RUN_FILE = "qx-run.json"
 PATCH_APPLIED = Decision(rule="landing", outcome="applied", reason="its patch was applied on request")
+
+_SAMPLES = re.compile(r'"samples_us":\[[^"}]*\]')
 
 RecordT = TypeVar("RecordT", Experiment, Run)
 
@@ -64,8 +70,8 @@ def parse_record(model: type[RecordT], text: str, path: str) -> RecordT:
 class _Files(Generic[RecordT]):
     """The records of one kind. A file is read again only when it has changed."""
 
-    def __init__(self, root: Path, model: type[RecordT]) -> None:
-        self._root = root
+    def __init__(self, root: Path, model: type[RecordT], samples: bool = True) -> None:
+        self._root, self._samples = root, samples
         self._model: type[RecordT] = model
         self._read: dict[str, tuple[tuple[int, int, int], RecordT | str]] = {}
         self._lock = threading.Lock()
@@ -87,22 +93,41 @@ class _Files(Generic[RecordT]):
 
     def _parse(self, path: str) -> RecordT | str:
         try:
-            record = parse_record(self._model, read_text(self._root / path, RECORD_BYTES), path)
+            text = read_text(self._root / path, RECORD_BYTES)
+            record = parse_record(self._model, text if self._samples else _SAMPLES.sub('"samples_us":[]', text), path)
             return with_private_patch(self._root, record) if isinstance(record, Experiment) else record
         except BadInput as error:
             return str(error).removeprefix(f"{self._root}/")
 
 
 class Store:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, *, samples: bool = True) -> None:
+        """The raw samples are most of a record. A reader that neither shows nor stores them does without."""
         self.root = root
-        self._experiments = _Files(root, Experiment)
+        self._experiments = _Files(root, Experiment, samples)
         self._runs = _Files(root, Run)
 
     def experiments(self) -> list[Experiment]:
         """Oldest first. A record that was copied counts once."""
-        by_id = {record.id: record for record in self._load_experiments().values() if not isinstance(record, str)}
-        return sorted(by_id.values(), key=lambda experiment: (experiment.finished, experiment.id))
+        return self.read(self._experiment_paths())[0]
+
+    def read(self, paths: Iterable[str]) -> tuple[list[Experiment], list[str]]:
+        """Those experiments, oldest first, and what is wrong with each that cannot be read."""
+        loaded = self._experiments.load(paths).values()
+        by_id = {record.id: record for record in loaded if not isinstance(record, str)}
+        problems = sorted(record for record in loaded if isinstance(record, str))
+        return sorted(by_id.values(), key=lambda experiment: (experiment.finished, experiment.id)), problems
+
+    def skim(self) -> Iterator[tuple[str, bytes | None]]:
+        """Each experiment's path, and its JSON unparsed, as far as the timings. None where it is plainly damaged."""
+        for path in self._experiment_paths():
+            try:
+                with open(f"{self.root}/{path}", "rb", buffering=0) as file:  # noqa: PTH123 (as in _Files.load)
+                    text = file.readall() if os.fstat(file.fileno()).st_size <= RECORD_BYTES else b""
+            except OSError:
+                text = b""
+            head = text[: text.find(b'"timings":')]
+            yield path, (head if b'"verdict":' in head else text) if text[-8:].rstrip().endswith(b"}") else None
 
     def runs(self) -> list[Run]:
         """Oldest first."""
@@ -112,18 +137,19 @@ class Store:
     @property
     def damaged(self) -> list[str]:
         """For each file that was skipped: its path, the cause and the next step."""
-        loaded = [*self._load_experiments().values(), *self._load_runs().values()]
+        loaded = [*self._experiments.load(self._experiment_paths()).values(), *self._load_runs().values()]
         return sorted(record for record in loaded if isinstance(record, str))
 
     def get(self, experiment_id: str) -> Experiment:
         wanted = experiment_id.strip().lower()
-        by_id = {experiment.id.lower(): experiment for experiment in self.experiments()}
-        if wanted in by_id:
-            return by_id[wanted]
-        for problem in self.damaged:
-            if f"/{wanted}.json:" in problem:
-                raise BadInput(problem)
-        raise unknown("experiment", experiment_id, by_id)
+        names = {path: path.rpartition("/")[2].removesuffix(".json") for path in self._experiment_paths()}
+        named = [path for path, name in names.items() if name.lower() == wanted]
+        # A file that was renamed still holds its id.
+        quoted = f'"{wanted}"'.encode(errors="replace")
+        found, problems = self.read(named or [path for path, text in self.skim() if text and quoted in text])
+        if record := next((each for each in found if each.id.lower() == wanted), None):
+            return record
+        raise BadInput(problems[0]) if named and problems else unknown("experiment", experiment_id, names.values())
 
     def path_of(self, experiment: Experiment) -> Path:
         return self.root / record_path(experiment)
@@ -135,17 +161,20 @@ class Store:
             spent = run.usd + (0 if run.new_run else spent)
         return spent
 
-    def patch_to_first(self, kernel_name: str, device_name: str) -> Patch:
+    def patch_to_first(self, kernel_name: str, device: Device) -> Patch:
         """From today's files to those before qx's first change. Other devices' routes stay as they are."""
         first: dict[str, str | None] = {}
         experiments = self.experiments()
         used = {path for record in experiments if record.kernel == kernel_name for path in record.incumbent}
         for experiment in filter(was_applied, experiments):
             for change in experiment.patch.files:
-                foreign_route = "/routes/" in change.path and experiment.device != device_name
-                if (experiment.kernel == kernel_name and not foreign_route) or change.path in used:
-                    first.setdefault(change.path, change.before)
-        changes = [FileChange(path=path, before=self.text(path), after=text) for path, text in first.items()]
+                foreign_route = "/routes/" in change.path and not ran_on(experiment, device)
+                is_own = experiment.kernel == kernel_name or change.path in used
+                if is_own and not foreign_route and change.path not in first:
+                    alone = experiment.replace(patch=Patch(files=[change]))
+                    first[change.path] = whole_patch(self.root, alone, experiments).files[0].before
+        today = {path: read_source(self.root / path, SOURCE_BYTES) for path in first if (self.root / path).is_file()}
+        changes = [FileChange(path=path, before=today.get(path), after=text) for path, text in first.items()]
         return Patch(files=[change for change in changes if change.before != change.after])
 
     def text(self, path: str, limit_bytes: int = SOURCE_BYTES) -> str | None:
@@ -155,14 +184,14 @@ class Store:
     def _run_folders(self) -> list[str]:
         return [f"{RESULTS}/{run.parent.name}/{run.name}" for run in self.root.glob(f"{RESULTS}/*/*/") if run.is_dir()]
 
-    def _load_experiments(self) -> dict[str, Experiment | str]:
+    def _experiment_paths(self) -> list[str]:
         folders = [f"{run}/experiments" for run in self._run_folders() if (self.root / run / "experiments").is_dir()]
-        return self._experiments.load(
+        return [
             f"{folder}/{entry.name}"
             for folder in folders
             for entry in os.scandir(self.root / folder)
             if entry.name.endswith(".json")
-        )
+        ]
 
     def _load_runs(self) -> dict[str, Run | str]:
         return self._runs.load(f"{folder}/{RUN_FILE}" for folder in self._run_folders())

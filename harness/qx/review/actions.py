@@ -18,11 +18,13 @@ from qx.experiment.validity import doubt
 from qx.experiment.waits import waived
 from qx.git.repo import head_commit
 from qx.propose.patches.rebase import Conflict
+from qx.record.standing import RERUN_VERDICT
 from qx.record.store import was_applied
+from qx.record.whole import whole_patch
 from qx.review import wording
-from qx.review.carry import carried, rewound
+from qx.review.carry import carried, rewound, still_in_place
 from qx.review.gains import gains
-from qx.review.history import RERUN_VERDICT, Action, ReviewHistory, decided, verdict_of
+from qx.review.history import Action, ReviewHistory, decided
 
 
 @dataclass(frozen=True)
@@ -70,12 +72,14 @@ class Reviewer:
             if original.verdict not in APPLIED or later:
                 state = history.standing(original) or original.verdict
                 raise BadInput(f"{original.id} is no applied win ({state}). `qx review` lists those that are.")
-            patch = self._onto_today(history, original, undo=True)
+            patch = self._onto_today(history, still_in_place(history, original), undo=True)
             explanation = f"Reverts {original.id}{f': {why}' if why.strip() else '.'}"
+            explanation += " Its change had been taken out already, so no file changes." * (not patch.files)
             proposal = _follow_up(original, "revert", explanation, patch, title=f"{original.title} (reverted)")
             revert = self._unmeasured(proposal, original, "RECORDED", Reason.REVERTED, explanation)
-            builds_on_it = any(win.kernel == original.kernel for win in history.wins_since(original))
-            if builds_on_it or patch != original.patch.reversed():
+            builds_on_it = any(win.kernel == original.kernel for win in history.applied_since(original))
+            is_as_before = patch.after_digests.items() <= original.patch.reversed().after_digests.items()
+            if patch.files and (builds_on_it or not is_as_before):
                 revert = _gated(pipeline, revert, original)
             return pipeline.record(revert, apply_patch=True)
 
@@ -86,6 +90,7 @@ class Reviewer:
                 return pipeline.submit(_measurement_again(pipeline, original, original.kernel))
             if not original.kernel or not original.patch.files or original.reason == Reason.REVERTED:
                 raise BadInput(f"{original.id} ({original.verdict}, {original.reason}) holds no candidate to rerun.")
+            self.workspace.kernel(original.kernel)
             base, patch = self._setting_for_rerun(history, original)
             proposal = _follow_up(original, "rerun", f"asked to measure {original.id} again", patch)
             judged = pipeline.runner_on(base).run(TryJob(proposal, seed=original.seed))
@@ -93,17 +98,18 @@ class Reviewer:
                 return pipeline.record(judged)
             return pipeline.record(_without_decision(judged, original))
 
-    def measure_gains(self) -> list[Experiment]:
+    def measure_gains(self, kernel: str | None = None) -> list[Experiment]:
         """Times first against today's for each kernel on this device whose gain no record gives."""
         with open_pipeline(self.workspace, self.progress, self.options) as pipeline:
             store = pipeline.store
-            due = [gain for gain in gains(self.workspace, ReviewHistory(store.experiments())) if gain.unmeasured]
+            found = gains(ReviewHistory(store.experiments(), self.workspace))
+            due = [gain for gain in found if gain.unmeasured and kernel in (None, gain.kernel)]
             if not due:
                 return []
-            here = pipeline.runner.device.name
-            for device in sorted({gain.device for gain in due} - {here}):
-                self.progress.note(f"The gains on {device} can be measured only there; this is {here}.")
-            patches = {gain.kernel: store.patch_to_first(gain.kernel, here) for gain in due if gain.device == here}
+            here = pipeline.runner.device
+            for device in sorted({gain.device for gain in due if not gain.is_due_on(here)}):
+                self.progress.note(f"The gains on {device} can be measured only there; this is {here.label}.")
+            patches = {gain.kernel: store.patch_to_first(gain.kernel, here) for gain in due if gain.is_due_on(here)}
             jobs = [OverallJob(measurement_of(name), patch) for name, patch in patches.items() if patch.files]
             return list(map(pipeline.submit, jobs))
 
@@ -113,7 +119,7 @@ class Reviewer:
     ) -> Iterator[tuple[Pipeline, ReviewHistory, Experiment]]:
         options = replace(self.options, apply=apply, need_target=need_target)
         with open_pipeline(self.workspace, self.progress, options) as pipeline:
-            history = ReviewHistory(pipeline.store.experiments())
+            history = ReviewHistory(pipeline.store.experiments(), self.workspace)
             yield pipeline, history, history.latest(pipeline.store.get(experiment_id))
 
     def _unmeasured(
@@ -132,33 +138,32 @@ class Reviewer:
     def _onto_today(self, history: ReviewHistory, original: Experiment, undo: bool) -> Patch:
         action = "revert" if undo else "accept"
         try:
-            patch = carried(self.workspace, original, undo=undo)
+            patch = carried(history, original, undo=undo)
         except Conflict as conflict:
-            in_the_way = [win.id for win in history.wins_since(original) if {*win.patch.paths} & {*conflict.paths}]
+            in_the_way = [win.id for win in history.applied_since(original) if {*win.patch.paths} & {*conflict.paths}]
             step = f"Revert {', '.join(reversed(in_the_way))} first" if in_the_way else "Undo that edit first"
             raise NeedsPerson(
                 f"cannot {action} {original.id}: {conflict}. Nothing was changed. "
                 f"{step}, or make the change by hand from `qx review show {original.id}`."
             ) from conflict
-        if not patch.files:
-            raise BadInput(
-                f"nothing to {action}: {', '.join(original.patch.paths)} already read as they would after it."
-            )
+        if not patch.files and not undo:
+            raise BadInput(f"nothing to accept: {', '.join(original.patch.paths)} already read as they would after it.")
         return patch
 
     def _setting_for_rerun(self, history: ReviewHistory, original: Experiment) -> tuple[Workspace, Patch]:
         """Today's files where the change can be told apart in them, and otherwise those that it was judged against."""
         if original.reason == Reason.FORBIDDEN:
             # It may name files outside the workspace, which qx never reads.
-            return self.workspace, original.patch
+            return self.workspace, whole_patch(self.workspace.root, original, history.experiments)
         try:
-            if original not in history.wins and (patch := carried(self.workspace, original)).files:
+            is_in_place = history.is_applied(original) and not history.today.is_undone(original)
+            if not is_in_place and (patch := carried(history, original)).files:
                 return self.workspace, patch
-            if (undo := carried(self.workspace, original, undo=True)).files:
+            if (undo := carried(history, original, undo=True)).files:
                 return self.workspace.patched(undo), undo.reversed()
         except Conflict as conflict:
             self.progress.note(f"Using the files as {original.id} found them, because {conflict}.")
-        return rewound(self.workspace, history, original), original.patch
+        return rewound(history, original), whole_patch(self.workspace.root, original, history.experiments)
 
 
 def _gated(pipeline: Pipeline, revert: Experiment, original: Experiment) -> Experiment:
@@ -177,14 +182,12 @@ def _gated(pipeline: Pipeline, revert: Experiment, original: Experiment) -> Expe
 def _measurement_again(pipeline: Pipeline, original: Experiment, kernel: str) -> Job:
     proposal = measurement_of(kernel).replace(refers_to=[original.id])
     if original.reason == Reason.OVERALL:
-        return OverallJob(proposal, pipeline.store.patch_to_first(kernel, pipeline.runner.device.name))
+        return OverallJob(proposal, pipeline.store.patch_to_first(kernel, pipeline.runner.device))
     return ProfileJob(proposal) if original.reason == Reason.PROFILE else BaselineJob(proposal)
 
 
 def _accepted(runner: Runner, history: ReviewHistory, original: Experiment, patch: Patch) -> Experiment:
-    is_contradicted = any(verdict_of(later)[0] != "CANDIDATE" for later in history.followers(original))
-    why = doubt(original, runner.judge) or ("a later measurement did not confirm it" if is_contradicted else None)
-    if why:
+    if why := history.today.doubt(original, runner.device) or doubt(original, runner.judge):
         runner.progress.note(f"Measuring {original.id} again first, because {why}.")
         return waived(runner.run(TryJob(_follow_up(original, "accept", f"measured again, because {why}", patch))))
     proposal = _follow_up(original, "accept", f"on the evidence of {original.id}, which still holds", patch)

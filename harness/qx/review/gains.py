@@ -1,14 +1,15 @@
 # SPDX-License-Identifier: MIT
 """Each kernel's gain from its first incumbent to today's. It is one direct measurement or none: never a product."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 from qx.base.errors import BadInput
-from qx.base.files import digest
+from qx.contract.device import Device
+from qx.contract.device_models import ran_on
 from qx.contract.experiment import APPLIED, Experiment
 from qx.contract.reasons import Reason
 from qx.contract.workspace import Workspace
-from qx.record.store import was_applied
 from qx.review import wording
 from qx.review.history import ReviewHistory
 
@@ -20,23 +21,40 @@ class Gain:
     kernel: str
     device: str
     wins: list[Experiment]
+    """Those that hold."""
     evidence: Experiment | None
     """The record that timed the first incumbent against today's."""
     note: str
+    unmeasured_since: Experiment | None = None
+    """The newest of qx's changes that is in place, where no record says what they all gain today."""
+
+    @property
+    def unmeasured(self) -> bool:
+        return self.unmeasured_since is not None
+
+    def is_due_on(self, device: Device) -> bool:
+        return self.unmeasured_since is not None and ran_on(self.unmeasured_since, device)
 
     @property
     def ratio(self) -> float | None:
         return self.evidence.comparison.ratio if self.evidence and self.evidence.comparison else None
 
     @property
-    def unmeasured(self) -> bool:
-        return bool(self.wins) and self.evidence is None
+    def is_faster(self) -> bool:
+        if self.evidence and self.evidence.comparison:
+            return min(self.evidence.comparison.round_ratios, default=0) > 1
+        return any(win.speedup for win in self.wins)
 
     @property
     def headline(self) -> str:
         if self.ratio is None:
-            return "not yet measured" if self.wins else "unchanged"
+            return "not yet measured" if self.unmeasured else "unchanged"
         return f"{self.ratio:.2f}×"
+
+    @property
+    def spread(self) -> str:
+        """The lowest and highest round."""
+        return wording.round_range(self.evidence.comparison) if self.evidence and self.evidence.comparison else ""
 
     def as_json(self) -> dict[str, object]:
         return {
@@ -49,50 +67,61 @@ class Gain:
         }
 
 
-def gains(workspace: Workspace, history: ReviewHistory) -> list[Gain]:
+def by_kernel_and_device(history: ReviewHistory) -> dict[tuple[str, str], list[Experiment]]:
+    """Of the kernels that the workspace still has."""
+    groups = defaultdict(list)
+    for each in history.experiments:
+        if each.kernel and history.today.has_kernel(each.kernel):
+            groups[each.kernel, history.device_of(each)].append(each)
+    return dict(sorted(groups.items()))
+
+
+def gains(history: ReviewHistory) -> list[Gain]:
     """One per kernel and device that has records, the largest first."""
-    pairs = sorted({(each.kernel, each.device) for each in history.experiments if each.kernel})
-    found = [_gain(workspace, history, kernel, device) for kernel, device in pairs]
+    found = [_gain(history, kernel, device, own) for (kernel, device), own in by_kernel_and_device(history).items()]
     return sorted(found, key=lambda gain: (-(gain.ratio or 0), not gain.wins))
 
 
-def _gain(workspace: Workspace, history: ReviewHistory, kernel: str, device: str) -> Gain:
-    own = [each for each in history.experiments if (each.kernel, each.device) == (kernel, device)]
-    wins = [win for win in history.wins if (win.kernel, win.device) == (kernel, device)]
-    if not wins:
+def _gain(history: ReviewHistory, kernel: str, device: str, own: list[Experiment]) -> Gain:
+    applied = list(filter(history.is_applied, own))
+    wins = [win for win in applied if win.id not in history.lapsed]
+    in_place = [win for win in applied if win.id not in history.lapsed or not history.today.is_undone(win)]
+    if in_place and (evidence := _overall(history, own, applied) or _sole_win(history, own, in_place)):
+        assert evidence.comparison
+        scope = _scope(history.workspace, evidence)
+        note = f"{wording.rounds(evidence.comparison)}{scope}; {wording.counted(len(in_place), 'win')} applied."
+        return Gain(kernel, device, wins, evidence, note)
+    if applied and applied[-1].id in history.lapsed:
+        note = f"{applied[-1].id} no longer holds: {history.lapsed[applied[-1].id]}."
+    elif wins:
+        note = f"{wording.counted(len(wins), 'win')} applied, but no record times the first version against today's."
+    else:
         waiting = sum(map(history.waits, own))
-        return Gain(kernel, device, wins, None, f"No win is applied{f'; {waiting} waiting' if waiting else ''}.")
-    applied = f"{wording.counted(len(wins), 'win')} applied"
-    direct = [*_overall_since_last_change(own), *_sole_win(history, own, wins)]
-    for evidence in direct:
-        if evidence.comparison and _describes_today(workspace, evidence):
-            spread = wording.rounds(evidence.comparison)
-            return Gain(kernel, device, wins, evidence, f"{spread}{_scope(workspace, evidence)}; {applied}.")
-    why = "its files have changed since it was measured" if direct else "no record times the first against today's"
-    return Gain(kernel, device, wins, None, f"{applied}, but {why}.")
+        note = f"No win is applied{f'; {waiting} waiting' if waiting else ''}."
+    return Gain(kernel, device, wins, None, note, in_place[-1] if in_place else None)
 
 
-def _overall_since_last_change(own: list[Experiment]) -> list[Experiment]:
-    last_change = max(index for index, each in enumerate(own) if was_applied(each))
-    return [each for each in reversed(own[last_change:]) if each.reason == Reason.OVERALL and each.comparison]
+def _overall(history: ReviewHistory, own: list[Experiment], applied: list[Experiment]) -> Experiment | None:
+    """The newest that holds, unless a rerun has since spoken against one of the wins in it."""
+    contradictions = {rerun.id for win in applied if (rerun := history.today.contradiction(win))}
+    for each in reversed(own):
+        if each.id in contradictions:
+            break
+        if each.reason == Reason.OVERALL and each.comparison and not history.today.doubt(each):
+            return each
+    return None
 
 
-def _sole_win(history: ReviewHistory, own: list[Experiment], wins: list[Experiment]) -> list[Experiment]:
-    """A win's baseline is the first incumbent if every earlier win had been reverted by then."""
-    if len(wins) > 1 or wins[0].speedup is None:
-        return []
-    place = history.position[wins[0].id]
+def _sole_win(history: ReviewHistory, own: list[Experiment], in_place: list[Experiment]) -> Experiment | None:
+    """A win's baseline is the first incumbent if every earlier win had been taken out by then."""
+    win = in_place[-1]
+    if len(in_place) > 1 or win.id in history.lapsed or not (win.speedup and win.comparison):
+        return None
+    place = history.position[win.id]
     earlier = [each for each in own if each.verdict in APPLIED and history.position[each.id] < place]
-    return wins if all(history.position[(history.settled_by(each) or each).id] < place for each in earlier) else []
-
-
-def _describes_today(workspace: Workspace, evidence: Experiment) -> bool:
-    after = evidence.patch.after if evidence.verdict in APPLIED else {}
-    expected = evidence.incumbent | {path: digest(text or "") for path, text in after.items()}
-    try:
-        return all(digest(workspace.read(path) or "") == sha for path, sha in expected.items())
-    except BadInput:
-        return False
+    reverts = (history.settled_by(each) for each in earlier)
+    is_first = all(revert and history.position[revert.id] < place for revert in reverts)
+    return history.claim_of(win) if is_first else None
 
 
 def _scope(workspace: Workspace, evidence: Experiment) -> str:

@@ -1,25 +1,27 @@
 # SPDX-License-Identifier: MIT
-"""Where each experiment stands today. Records never change, so this follows from the later ones that refer to it."""
+"""Where each experiment stands today. Records never change, so this follows from later ones and from the files."""
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Literal
 
+from qx.contract.device_models import device_labels
 from qx.contract.experiment import APPLIED, WINS, Decision, Experiment
 from qx.contract.reasons import Reason
+from qx.contract.workspace import Workspace
+from qx.record.standing import RERUN_VERDICT, REVIEW, Aftermath, Today
 from qx.review import wording
 
 Action = Literal["accept", "reject", "revert", "rerun"]
-_RULE = "review"
-RERUN_VERDICT = "verdict of the rerun"
 
 
 def decided(action: Action, reason: str) -> Decision:
-    return Decision(rule=_RULE, outcome=action, reason=reason)
+    return Decision(rule=REVIEW, outcome=action, reason=reason)
 
 
 def action_of(experiment: Experiment) -> str | None:
-    return experiment.outcome_of(_RULE)
+    return experiment.outcome_of(REVIEW)
 
 
 def verdict_of(experiment: Experiment) -> tuple[str, str]:
@@ -29,17 +31,38 @@ def verdict_of(experiment: Experiment) -> tuple[str, str]:
 
 
 class ReviewHistory:
-    def __init__(self, experiments: Sequence[Experiment]) -> None:
-        self.experiments = experiments
+    def __init__(self, experiments: Sequence[Experiment], workspace: Workspace) -> None:
+        self.experiments, self.workspace = experiments, workspace
+        self.today = Today(workspace, Aftermath(experiments))
         self.position = {experiment.id: index for index, experiment in enumerate(experiments)}
+        self._devices = device_labels(experiments)
+        self._doubts: dict[str, str | None] = {}
         self._followers: dict[str, list[Experiment]] = defaultdict(list)
         for experiment in experiments:
             for earlier in self.referred_to(experiment):
                 self._followers[earlier.id].append(experiment)
-        self.waiting = [each for each in experiments if each.verdict == "CANDIDATE" and not self.settled_by(each)]
-        self.wins = [each for each in experiments if each.verdict in APPLIED and not self.settled_by(each)]
-        """Those that are applied and not reverted."""
-        self._waiting_ids = {each.id for each in self.waiting}
+
+    @cached_property
+    def waiting(self) -> list[Experiment]:
+        return list(filter(self.waits, self.experiments))
+
+    @cached_property
+    def applied(self) -> list[Experiment]:
+        """The wins that qx applied and has not reverted."""
+        return list(filter(self.is_applied, self.experiments))
+
+    @cached_property
+    def lapsed(self) -> dict[str, str]:
+        """By id, for those of them that no longer describe the workspace: why not."""
+        return {win.id: doubt for win in self.applied if (doubt := self.doubt(win))}
+
+    @cached_property
+    def wins(self) -> list[Experiment]:
+        """Those that hold."""
+        return [win for win in self.applied if win.id not in self.lapsed]
+
+    def device_of(self, experiment: Experiment) -> str:
+        return self._devices[experiment.id]
 
     def referred_to(self, experiment: Experiment) -> list[Experiment]:
         places = (self.position[earlier] for earlier in experiment.refers_to if earlier in self.position)
@@ -51,21 +74,45 @@ class ReviewHistory:
     def since(self, experiment: Experiment) -> Sequence[Experiment]:
         return self.experiments[self.position[experiment.id] + 1 :]
 
-    def wins_since(self, experiment: Experiment) -> list[Experiment]:
-        return [win for win in self.wins if self.position[win.id] > self.position[experiment.id]]
+    def applied_since(self, experiment: Experiment) -> list[Experiment]:
+        return [win for win in self.applied if self.position[win.id] > self.position[experiment.id]]
+
+    def is_applied(self, experiment: Experiment) -> bool:
+        return experiment.verdict in APPLIED and not self.settled_by(experiment)
 
     def waits(self, experiment: Experiment) -> bool:
-        return experiment.id in self._waiting_ids
+        is_open = experiment.verdict == "CANDIDATE" and not self.settled_by(experiment)
+        return is_open and self.today.has_kernel(experiment.kernel)
+
+    def doubt(self, experiment: Experiment) -> str | None:
+        """Why a win's figure may not be claimed today. None for a record that claims nothing."""
+        if experiment.verdict in WINS and experiment.id not in self._doubts:
+            self._doubts[experiment.id] = self.today.doubt(experiment, as_step=True)
+        return self._doubts.get(experiment.id)
+
+    def claim_of(self, win: Experiment) -> Experiment:
+        """The record with the figures that hold: a rerun, once the files have moved on from the win's own."""
+        return self.today.confirmation(win) or win
+
+    def speedup_of(self, experiment: Experiment) -> float | None:
+        if experiment.speedup is None or self.doubt(experiment):
+            return None
+        claim = self.claim_of(experiment)
+        return claim.speedup or (claim.comparison.ratio if claim.comparison else None)
+
+    def result(self, experiment: Experiment) -> str:
+        """As `wording.outcome`, but with no figure that has stopped holding."""
+        if self.doubt(experiment):
+            return "to be measured again" if self.waits(experiment) else "no longer holds"
+        speedup = self.speedup_of(experiment)
+        return wording.faster(speedup, self.claim_of(experiment).comparison) if speedup else wording.outcome(experiment)
 
     def settled_by(self, experiment: Experiment) -> Experiment | None:
         """The later record that reverted this win, or that ended its wait."""
         if experiment.verdict in APPLIED:
             return next((later for later in self.followers(experiment) if later.reason == Reason.REVERTED), None)
-        settling = next((later for later in self.followers(experiment) if _settles(later, experiment)), None)
-        if settling or experiment.verdict != "CANDIDATE":
-            return settling
-        # `qx try` followed by `qx try --apply` judges one patch twice, and neither record names the other.
-        return next((later for later in self.since(experiment) if _wins_again(later, experiment)), None)
+        settling = next((later for later in self.followers(experiment) if self._settles(later, experiment)), None)
+        return settling or (self._repeats.get(experiment.id) if experiment.verdict == "CANDIDATE" else None)
 
     def latest(self, experiment: Experiment) -> Experiment:
         """The record under which this win is waiting or applied now, so that an older id still names it."""
@@ -77,20 +124,33 @@ class ReviewHistory:
         """A few words, or none where nothing has happened since and nothing is due."""
         later = self.settled_by(experiment)
         if later is None:
-            return "waits for you" if self.waits(experiment) else ""
+            return "waits for you" if self.waits(experiment) else self.doubt(experiment) or ""
         if later.reason == Reason.REVERTED:
             return f"reverted by {later.id}"
         if later.reason == Reason.BY_PERSON:
             return f"rejected in {later.id}"
         return f"{'applied' if later.verdict in APPLIED else 'judged again'} as {later.id}"
 
+    def reasons_to_wait(self, win: Experiment) -> list[str]:
+        doubt = self.doubt(win)
+        return [*win.waits, *[f"accepting it measures it again, because {doubt}"] * bool(doubt)]
 
-def _settles(later: Experiment, earlier: Experiment) -> bool:
-    if action_of(later) in ("accept", "reject"):
-        # A measurement that was noisy, crashed or never took place says nothing against a win, so it goes on waiting.
-        return later.verdict not in ("INCONCLUSIVE", "DEFERRED", "RECORDED") or later.reason == Reason.NEUTRAL
-    return _wins_again(later, earlier)
+    @cached_property
+    def _repeats(self) -> dict[str, Experiment]:
+        """`qx try` followed by `qx try --apply` judges one patch twice, and neither record names the other."""
+        repeats: dict[str, Experiment] = {}
+        following: dict[tuple[str, str], Experiment] = {}
+        for win in (each for each in reversed(self.experiments) if each.verdict in WINS):
+            if (key := self._change_of(win)) in following:
+                repeats[win.id] = following[key]
+            following[key] = win
+        return repeats
 
+    def _settles(self, later: Experiment, earlier: Experiment) -> bool:
+        if action_of(later) in ("accept", "reject"):
+            # A measurement that was noisy, crashed or never took place does not refute a win, so it goes on waiting.
+            return later.verdict not in ("INCONCLUSIVE", "DEFERRED", "RECORDED") or later.reason == Reason.NEUTRAL
+        return later.verdict in WINS and self._change_of(later) == self._change_of(earlier)
 
-def _wins_again(later: Experiment, earlier: Experiment) -> bool:
-    return later.verdict in WINS and later.device == earlier.device and later.patch.after == earlier.patch.after
+    def _change_of(self, experiment: Experiment) -> tuple[str, str]:
+        return self.device_of(experiment), experiment.patch.fingerprint

@@ -11,6 +11,7 @@ from qx.record.documents.markdown import as_text, table_row
 from qx.record.store import record_path
 from qx.review import wording
 from qx.review.gains import HOW_TO_MEASURE
+from qx.review.history import ReviewHistory
 from qx.review.overview import Overview
 
 _TITLE_CHARACTERS = 72
@@ -25,21 +26,22 @@ class PullRequestText(NamedTuple):
 
 def summarize(overview: Overview, chosen: Sequence[Experiment] = (), base: str | None = None) -> PullRequestText:
     """Of `chosen`, or else of all applied wins, less those that the branch `base` has already."""
-    applied = {win.id for win in overview.history.wins}
+    history = overview.history
+    applied = {win.id for win in history.wins}
     for experiment in chosen:
         if experiment.id not in applied:
-            state = overview.history.standing(experiment) or experiment.verdict
-            raise BadInput(f"{experiment.id} is no applied win ({state}). `qx review` lists those that are.")
+            state = history.standing(experiment) or experiment.verdict
+            raise BadInput(f"{experiment.id} is no applied win that holds ({state}). `qx review` lists those that are.")
     merged = _records_in(overview, base) if base else set()
-    wins = [win for win in chosen or overview.history.wins if record_path(win) not in merged]
+    wins = [win for win in chosen or history.wins if record_path(win) not in merged]
     if not wins:
         return PullRequestText("", "No applied win is left to propose. `qx review` shows what waits.\n", [])
     sections = {
         "Motivation": _motivation(overview, wins),
         "Technical details": _details(wins),
         "Test plan": _plan(wins),
-        "Test result": _results(wins),
-        "Risk": _risks(wins),
+        "Test result": _results(history, wins),
+        "Risk": _risks(history, wins),
     }
     body = "\n".join(f"## {name}\n\n" + "\n".join(lines).rstrip() + "\n" for name, lines in sections.items())
     return PullRequestText(_title(wins), body, [win.id for win in wins])
@@ -97,12 +99,13 @@ def _plan(wins: list[Experiment]) -> Iterator[str]:
     yield from (f"- `qx review rerun {win.id}`" for win in wins)
 
 
-def _results(wins: list[Experiment]) -> Iterator[str]:
+def _results(history: ReviewHistory, wins: list[Experiment]) -> Iterator[str]:
     for win in wins:
+        claim = history.claim_of(win)
         yield f"### {as_text(wording.subject(win))}\n"
-        where = win.environment.label if win.environment else win.device
-        yield f"**{as_text(wording.outcome(win))}** on {as_text(where)}. All figures below: {_cited(win)}.\n"
-        for grid in (wording.gate_grid(win), wording.timing_grid(win)):
+        where = wording.setup(claim).replace(claim.device, history.device_of(claim), 1)
+        yield f"**{as_text(history.result(win))}** on {as_text(where)}. All figures below: {_cited(claim)}.\n"
+        for grid in (wording.gate_grid(claim), wording.timing_grid(claim)):
             if grid.rows:
                 yield table_row(*grid.head)
                 yield table_row(*["---"] * len(grid.head))
@@ -111,19 +114,24 @@ def _results(wins: list[Experiment]) -> Iterator[str]:
     yield wording.TIMING_NOTE
 
 
-def _risks(wins: list[Experiment]) -> Iterator[str]:
-    devices = as_text(", ".join(sorted({win.device for win in wins})))
+def _risks(history: ReviewHistory, wins: list[Experiment]) -> Iterator[str]:
+    devices = as_text(", ".join(sorted(set(map(history.device_of, wins)))))
     yield f"- Measured only on {devices}, at the cases above. Other devices and shapes may differ."
     if len({win.environment.label for win in wins if win.environment}) > 1:
         yield "- The figures come from different devices, drivers, toolchains or hosts, and do not compare."
     for win in wins:
         yield from (f"- {risk} ({_cited(win)})." for risk in _risks_of(win))
+    kernels = {win.kernel for win in wins}
+    for each in history.applied:
+        if each.kernel in kernels and each.id in history.lapsed and not history.today.is_undone(each):
+            yield f"- The change of {_cited(each)} is in place, but not claimed: {as_text(history.lapsed[each.id])}."
     yield f"- To undo, newest first: {', '.join(f'`qx review revert {win.id}`' for win in reversed(wins))}."
 
 
 def _risks_of(win: Experiment) -> Iterator[str]:
     if win.verdict == "KEPT":
         yield "qx left this change uncommitted: check that the branch holds it and its record"
+    yield from (as_text(note.removesuffix(".")) for note in wording.allowances(win))
     if win.stale_devices:
         yield f"The edited source also runs on {as_text(', '.join(win.stale_devices))}, where it was not timed again"
     for name, result in win.gate_results.items():

@@ -35,8 +35,11 @@ _REASONS = {
     "forbidden": "breaks a rule",
     "regresses": "some cases slower",
     "refused": "the model refused",
+    "model": "whole model",
+    "incumbent_fails": "today's code fails its gates",
 }
 _GATE_NAMES = {"oracle": "fp64 oracle", "parity": "torch parity"}
+_BASELINE_NAMES = {"torch_eager": "eager torch", "torch_compile": "torch.compile", "onednn": "oneDNN"}
 
 
 class Grid(NamedTuple):
@@ -50,6 +53,10 @@ def counted(count: int, noun: str) -> str:
 
 def microseconds(us: float) -> str:
     return f"{us:,.0f} µs" if us >= 999.5 else f"{us:.3g} µs"
+
+
+def time(us: float) -> str:
+    return microseconds(us) if us < 10_000 else f"{us / 1e3:,.{int(us < 1e5)}f} ms"
 
 
 def duration(seconds: float) -> str:
@@ -72,6 +79,19 @@ def subject(experiment: Experiment) -> str:
     return title if (experiment.kernel or "") in title else f"{experiment.kernel}: {title}"
 
 
+def baseline_name(name: str) -> str:
+    return _BASELINE_NAMES.get(name, name)
+
+
+def setup(experiment: Experiment) -> str:
+    """Times of one device may be compared where this is equal."""
+    return experiment.environment.label if experiment.environment else experiment.device
+
+
+def is_of_model(experiment: Experiment) -> bool:
+    return experiment.reason == Reason.MODEL
+
+
 def round_range(comparison: Comparison) -> str:
     ratios = comparison.round_ratios or [comparison.ratio]
     return f"{min(ratios):.2f}–{max(ratios):.2f}×"
@@ -81,14 +101,17 @@ def rounds(comparison: Comparison) -> str:
     return f"{round_range(comparison)} over {counted(len(comparison.round_ratios), 'round')}"
 
 
+def faster(speedup: float, comparison: Comparison | None) -> str:
+    return f"{speedup:.2f}× faster{f' ({rounds(comparison)})' if comparison else ''}"
+
+
 def outcome(experiment: Experiment) -> str:
     """The claim where there is one, and otherwise the reason: a ratio that is no claim stays out of headlines."""
     if experiment.reason == Reason.OVERALL and experiment.comparison:
         return f"overall {experiment.comparison.ratio:.2f}×"
     if experiment.speedup is None:
         return _REASONS.get(experiment.reason, experiment.reason.replace("_", " "))
-    spread = f" ({rounds(experiment.comparison)})" if experiment.comparison else ""
-    return f"{experiment.speedup:.2f}× faster{spread}"
+    return faster(experiment.speedup, experiment.comparison)
 
 
 def measured(experiment: Experiment) -> str:
@@ -97,6 +120,8 @@ def measured(experiment: Experiment) -> str:
         return ""
     if experiment.reason == Reason.OVERALL:
         return f"Here the first version is the incumbent, and today's the candidate: {rounds(comparison)}."
+    if is_of_model(experiment):
+        return f"Time without qx's kernels over time with them: {comparison.ratio:.2f}× ({rounds(comparison)})."
     ahead = sum(ratio > 1 for ratio in comparison.round_ratios)
     return (
         f"Incumbent time over candidate time: {comparison.ratio:.2f}× ({rounds(comparison)}). "
@@ -109,19 +134,54 @@ def gate_grid(experiment: Experiment) -> Grid:
     rows = []
     for name in experiment.gates | experiment.gate_results:
         result = experiment.gate_results.get(name) or GateResult(status=experiment.gates[name])
-        errors = ["" if figure is None else f"{figure:.2g}" for figure in (result.worst_error, result.tolerance)]
+        errors = ["" if figure is None else f"{figure:.3g}" for figure in (result.worst_error, result.tolerance)]
         worst = f"{counted(result.cases, 'case')}, worst at {result.worst_case}" if result.worst_case else ""
         detail = "; ".join(filter(None, [worst, result.detail]))
-        rows.append([_GATE_NAMES.get(name, name), result.status.replace("_", " "), *errors, detail])
-    return Grid(["Gate", "Result", "Worst error", "Tolerance", "Detail"], rows)
+        rows.append([_GATE_NAMES.get(name, name), result.status.replace("_", " "), *errors, _used(result), detail])
+    return Grid(["Gate", "Result", "Worst error", "Tolerance", "Used", "Detail"], rows)
+
+
+def allowances(experiment: Experiment) -> list[str]:
+    """What the verdict rests on that qx would not have allowed or chosen by itself."""
+    notes = []
+    if experiment.error_budget:
+        budget = ", ".join(f"{error:g} for {dtype}" for dtype, error in experiment.error_budget.items())
+        notes.append(f"The contract allows an error of {budget}: a person set this budget.")
+    if (flags := experiment.shipped_flags) is not None:
+        notes.append(f"Both sides were built with the repository's own flags: {shlex.join(flags) or 'none'}.")
+    return notes
 
 
 def timing_grid(experiment: Experiment) -> Grid:
+    names = list(dict.fromkeys(name for timing in experiment.timings for name in (*timing.others, *timing.missing)))
     rows = [
-        [timing.case.label, _ratio(timing), _side(timing.baseline), _side(timing.candidate), _role(timing)]
+        [
+            *(timing.case.label, _ratio(timing), _side(timing.baseline), _side(timing.candidate)),
+            *(_other(timing, name) for name in names),
+            _role(timing),
+        ]
         for timing in experiment.timings
     ]
-    return Grid(["Case", "Ratio", "Incumbent", "Candidate", "Counts as"], rows)
+    return Grid(["Case", "Ratio", *side_names(experiment), *map(baseline_name, names), "Counts as"], rows)
+
+
+def side_names(experiment: Experiment) -> tuple[str, str]:
+    if is_of_model(experiment):
+        return "Without qx", "With qx"
+    if experiment.reason == Reason.OVERALL:
+        return "First version", "Today's"
+    return "qx" if any(timing.others for timing in experiment.timings) else "Incumbent", "Candidate"
+
+
+def timing_note(experiment: Experiment) -> str:
+    sentences = ["Median time, with the lowest and highest batch median."]
+    if any(timing.candidate for timing in experiment.timings):
+        sentences.append(f"A ratio above 1 favours {'qx' if is_of_model(experiment) else 'the candidate'}.")
+    if any(timing.others for timing in experiment.timings):
+        sentences.append("After a baseline's time stands its ratio to qx's: above 1, qx is faster.")
+    absent = ((name, why) for timing in experiment.timings for name, why in timing.missing.items())
+    sentences += dict.fromkeys(f"No {baseline_name(name)}: {why.rstrip('.')}." for name, why in absent)
+    return " ".join([*sentences, measured(experiment)]).strip()
 
 
 TIMING_NOTE = "Median device time, with the lowest and highest batch median. A ratio above 1 favours the candidate."
@@ -134,7 +194,7 @@ def provenance(experiment: Experiment) -> dict[str, str]:
         "Proposed by": experiment.proposer,
         "Family": experiment.family,
         "Refers to": ", ".join(experiment.refers_to),
-        "Device": experiment.device,
+        "Device": experiment.environment.device.label if experiment.environment else experiment.device,
         **_environment(experiment),
         "Route": experiment.route,
         "Incumbent ran": _settings([timing.baseline for timing in experiment.timings]),
@@ -163,7 +223,7 @@ def _environment(experiment: Experiment) -> dict[str, str]:
         return {}
     return {
         "Driver": f"{environment.device.driver} ({environment.device.backend})",
-        "Compiler": " ".join([environment.compiler, *environment.flags]),
+        "Compiler": " ".join([environment.compiler, *experiment.flags]),
         "Runtime": f"{environment.runtime}; torch {environment.torch}",
         "Host": f"{environment.host}; {environment.cache} cache; {'' if environment.sandboxed else 'not '}sandboxed",
     }
@@ -182,6 +242,23 @@ def _side(side: Timing | None) -> str:
         return ""
     low, high = (microseconds(us).removesuffix(" µs") for us in side.range_us)
     return f"{microseconds(side.median_us)} ({low}–{high})"
+
+
+def _other(timing: CaseTiming, name: str) -> str:
+    if not (other := timing.others.get(name)):
+        return "not timed"
+    own = (timing.candidate or timing.baseline).median_us
+    return _side(other) + (f", {other.median_us / own:.2f}×" if own else "")
+
+
+def _used(result: GateResult) -> str:
+    """The worst error's share of its tolerance. Only the limit itself reads as 100%."""
+    if result.worst_error is None or not result.tolerance:
+        return ""
+    share = 100 * result.worst_error / result.tolerance
+    if share > 100:
+        return f"{max(share, 100.1):,.{int(share < 110)}f}%"
+    return f"{min(share, 99.9):.1f}%" if 99 < share < 100 else f"{share:.0f}%" if share >= 1 else f"{share:.1g}%"
 
 
 def _ratio(timing: CaseTiming) -> str:

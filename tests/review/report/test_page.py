@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from browser import CHROMIUM, MISSING, open_browser
-from made_up_records import ENVIRONMENT, measurement, night, record, write_records
+from made_up_records import ENVIRONMENT, measurement, night, record, write_workspace
 from qx.contract.experiment import Decision
 from qx.contract.patch import FileChange, Patch
 from qx.contract.workspace import Workspace
@@ -20,8 +20,7 @@ MARKED = "x00000064"
 
 
 def workspace_with(root, experiments):
-    (root / "qx.yaml").write_text("schema: 1\n")
-    write_records(root, experiments)
+    write_workspace(root, experiments)
     return Workspace.find(root)
 
 

@@ -23,12 +23,19 @@ app.add_typer(review, name="review")
 Id = Annotated[str, typer.Argument(metavar="ID", help="An experiment's id, as `qx review` lists it.")]
 Commit = Annotated[bool, typer.Option("--commit", help="Commit the change and its record.")]
 Push = Annotated[bool, typer.Option("--push", help="Push the current branch to its upstream afterwards.")]
+Since = Annotated[
+    str | None,
+    typer.Option("--since", metavar="WHEN", help="Only from then on: 12h, 18:00, yesterday, a date, or a run's id."),
+]
+KernelOption = Annotated[str | None, typer.Option("--kernel", metavar="NAME", help="Only this kernel.")]
 
 
 @review.callback(invoke_without_command=True)
 def overview(
     context: typer.Context,
-    everything: Annotated[bool, typer.Option("--all", help="List every experiment, not only the latest.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="List every device and experiment.")] = False,
+    since: Since = None,
+    kernel: KernelOption = None,
     device: DeviceOption = None,
     commit: Commit = False,
     push: Push = False,
@@ -39,34 +46,33 @@ def overview(
     In a terminal it steps through the waiting candidates.
     """
     if context.invoked_subcommand:
-        if everything or device or commit or push or as_json:
+        if everything or since or kernel or device or commit or push or as_json:
             context.fail(f"Put options after `{context.invoked_subcommand}`.")
         return
     from qx.cli.views.overview import show_overview
 
-    seen = _overview()
+    seen = _overview().narrowed(since, kernel, device)
     if as_json:
         print_json(seen.as_json())
         return
     show_overview(console(), seen, everything)
-    if seen.history.waiting and sys.stdin.isatty() and sys.stdout.isatty():
+    if seen.waiting and sys.stdin.isatty() and sys.stdout.isatty():
         from qx.cli.views.stepping import step_through
 
-        step_through(console(), _reviewer(device, commit, push), seen.history.waiting)
+        step_through(console(), _reviewer(device, commit, push), seen.history, seen.waiting)
 
 
 @review.command()
 def show(experiment_id: Id, as_json: JsonFlag = False) -> None:
     """Show an experiment's hypothesis, diff, gates, timings and provenance."""
-    from qx.cli.views.overview import show_in_context
-    from qx.record.store import Store
-    from qx.review.history import ReviewHistory
+    from qx.cli.views.actions import show_in_context
+    from qx.review.lookup import in_context
 
-    store = Store(_workspace().root)
-    _name_damaged(store.damaged)
-    experiment, history = store.get(experiment_id), ReviewHistory(store.experiments())
+    experiment, history, damaged = in_context(_workspace(), experiment_id)
+    _name_damaged(damaged)
     if as_json:
-        _print_record(experiment, diff=experiment.patch.diff(), standing=history.standing(experiment))
+        standing, doubt = history.standing(experiment), history.doubt(experiment)
+        _print_record(experiment, diff=experiment.patch.diff(), standing=standing, doubt=doubt)
     else:
         show_in_context(console(), history, experiment)
 
@@ -120,7 +126,7 @@ def rerun(
     as_json: JsonFlag = False,
 ) -> None:
     """Judge the same candidate here and now, beside the recorded result."""
-    from qx.cli.views.overview import show_rerun
+    from qx.cli.views.actions import show_rerun
     from qx.record.store import Store
     from qx.review.history import verdict_of
 
@@ -156,23 +162,28 @@ def summary(
 def report(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="By default build/report.html.")] = None,
     measure: Annotated[bool, typer.Option("--measure", help="First time the gains that no record gives.")] = False,
+    since: Since = None,
+    kernel: KernelOption = None,
     device: DeviceOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Write all results as one HTML page that works offline."""
-    from qx.review.report.page import write_page
+    from qx.review.report.page import page_path, write_page
 
+    page_path(_workspace(), out)
     if measure:
-        for attempt in _reviewer(device, commit=False, push=False).measure_gains():
+        _overview(quiet=True).narrowed(since, kernel)
+        for attempt in _reviewer(device, commit=False, push=False).measure_gains(kernel):
             if attempt.reason != Reason.OVERALL:
                 say(f"{attempt.kernel} could not be measured ({attempt.id}): {attempt.explanation}", as_json=True)
-    seen = _overview()
+    # With --measure, --device says where to measure, and the page still shows every device.
+    seen = _overview(samples=True).narrowed(since, kernel, None if measure else device)
     path = write_page(seen, out).resolve()
     for gain in seen.gains if measure else []:
         say(f"{gain.kernel} on {gain.device}: {gain.headline}. {gain.note}", as_json)
     if as_json:
         gains = [gain.as_json() for gain in seen.gains]
-        count = len(seen.history.experiments)
+        count = len(seen.experiments)
         print_json({"path": str(path), "experiments": count, "gains": gains, "damaged": seen.damaged})
     else:
         say(f"Wrote {path}")
@@ -184,11 +195,11 @@ def _workspace() -> "Workspace":
     return Workspace.find(Path.cwd())
 
 
-def _overview() -> "Overview":
+def _overview(*, samples: bool = False, quiet: bool = False) -> "Overview":
     from qx.review.overview import Overview
 
-    seen = Overview.read(_workspace())
-    _name_damaged(seen.damaged)
+    seen = Overview.read(_workspace(), samples=samples)
+    _name_damaged([] if quiet else seen.damaged)
     return seen
 
 
@@ -210,7 +221,7 @@ def _print_record(experiment: "Experiment", **more: object) -> None:
 
 
 def _conclude(experiment: "Experiment", as_json: bool) -> None:
-    from qx.cli.views.overview import show_action
+    from qx.cli.views.actions import show_action
 
     show_action(console(as_json), experiment)
     if as_json:

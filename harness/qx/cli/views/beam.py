@@ -15,7 +15,10 @@ MOST_ENDED = 5
 
 
 def print_beam(out: Console, beam: dict[str, Any]) -> None:
-    out.print(text(f"The beam on {beam['device']}" if beam["device"] else "The beam, with no record yet", "bold"))
+    model = f" ({beam['architecture']})" if beam["architecture"] else ""
+    out.print(
+        text(f"The beam on {beam['device']}{model}" if beam["device"] else "The beam, with no record yet", "bold")
+    )
     if not beam["families"]:
         out.print(text("It has no family. Add one to perf/backlog.md, or run `qx advise`."))
     for family in filter(None, [*beam["families"], beam["cleanup"]]):
@@ -37,14 +40,18 @@ def print_beam(out: Console, beam: dict[str, Any]) -> None:
         out.print(text(f"Skipped {problem}", "yellow"))
 
 
+def _step(step: dict[str, Any]) -> str:
+    result = ", but ".join(filter(None, [step["verdict"], step["doubt"]]))
+    return f"{step['step']} ({result})" if result else str(step["step"])
+
+
 def _facts(family: dict[str, Any]) -> dict[str, str]:
     ruled = {decision["rule"]: decision["reason"] for decision in family["decisions"]}
-    steps = (f"{step['step']} ({step['verdict']})" if step["verdict"] else step["step"] for step in family["steps"])
     labelled = {
         "Kernel": (family["kernel"] or "") + " (named in its prose)" * family["kernel_inferred"],
         "Hypothesis": family["hypothesis"],
         "Next action": family["next_action"] * (not family["steps"]),
-        "Steps": "; ".join(steps),
+        "Steps": "; ".join(map(_step, family["steps"])),
         "So far": ", ".join(f"{count} {verdict}" for verdict, count in family["verdicts"].items()),
         "Target": ruled.get("target", "").removeprefix("Target "),
         "Kill": ruled.get("kill_criteria", "").removeprefix("Kill criterion "),

@@ -35,18 +35,21 @@ def badge(verdict: Verdict) -> Text:
     return Text(f"{wording.MARKS[verdict]} {verdict}", _VERDICT_STYLES[verdict])
 
 
-def verdict_line(experiment: Experiment) -> Text:
+def verdict_line(experiment: Experiment, result: str = "") -> Text:
+    """`result` takes the place of the record's own, which may have stopped holding."""
     return Text.assemble(
         badge(experiment.verdict),
         text(f" {experiment.id} ", "dim"),
         text(f"{wording.subject(experiment)}: "),
-        text(wording.outcome(experiment), "bold" if experiment.verdict in WINS else ""),
+        text(result or wording.outcome(experiment), "bold" if experiment.verdict in WINS else ""),
         text(f" on {experiment.device}", "dim"),
     )
 
 
-def show_experiment(console: Console, experiment: Experiment, *, diff: bool = True, provenance: bool = True) -> None:
-    console.print(verdict_line(experiment))
+def show_experiment(
+    console: Console, experiment: Experiment, *, diff: bool = True, provenance: bool = True, result: str = ""
+) -> None:
+    console.print(verdict_line(experiment, result))
     if experiment.hypothesis:
         section(console, "Hypothesis", text(experiment.hypothesis))
     reasons = [experiment.explanation, *(f"It waits: {wait}" for wait in experiment.waits)]
@@ -55,12 +58,13 @@ def show_experiment(console: Console, experiment: Experiment, *, diff: bool = Tr
         section(console, "Change")
         # Not wrapped or indented, so that it can be copied.
         console.print(_highlighted(experiment.patch.diff()), soft_wrap=True)
-    if experiment.patch.files or experiment.gate_results:
-        section(console, "Correctness", table(wording.gate_grid(experiment)))
+    notes = [text(note, "yellow") for note in wording.allowances(experiment)]
+    if experiment.patch.files or experiment.gate_results or notes:
+        section(console, "Correctness", table(wording.gate_grid(experiment)), *notes)
     if experiment.diagnostic:
         section(console, "Diagnostic", text(experiment.diagnostic.rstrip()))
     if experiment.timings:
-        note = f"{wording.TIMING_NOTE} {wording.measured(experiment)}".strip()
+        note = wording.timing_note(experiment)
         section(console, "Timings", table(wording.timing_grid(experiment)), text(note, "dim"))
     if profile := experiment.profile:
         figures = {name: f"{figure:.4g}" for name, figure in profile.figures.items()}

@@ -1,46 +1,99 @@
 # SPDX-License-Identifier: MIT
-"""The terminal views of `qx review`: the overview, and what each action came to."""
+"""The one screen of `qx review`: what waits, what got faster, what failed, and what it cost."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from rich.console import Console
-from rich.padding import Padding
+from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from qx.cli.views.experiment import badge, facts, section, show_experiment, table, text, verdict_line
+from qx.cli.views.experiment import badge, section, text
 from qx.contract.experiment import Experiment
-from qx.record.store import was_applied
 from qx.review import wording
-from qx.review.gains import HOW_TO_MEASURE, Gain
-from qx.review.history import ReviewHistory, action_of, verdict_of
+from qx.review.gains import HOW_TO_MEASURE
+from qx.review.history import ReviewHistory
 from qx.review.overview import Overview
+from qx.review.scoreboard import KernelRow, Scoreboard
 
-_LATEST = 6
+_LATEST = 3
+_LATEST_WAITING = 8
+_WIN_COLUMNS = 18
 
 
 def show_overview(console: Console, overview: Overview, everything: bool = False) -> None:
-    history = overview.history
+    history, boards = overview.history, overview.scoreboards
     console.print(text(overview.headline, "bold"))
-    if not history.experiments:
-        return
-    devices = sorted({each.device for each in history.experiments})
-    named = len(devices) > 1
-    where = "" if named else f"Every figure is from {devices[0]}.\n"
-    console.print(text(f"{where}A speedup comes with its lowest and highest round.", "dim"))
-    if history.waiting:
-        how = text("qx review accept ID  |  qx review reject ID --why TEXT", "dim")
-        section(console, "Waiting for your decision", _listing(history, history.waiting, named), how)
-    if history.wins:
-        section(console, "First version against today's, timed directly", *_gains(overview.gains, named))
-        section(console, "Wins, each against the version before it", _listing(history, history.wins, named))
-    if rest := overview.rest:
-        shown = rest if everything else rest[-_LATEST:]
-        more = [text(f"The latest {_LATEST}. `qx review --all` lists all.", "dim")] * (len(shown) < len(rest))
-        section(console, "The rest", _tally(rest), *more, _listing(history, shown, named))
-    section(console, "In all", facts(overview.spent))
-    console.print(text("\nEvidence: `qx review show ID`. Plots: `qx report`.", "dim"))
+    if overview.experiments and overview.selection.words:
+        console.print(text(f"Only experiments {overview.selection.words}.", "dim"))
+
+    def listed(heading: str, experiments: Sequence[Experiment], *more: Text, most: int = _LATEST) -> None:
+        shown = experiments if everything else experiments[-most:]
+        cut = f" (the latest {most} of {len(experiments):,})" * (len(shown) < len(experiments))
+        if shown:
+            section(console, heading + cut, _listing(history, shown, len(boards) != 1), *more)
+
+    how = text("qx review accept ID  |  qx review reject ID --why TEXT", "dim")
+    listed("Waiting for your decision", overview.waiting, how, most=_LATEST_WAITING)
+    for board in boards if everything else boards[:1]:
+        section(console, f"On {board.device}", *_scoreboard(history, board, console.width))
+    for board in [] if everything else boards[1:]:
+        gained = overview.gained([row.gain for row in board.rows])
+        console.print(text(f"On {board.device}: {gained} See `qx review --device {shlex.quote(board.device)}`."))
+    listed("Wins, each against the version before it", overview.wins if everything else [])
+    listed("Wins that no longer hold", overview.lapsed)
+    listed(f"Failed: {overview.failure_tally}", overview.failures)
+    above = {each.id for each in (*overview.lapsed, *overview.failures)}
+    rest = [each for each in overview.rest if each.id not in above]
+    listed("The rest", rest, _tally(rest))
+    if overview.experiments:
+        spent = (Text.assemble(text(f"{label}: ", "dim"), text(figure)) for label, figure in overview.spent.items())
+        console.print(Text("\n").append(Text(". ").join(spent)).append("."))
+        console.print(text("All of them: `qx review --all`. One: `qx review show ID`. Plots: `qx report`.", "dim"))
+
+
+def _scoreboard(history: ReviewHistory, board: Scoreboard, width: int) -> Iterator[RenderableType]:
+    if board.rows:
+        rows = Table(box=None, pad_edge=False, padding=(0, 1), header_style="dim")
+        for head in ("Kernel", "vs first version", *(f"vs {wording.baseline_name(name)}" for name in board.baselines)):
+            rows.add_column(head.removesuffix(" torch").replace("torch.", ""), no_wrap=True)
+        rows.add_column("Latest wins")
+        taken = max(len(row.gain.kernel) for row in board.rows) + 28 + 11 * len(board.baselines)
+        most = max((width - taken) // _WIN_COLUMNS, 1)
+        for row in board.rows:
+            margins = (f"{row.margins[name].mean:.2f}×" if name in row.margins else "–" for name in board.baselines)
+            rows.add_row(text(row.gain.kernel), _gain(row), *margins, _wins(history, row, most))
+        yield rows
+    for model in board.models:
+        yield Text.assemble(text(f"{wording.one_line(model.record.title)}: ", "bold"), text(model.words))
+        yield from (text(f"  {line}", "dim") for line in [*model.times, f"qx review show {model.record.id}"])
+    hints = [
+        "Above 1×, qx is faster. In brackets: the lowest and highest round." * any(row.wins for row in board.rows),
+        f"Gains are never multiplied up: `{HOW_TO_MEASURE}` times them." * bool(board.unmeasured),
+        "`qx bench` times today's code against torch." * any(not row.margins for row in board.rows),
+    ]
+    yield text(" ".join(filter(None, hints)), "dim")
+
+
+def _gain(row: KernelRow) -> Text:
+    gain = row.gain
+    if gain.ratio is None:
+        return text(gain.headline, "yellow" if gain.unmeasured else "dim")
+    style = "bold green" if gain.is_faster else "yellow"
+    return Text.assemble((gain.headline, style), (f" ({gain.spread.removesuffix('×')})", "dim"))
+
+
+def _wins(history: ReviewHistory, row: KernelRow, most: int) -> Text:
+    wins = row.wins
+    if [win.id for win in wins] == [row.gain.evidence and row.gain.evidence.id]:
+        return text(wins[0].id, "dim")
+
+    def words(win: Experiment) -> Text:
+        speedup = history.speedup_of(win)
+        return Text.assemble(text(win.id, "dim"), text(f" {speedup:.2f}×" if speedup else f" {win.reason}"))
+
+    return Text("…" * (len(wins) > most)).append(Text(", ").join(map(words, wins[-most:])))
 
 
 def _listing(history: ReviewHistory, experiments: Sequence[Experiment], name_devices: bool) -> Table:
@@ -50,88 +103,20 @@ def _listing(history: ReviewHistory, experiments: Sequence[Experiment], name_dev
     listing.add_column(overflow="fold")
     for each in experiments:
         words = text(wording.subject(each))
-        words.append(text(f" on {each.device}" * name_devices, "dim"))
-        for note in each.waits if history.waits(each) else filter(None, [history.standing(each)]):
+        words.append(text(f" on {history.device_of(each)}" * name_devices, "dim"))
+        for note in history.reasons_to_wait(each) if history.waits(each) else filter(None, [history.standing(each)]):
             words.append(text(f"\n{note}", "dim"))
-        listing.add_row(badge(each.verdict), text(each.id, "dim"), _result(each), words)
+        listing.add_row(badge(each.verdict), text(each.id, "dim"), _result(history, each), words)
     return listing
 
 
-def _result(experiment: Experiment) -> Text:
-    if experiment.speedup is None or experiment.comparison is None:
-        return text(wording.outcome(experiment))
-    spread = wording.round_range(experiment.comparison)
-    return Text.assemble((f"{experiment.speedup:.2f}×", "bold"), (f" ({spread})", "dim"))
-
-
-def _gains(gains: list[Gain], name_devices: bool) -> Iterator[Table | Text]:
-    listing = Table.grid(padding=(0, 2))
-    for gain in (gain for gain in gains if gain.wins):
-        source = f" See {gain.evidence.id}." if gain.evidence else ""
-        listing.add_row(
-            text(gain.kernel + f" on {gain.device}" * name_devices),
-            text(gain.headline, "bold green" if (gain.ratio or 0) > 1 else "yellow"),
-            text(gain.note + source, "dim"),
-        )
-    yield listing
-    if any(gain.unmeasured for gain in gains):
-        yield text(f"Gains are never multiplied up. To measure them: {HOW_TO_MEASURE}", "dim")
+def _result(history: ReviewHistory, experiment: Experiment) -> Text:
+    speedup, comparison = history.speedup_of(experiment), history.claim_of(experiment).comparison
+    if speedup is None or comparison is None:
+        return text(history.result(experiment))
+    return Text.assemble((f"{speedup:.2f}×", "bold"), (f" ({wording.round_range(comparison)})", "dim"))
 
 
 def _tally(experiments: Sequence[Experiment]) -> Text:
     counts = Counter(each.verdict for each in experiments)
-    return Text("   ").join(Text.assemble(badge(verdict), f" {count}") for verdict, count in counts.most_common())
-
-
-def show_in_context(console: Console, history: ReviewHistory, experiment: Experiment) -> None:
-    show_experiment(console, experiment)
-    if later := history.followers(experiment):
-        section(console, f"Since then: {history.standing(experiment) or 'measured again'}", *map(verdict_line, later))
-    if history.waits(experiment):
-        commands = (f"qx review accept {experiment.id}", f"qx review reject {experiment.id} --why TEXT")
-        section(console, "It waits for you", *map(text, commands))
-
-
-def show_action(console: Console, experiment: Experiment) -> None:
-    lines = [experiment.explanation, *(f"It still waits: {wait}" for wait in experiment.waits)]
-    if was_applied(experiment):
-        lines += [f"Changed {path}" for path in experiment.patch.paths]
-    elif action_of(experiment) == "accept":
-        lines.append("Nothing was applied.")
-    console.print(verdict_line(experiment))
-    console.print(Padding(text("\n".join(lines)), (0, 0, 0, 2), expand=False))
-
-
-def show_rerun(console: Console, recorded: Experiment, again: Experiment) -> None:
-    sides = (recorded, again)
-    timings = [{row[0]: row[1:4] for row in wording.timing_grid(side).rows} for side in sides]
-    rows = [
-        ["Verdict", *(_judged(side) for side in sides)],
-        ["Gates", *(", ".join(f"{name} {status}" for name, status in side.gates.items()) for side in sides)],
-        ["Ratio", *(_ratio(side) for side in sides)],
-    ]
-    for case in timings[0] | timings[1]:
-        rows.append([case, *(_timing(*side[case]) if case in side else "not timed" for side in timings)])
-    console.print(text(wording.subject(recorded), "bold"))
-    console.print(table(wording.Grid(["", f"Recorded, {recorded.id}", f"Now, {again.id}"], rows)))
-    then, today = (side.environment.label if side.environment else side.device for side in sides)
-    console.print(text(f"Both on {then}." if then == today else f"These do not compare. Then: {then}. Now: {today}."))
-    if recorded.incumbent != again.incumbent:
-        console.print(text("The kernel's files have changed since, so the incumbent or the cases may differ."))
-    console.print(text(again.explanation))
-    if again.verdict == "CANDIDATE":
-        console.print(text(f"It wins now, and waits: qx review accept {again.id}", "bold"))
-
-
-def _judged(experiment: Experiment) -> str:
-    verdict, outcome = verdict_of(experiment)
-    return f"{'a win' if verdict == 'CANDIDATE' else verdict}: {outcome.partition(' (')[0]}"
-
-
-def _ratio(experiment: Experiment) -> str:
-    comparison = experiment.comparison
-    return f"{comparison.ratio:.2f}× ({wording.rounds(comparison)})" if comparison else "none"
-
-
-def _timing(ratio: str, incumbent: str, candidate: str) -> str:
-    return f"incumbent {incumbent}" + f"\ncandidate {candidate}\n{ratio}" * bool(candidate)
+    return Text("   ").join(Text.assemble(badge(verdict), f" {count:,}") for verdict, count in counts.most_common())

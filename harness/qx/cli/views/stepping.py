@@ -7,22 +7,23 @@ from rich.console import Console
 
 from qx.base.errors import QxError
 from qx.cli.output import show_error
+from qx.cli.views.actions import show_action, show_rerun
 from qx.cli.views.experiment import show_experiment, text
-from qx.cli.views.overview import show_action, show_rerun
 from qx.contract.experiment import Experiment
 from qx.review.actions import Reviewer
+from qx.review.history import ReviewHistory
 
 _CHOICES = {"a": "accept", "r": "reject", "m": "measure again", "d": "details", "s": "skip", "q": "quit"}
 
 
-def step_through(console: Console, reviewer: Reviewer, waiting: Sequence[Experiment]) -> None:
+def step_through(console: Console, reviewer: Reviewer, history: ReviewHistory, waiting: Sequence[Experiment]) -> None:
     try:
         if _ask(console, "\nStep through what waits? [Y/n] ").lower().startswith(("n", "q")):
             return
         for number, candidate in enumerate(waiting, 1):
             console.print()
             console.rule(text(f"{number} of {len(waiting)}"))
-            show_experiment(console, candidate, provenance=False)
+            show_experiment(console, candidate, provenance=False, result=history.result(candidate))
             if not _decide(console, reviewer, candidate):
                 return
     except EOFError:

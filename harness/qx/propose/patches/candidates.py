@@ -199,7 +199,7 @@ def with_rules_first(kernel: Kernel, device: Device, rules: Sequence[RouteRule])
     for rule in [*rules, *kernel.routing(device).route.rules]:
         if not any(_hides(kernel, device, earlier, rule) for earlier in kept):
             kept.append(rule)
-    route = Route(device=device.name, device_class=device.device_class, rules=kept)
+    route = Route(device=device.name, architecture=device.architecture, device_class=device.device_class, rules=kept)
     return kernel.workspace.patch_to({kernel.route_path(device): route.to_yaml()})
 
 

@@ -18,11 +18,11 @@ def separate(kernel: Kernel, device: Device, mixed: Experiment) -> Patch | None:
     None where no route can do that: the kernel has no routes, a shared header changes, or the files have moved on.
     """
     workspace = kernel.workspace
-    is_current = all(workspace.read(change.path) == change.before for change in mixed.patch.files)
-    if not kernel.contract.routed or not is_current or not any(timing.regresses for timing in mixed.timings):
+    whole = mixed.patch.onto(workspace.read)
+    if not kernel.contract.routed or whole is None or not any(timing.regresses for timing in mixed.timings):
         return None
     try:
-        return _narrowed(kernel, workspace.patched(mixed.patch).kernel(kernel.name), device, mixed)
+        return _narrowed(kernel, workspace.patched(whole).kernel(kernel.name), device, mixed.replace(patch=whole))
     except BadInput:
         return None
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from qx.base.files import digest
+from qx.contract.device_models import device_labels
 from qx.contract.experiment import APPLIED, CaseTiming, Experiment, Timing
 from qx.contract.reasons import Reason
 from qx.record.documents.entry import figure
@@ -59,17 +60,19 @@ def with_history(page: Page, history: Sequence[Experiment]) -> Page:
 def _rows_by_device(history: Sequence[Experiment]) -> dict[str, dict[str, _KernelRows]]:
     devices: dict[str, dict[str, _KernelRows]] = {}
     setups: dict[str, str] = {}
+    labels = device_labels(history)
     for experiment in history:
         # A rerun may measure against an earlier state of the files.
         if not experiment.kernel or experiment.reason == Reason.RERUN:
             continue
-        kernels = devices.setdefault(experiment.device, {})
+        device = labels[experiment.id]
+        kernels = devices.setdefault(device, {})
         measured = kernels.setdefault(experiment.kernel, _KernelRows())
         if experiment.timings and experiment.environment:
-            if setups.setdefault(experiment.device, experiment.environment.label) != experiment.environment.label:
+            if setups.setdefault(device, experiment.environment.label) != experiment.environment.label:
                 for other in kernels.values():
                     other.mark_stale("another host, driver or compiler")
-            setups[experiment.device] = experiment.environment.label
+            setups[device] = experiment.environment.label
         if experiment.timings:
             measured.note_files(experiment.incumbent)
         if experiment.verdict in APPLIED or experiment.reason == Reason.REVERTED:

@@ -38,6 +38,8 @@ def entry_body(experiment: Experiment) -> list[str]:
         "Tried": _tried(experiment),
         "Why": as_text(experiment.hypothesis, 600),
         "Correctness": _correctness(experiment),
+        "Error budget": _error_budget(experiment),
+        "Flags": _shipped_flags(experiment),
         "Diagnostic": _diagnostic(experiment.diagnostic),
         "Measured": _measured(experiment),
         "Profile": as_text(experiment.profile.conclusion, 600) if experiment.profile else "",
@@ -106,6 +108,16 @@ def _gate(name: str, status: GateStatus, result: GateResult | None) -> str:
         error = "not finite" if result.worst_error is None else f"{result.worst_error:.2g}"
         words += f" (worst error {error}, tolerance {result.tolerance:.2g})"
     return words
+
+
+def _error_budget(experiment: Experiment) -> str:
+    budget = ", ".join(f"{error:g} for {as_text(dtype, 20)}" for dtype, error in experiment.error_budget.items())
+    return budget and f"{budget}, which a person set in the contract."
+
+
+def _shipped_flags(experiment: Experiment) -> str:
+    flags = experiment.shipped_flags
+    return "" if flags is None else f"the repository's own, on both sides: {as_text(' '.join(flags), 300) or 'none'}."
 
 
 def _diagnostic(diagnostic: str) -> str:

@@ -9,6 +9,7 @@ import jinja2
 
 from qx.base.errors import BadInput
 from qx.base.files import write_atomic
+from qx.base.overwriting import opens_with, require_replaceable
 from qx.contract.device import Roofline
 from qx.contract.experiment import Experiment, now
 from qx.contract.workspace import Workspace
@@ -25,6 +26,7 @@ from qx.review.report.tree import idea_tree
 _PAGE = Path(__file__).parent / "assets"
 _SEARCHED = ("id", "kernel", "family", "title", "hypothesis", "explanation", "verdict", "reason", "device")
 _LEAST_US = 0.001  # zero has no place on a logarithmic axis
+_IS_REPORT = opens_with(rb"\s*<!doctype html>.*<title>qx report: ")
 _SCRIPTS = ("dom.js", "plots.js", "evidence.js", "report.js")
 
 
@@ -33,11 +35,19 @@ def write_report(workspace: Workspace, out: Path | None = None) -> Path:
 
 
 def write_page(overview: Overview, out: Path | None = None) -> Path:
-    out = out or overview.workspace.root / "build" / "report.html"
-    if out.exists() and not out.is_file():
-        raise BadInput(f"{out}: not a file that qx can replace. Name one, such as `--out report.html`.")
+    out = page_path(overview.workspace, out)
     write_atomic(out, _render(overview))
     return out
+
+
+def page_path(workspace: Workspace, out: Path | None) -> Path:
+    """Raises BadInput where the page would replace something that is no report."""
+    if out and out.is_dir():
+        raise BadInput(f"{out}: not a file that qx can replace. Name one, such as `--out report.html`.")
+    # build/ is qx's own, and may be a link to another disk.
+    default = (workspace.root / "build").resolve() / "report.html"
+    require_replaceable(out or default, workspace.root, "a report of qx's", _IS_REPORT)
+    return out or workspace.root / "build" / "report.html"
 
 
 def _render(overview: Overview) -> str:
@@ -87,10 +97,11 @@ def _data(history: ReviewHistory) -> dict[str, object]:
 
 
 def _row(history: ReviewHistory, experiment: Experiment) -> dict[str, object]:
-    return experiment.model_dump(include={*_SEARCHED, "run", "speedup"}) | {
+    return experiment.model_dump(include={*_SEARCHED, "run"}) | {
         "at": round(experiment.finished.timestamp()),
         "when": f"{experiment.finished:%b %d %H:%M}",
-        "outcome": wording.outcome(experiment),
+        "outcome": history.result(experiment),
+        "speedup": history.speedup_of(experiment),
         "standing": history.standing(experiment),
         "waiting": history.waits(experiment),
         "untimed": bool(experiment.patch.files)

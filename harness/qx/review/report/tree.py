@@ -35,7 +35,7 @@ def idea_tree(history: ReviewHistory, beam: Sequence[Family]) -> dict[str, list[
             idea.hypothesis = idea.hypothesis or experiment.hypothesis
             idea.attempts.append(experiment)
         for change in experiment.beam_changes:
-            _enter(ideas.setdefault(change.title, FamilyNode(change.title)), change, experiment)
+            _enter(ideas.setdefault(change.title, FamilyNode(change.title)), change, experiment, history)
     for rank, family in enumerate(beam, 1):
         idea = ideas.setdefault(family.title, FamilyNode(family.title))
         idea.kernel, idea.hypothesis = family.kernel or idea.kernel, family.hypothesis or idea.hypothesis
@@ -44,14 +44,16 @@ def idea_tree(history: ReviewHistory, beam: Sequence[Family]) -> dict[str, list[
     return _grown(ideas, history)
 
 
-def _enter(idea: FamilyNode, change: BeamChange, experiment: Experiment) -> None:
+def _enter(idea: FamilyNode, change: BeamChange, experiment: Experiment, history: ReviewHistory) -> None:
     idea.kernel = idea.kernel or change.fields.get("Kernel") or experiment.kernel
     idea.hypothesis = change.fields.get("Hypothesis", idea.hypothesis)
     if not idea.attempts:
         idea.parent_result = change.fields.get("Parent result") or idea.parent_result or experiment.id
     if change.action != "remove" or not idea.state:
-        where = f" on {experiment.device}" if change.action in ("kill", "retire") else ""
-        idea.state, idea.reason = _STATES.get(change.action, "") + where, change.reason
+        device, ends = history.device_of(experiment), change.action in ("kill", "retire")
+        lapses = history.today.lapses([each for each in idea.attempts if ends and history.device_of(each) == device])
+        idea.state = _STATES.get(change.action, "") + f" on {device}" * ends
+        idea.reason = f"It has ended, but {lapses}." if lapses else change.reason
 
 
 def _grown(ideas: dict[str, FamilyNode], history: ReviewHistory) -> dict[str, list[FamilyNode]]:
