@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
+import answer_by_files
 from model_support import Books, ask
 from qx.base.errors import BadInput, NeedsPerson, OutOfTime
 from qx.base.progress import Progress
@@ -156,6 +157,19 @@ def test_moving_the_deadline_ends_the_program_and_its_children(tmp_path):
         assert isinstance(call.exception(timeout=60), OutOfTime)
     _, alive = psutil.wait_procs([child], timeout=1)
     assert not alive or child.status() == psutil.STATUS_ZOMBIE
+
+
+def test_a_person_answers_by_files_and_a_half_written_reply_is_not_taken(tmp_path, capsys):
+    client = connect(ModelSettings(command=[sys.executable, answer_by_files.__file__, str(tmp_path)]))
+    reply, progress = tmp_path / "0001-author.reply.json", Progress(deadline=time.monotonic() + 60)
+    reply.write_text(TEXT[:-2])
+    with ThreadPoolExecutor(1) as thread:
+        call = thread.submit(ask, client, Books(), progress)
+        answer_by_files.show_open(tmp_path, 60)
+        assert "0001-author.prompt.md  (0001-author.reply.json is not whole" in capsys.readouterr().out
+        reply.write_text(TEXT)
+        assert call.result()[0].word == "fine"
+    assert "The task." in (tmp_path / "0001-author.answered.md").read_text()
 
 
 def test_a_missing_program_is_found_out_before_the_run(tmp_path):
