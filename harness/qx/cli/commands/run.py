@@ -13,7 +13,6 @@ from qx.base.duration import parse_duration
 from qx.base.errors import BadInput
 from qx.cli.output import DeviceOption, JsonFlag, RayOption, command_line, console, print_json
 from qx.cli.signals import stop_on_signals
-from qx.fleet.connection import check_address, open_many_devices
 
 app = typer.Typer()
 
@@ -48,6 +47,8 @@ def run(
         raise BadInput("say what to run: `qx run --beam` works the beam of perf/backlog.md.")
     budget_s = parse_duration(budget)
     _check_money(max_usd)
+    from qx.fleet.connection import check_address, open_many_devices
+
     if ray is not None:
         check_address(ray)
     stop_on_signals()
