@@ -235,3 +235,14 @@ def test_a_vendor_library_can_be_a_variant_and_is_labelled(planted, tmp_path, mo
         patch = routed_to(judge.workspace.kernel("scale"), judge.device, Setting(variant="acme"))
         experiment = verdict_on(judge, patch)
     assert (experiment.vendor, experiment.gates["oracle"], experiment.reason) == ("Acme", "pass", "slower")
+
+
+def test_an_edit_that_breaks_another_devices_setting_is_no_win(judge, planted):
+    (planted / "kernels/scale/routes").mkdir()
+    route = "device: Arc\nclass: intel-gpu\nrules: [{variant: plain, knobs: {kRepeats: 96}}]\n"
+    (planted / "kernels/scale/routes/arc.yaml").write_text(route)
+    built = {}
+    for name, source in {"sound": FAST, "broken": f"{FAST}static_assert(kRepeats < 96);\n"}.items():
+        built[name] = judge.evaluation("scale", edit(judge, source)).build_elsewhere()
+    assert built["sound"] == (["scale plain kRepeats=96 in f32"], None)
+    assert built["broken"][1].reason == "build_failed" and "kRepeats=96" in built["broken"][1].explanation

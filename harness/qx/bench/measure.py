@@ -45,7 +45,7 @@ class Bench:
         references = []
         for kernel in kernels:
             with contextlib.suppress(BadInput):  # it is raised again when that kernel's turn comes
-                references.append(Reference(kernel, self._judge.torch_device))
+                references.append(Reference(kernel, judge.torch_device, judge.progress))
         known = {ONEDNN, torch_sides.EAGER, torch_sides.COMPILED}.union(*map(torch_sides.torch_baselines, references))
         for stranger in sorted(set(baselines) - known):
             raise unknown("baseline", stranger, known)

@@ -3,6 +3,7 @@
 
 import contextlib
 import random
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -49,10 +50,11 @@ class BenchCase:
     @contextlib.contextmanager
     def attempt(self, name: str) -> Iterator[None]:
         try:
-            yield
+            with contextlib.redirect_stdout(sys.stderr):
+                yield
         except OutOfTime:
             raise
-        except Exception as error:  # the user's function, torch's compilers and oneDNN may raise anything
+        except (Exception, SystemExit) as error:  # the user's function, torch's compilers and oneDNN may raise anything
             self.others.pop(name, None)
             self.missing[name] = " ".join(f"{type(error).__name__}: {error}".split())[:400]
 

@@ -49,6 +49,12 @@ class GateResult(Recorded):
     worst_error: float | None = None
     """In the case nearest its tolerance, as a share of the element's size plus its row's. None if not finite."""
     tolerance: float | None = None
+    largest_sizes: dict[str, int] = {}
+    """Each dimension's, over all the cases."""
+    largest_tensor: int = 0
+    """In elements."""
+    unnamed: list[str] = []
+    """Of a repository's gate: the patched kernels that its output never names."""
 
 
 class Timing(Recorded):
@@ -234,6 +240,8 @@ class Experiment(Proposal):
     """`oracle` and `parity`; for a finalist also `sanitizer` and the repository's own gates."""
     error_budget: dict[str, float] = {}
     """The contract's, by dtype, where a person has set one."""
+    also_built: list[str] = []
+    """The settings that the patch reaches and this device does not run, as far as they compiled."""
     waits: list[str] = []
     """Why a win may not be applied."""
     diagnostic: str = ""

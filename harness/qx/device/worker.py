@@ -7,14 +7,14 @@ import signal
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from qx.base.errors import NeedsPerson
+from qx.base.errors import DeviceFails, NeedsPerson
 from qx.base.files import digest
 from qx.base.limits import MIB
 from qx.base.progress import Progress
@@ -27,7 +27,8 @@ from qx.device.toolchain import cache_folder
 
 ReplyT = TypeVar("ReplyT", bound=BaseModel)
 START_TIMEOUT_S = 120
-_REPLY_BYTES = 1 * MIB
+_REPLY_BYTES = 16 * MIB
+_NO_ROOM = "the device has no room for"
 
 
 class WorkerLost(Exception):
@@ -38,6 +39,16 @@ class WorkerLost(Exception):
         self.reason, self.output = reason, output
 
 
+@contextlib.contextmanager
+def _own_allocation() -> Iterator[None]:
+    try:
+        yield
+    except WorkerLost as lost:
+        if _NO_ROOM not in str(lost):
+            raise
+        raise DeviceFails(f"{lost}. Another program may hold its memory. End it and run qx again.") from lost
+
+
 class Greeting(BaseModel, strict=True):
     runtime: str
     devices: list[dict[str, Any]]
@@ -46,6 +57,15 @@ class Greeting(BaseModel, strict=True):
 class Sample(BaseModel, strict=True):
     device_ns: int
     host_ns: int
+    ahead: bool = True
+    """Whether the host had submitted the whole call before the device began it."""
+
+
+class Mirrored(BaseModel, strict=True):
+    modules: int = 0
+    """How many of those that the driver has compiled so far."""
+    refusal: str = ""
+    """Why one was left as it is."""
 
 
 class _Done(BaseModel, strict=True, extra="forbid"):
@@ -80,7 +100,8 @@ def build_worker(compiler: Compiler, progress: Progress) -> Binary:
     # The worker is qx's own code, so a workspace's flags and time limit are not for it.
     compiler = replace(compiler, profile_flags=("-O2", *compiler.toolkit_flags), timeout_s=600)
     sources = {path.name: path.read_text() for path in sorted((Path(__file__).parent / "native").glob("*pp"))}
-    arguments = [*compiler.flags(), "worker.cpp", "-ldl", f"-Wl,-rpath,{compiler.toolchain.libraries}"]
+    arguments = [*compiler.flags(), "worker.cpp", "-ldl", "-Xlinker", f"-rpath={compiler.toolchain.libraries}"]
+    arguments.append("-Wl,--export-dynamic-symbol=clCreateProgramWithIL")
     key = digest(json.dumps([compiler.toolchain.identity, arguments, sources]))
     cache = BuildCache(cache_folder() / "workers")
     if found := cache.find(key):
@@ -117,6 +138,7 @@ class Worker(contextlib.ExitStack):
     def __init__(self, launcher: Launcher, progress: Progress, entries: Iterable[Entry] = ()) -> None:
         super().__init__()
         self._timeout_s, self._progress = launcher.timeout_s, progress
+        entries = list(entries)
         self._loaded = {entry.library.path for entry in entries if entry.library}
         self._called: set[tuple[int, str]] = set()
         self._buffers: dict[int, Sequence[Buffer]] = {}
@@ -128,7 +150,7 @@ class Worker(contextlib.ExitStack):
             self._child = launcher.sandbox.start(
                 [*launcher.wrapper, launcher.program.path, str(theirs.fileno()), *sorted(self._loaded)],
                 launcher.scratch,
-                readable=[launcher.program.path, *launcher.libraries],
+                readable=[launcher.program.path, *launcher.libraries, *(at for each in entries for at in each.folders)],
                 devices=True,
                 env=dict(launcher.env),
                 pass_fds=[theirs.fileno()],
@@ -139,10 +161,10 @@ class Worker(contextlib.ExitStack):
         return self._reply(Greeting, START_TIMEOUT_S)
 
     def evict_before_calls(self, size: int) -> None:
-        self._ask(_Done, ["cold", size], START_TIMEOUT_S)
+        with _own_allocation():
+            self._ask(_Done, ["cold", size], START_TIMEOUT_S)
 
-    def use_clock(self, name: Literal["cuda", "host"]) -> None:
-        """In place of SYCL's profiling tags."""
+    def use_clock(self, name: Literal["tags", "cuda", "host"]) -> None:
         self._ask(_Done, ["clock", name], START_TIMEOUT_S)
 
     def define(self, slot: int, dims: Sequence[int], scalars: Sequence[float], buffers: Sequence[Buffer]) -> None:
@@ -151,7 +173,25 @@ class Worker(contextlib.ExitStack):
             has_data = buffer.data is not None
             words += [buffer.size, buffer.before, buffer.after, int(buffer.is_output), buffer.band_byte, int(has_data)]
         self._buffers[slot] = buffers
-        self._ask(_Done, words, START_TIMEOUT_S, [buffer.data for buffer in buffers if buffer.data is not None])
+        with _own_allocation():
+            self._ask(_Done, words, START_TIMEOUT_S, [buffer.data for buffer in buffers if buffer.data is not None])
+
+    def mirror(self) -> Mirrored:
+        """Kernels that are first called from now on run their work-items in the opposite order."""
+        return self._ask(Mirrored, ["mirror"], self._timeout_s)
+
+    def keep_addresses(self, slot: int) -> None:
+        """The slot's next buffers lie where its present ones do, if they fit."""
+        self._ask(_Done, ["keep", slot], self._timeout_s)
+
+    def alias(self, slot: int, index: int, other: int) -> None:
+        """Calls get the pointer of the buffer `other` for the buffer `index` too."""
+        self._ask(_Done, ["alias", slot, index, other], self._timeout_s)
+
+    def call_stretched(self, slot: int, entry: Entry, dims: Sequence[int], gaps: Sequence[int]) -> None:
+        """A call at larger `dims`, with so many bytes of zeros between the two halves of each buffer."""
+        with _own_allocation():
+            self._ask(_Done, ["stretch", slot, entry.symbol, len(dims), *dims, len(gaps), *gaps], 20 * self._timeout_s)
 
     def drop(self, slot: int) -> None:
         del self._buffers[slot]
@@ -218,8 +258,7 @@ class Worker(contextlib.ExitStack):
         try:
             return reply.model_validate_json(line)
         except ValidationError as error:
-            said = line[:600].decode(errors="replace").removeprefix('{"error":"').removesuffix('"}')
-            raise WorkerLost(Reason.CRASH, f"the worker failed: {said}", self._child.output()) from error
+            raise WorkerLost(Reason.CRASH, _complaint(bytes(line)), self._child.output()) from error
 
     def _transfer(self, operation: Callable[[memoryview], int], view: memoryview, deadline: float) -> int:
         while time.monotonic() < deadline:
@@ -238,6 +277,10 @@ class Worker(contextlib.ExitStack):
         raise WorkerLost(Reason.TIMEOUT, "the worker gave no answer in time and was killed", self._child.output())
 
     def _death(self) -> str:
+        # A worker that fails while qx is still sending has said why.
+        with contextlib.suppress(OSError):
+            if said := self._socket.recv(4096):
+                return _complaint(said.partition(b"\n")[0])
         try:
             status = self._child.process.wait(2)
         except subprocess.TimeoutExpired:
@@ -246,3 +289,7 @@ class Worker(contextlib.ExitStack):
         number = -status if status < 0 else status - 128
         cause = signal.strsignal(number) if 0 < number < signal.NSIG else f"exit status {status}"
         return f"the worker died ({cause})"
+
+
+def _complaint(line: bytes) -> str:
+    return "the worker failed: " + line[:600].decode(errors="replace").removeprefix('{"error":"').removesuffix('"}')

@@ -8,7 +8,8 @@ from qx.contract.routes import Route
 from qx.contract.workspace import Workspace
 from qx.experiment.entry_points import uncovered_entry_points
 from qx.experiment.knob_sites import lines_to_change
-from qx.judge.scope import edited_sources, kernels_sharing
+from qx.judge.elsewhere import reached_elsewhere
+from qx.judge.scope import edited_sources, has_sanitizer, kernels_sharing
 
 
 def with_waits(experiment: Experiment, workspace: Workspace, device: Device) -> Experiment:
@@ -16,6 +17,7 @@ def with_waits(experiment: Experiment, workspace: Workspace, device: Device) -> 
     if experiment.verdict != "CANDIDATE":
         return experiment
     waits = [*experiment.waits, *_unchecked_here(experiment, workspace, device)]
+    waits += _untouched(experiment, workspace, device)
     for path in sorted(edited_sources(experiment.patch)):
         if uncovered := uncovered_entry_points(workspace, path):
             waits.append(f"{path} also serves {', '.join(uncovered)}, which no contract checks")
@@ -38,6 +40,23 @@ def _unchecked_here(win: Experiment, workspace: Workspace, device: Device) -> li
     names = dict.fromkeys([*(gate.name for gate in settings.gates), *win.gates])
     unpassed = [name for name in names if win.gates.get(name) != "pass"]
     return [f"the gate {name} did not run: {win.gate_results.get(name, absent).detail}" for name in unpassed]
+
+
+def _untouched(win: Experiment, workspace: Workspace, device: Device) -> list[str]:
+    """The checks that broke off or never came to the patched code."""
+    results, waits = win.gate_results, []
+    owed = {"sanitizer": "the sanitizer", "large_sizes": "the check past 2^31 elements"}
+    for name, check in owed.items():
+        if name in results and results[name].status != "pass" and (name != "sanitizer" or has_sanitizer(device)):
+            waits.append(f"{check} did not finish: {results[name].detail}")
+    unnamed = [set(results[gate.name].unnamed) for gate in workspace.settings.gates if gate.name in results]
+    if unnamed and (kernels := sorted(set.intersection(*unnamed))):
+        waits.append(f"no gate of the repository names {', '.join(kernels)} in its output, so none may have run it")
+    reached = reached_elsewhere(workspace, win.kernel, win.patch, device) if win.kernel else {}
+    if unbuilt := [label for label in reached if label not in win.also_built]:
+        more = f" and {len(unbuilt) - 3} more settings" * (len(unbuilt) > 3)
+        waits.append(f"it also changes {', '.join(unbuilt[:3])}{more}, which nobody has built")
+    return waits
 
 
 def _stale_devices(win: Experiment, workspace: Workspace) -> set[str]:

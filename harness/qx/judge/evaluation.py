@@ -16,7 +16,9 @@ from qx.contract.reasons import Reason
 from qx.contract.workspace import Kernel
 from qx.device.builds.builder import BuildFailure
 from qx.device.builds.compiler import check_flags
+from qx.device.builds.units import make_unit
 from qx.device.session import DeviceSession
+from qx.judge.elsewhere import reached_elsewhere
 from qx.judge.gates.reference import Reference
 from qx.judge.gates.runner import CheckedData, GatedSide, GateReport, GateRunner
 from qx.judge.gates.sanitizer import sanitize
@@ -25,7 +27,7 @@ from qx.judge.sides import Change, Implementation, Side
 from qx.judge.timing.rounds import TimedCase, TimedSide
 
 _BUILD_FAILURES: dict[Reason, str] = {
-    Reason.NEEDS_DEVICE: "Its build is not in the pack that this workspace runs from.",
+    Reason.NEEDS_DEVICE: "It cannot be built here:",
     Reason.BUILD_FAILED: "It does not compile.",
     Reason.TIMEOUT: "The compiler ran past its limit and was killed.",
 }
@@ -105,9 +107,8 @@ class Evaluation:
                 if everything or not gated:
                     gated = list(dict.fromkeys([*gated, *change.after.routed()]))
                 cases = change.after.timed_cases if everything else cases
-            self.affected.append(
-                AffectedKernel(change, Reference(change.after.kernel, self._torch_device), gated, cases)
-            )
+            reference = Reference(change.after.kernel, self._torch_device, self._session.progress)
+            self.affected.append(AffectedKernel(change, reference, gated, cases))
         return None
 
     def gate(self, *, with_incumbent: bool) -> GateReport:
@@ -142,6 +143,24 @@ class Evaluation:
             if affected.gated
         ]
         return next((result for result in results if result.status != "pass"), results[0])
+
+    def build_elsewhere(self) -> tuple[list[str], GateReport | None]:
+        """The labels of the other devices' settings that compile, and the failure of one that did before the patch."""
+        workspace, builder, progress = self._session.workspace, self._session.builder, self._session.progress
+        reached = reached_elsewhere(workspace, self.kernel.name, self._patch, self._session.device)
+        units = {label: make_unit(*each) for label, each in reached.items()}
+        built = builder.build(units.values(), progress=progress)
+        failures = {label: each for label, unit in units.items() if isinstance(each := built[unit], BuildFailure)}
+        compiled = [label for label in units if label not in failures]
+        for label, failure in failures.items():
+            kernel, setting, dtype = reached[label]
+            before = workspace.kernel(kernel.name)
+            if failure.reason == Reason.BUILD_FAILED and setting.variant in before.contract.variants:
+                unit = make_unit(before, setting, dtype)
+                if not isinstance(builder.build([unit], progress=progress)[unit], BuildFailure):
+                    explanation = f"With it {label}, which other devices run, no longer compiles."
+                    return compiled, GateReport(failure.reason, explanation, f"{explanation}\n{failure.diagnostic}")
+        return compiled, None
 
     def trust_winner(self) -> None:
         """It has just passed the gates, so as the next incumbent it need not pass them again."""
@@ -192,7 +211,8 @@ def _build_failure(side: Side) -> GateReport | None:
         if isinstance(built, BuildFailure):
             if built.reason == Reason.FORBIDDEN:
                 return _forbidden(built.diagnostic)
-            return GateReport(built.reason, _BUILD_FAILURES[built.reason], built.diagnostic)
+            cause = f" {built.diagnostic.rstrip('.')}." * (built.reason == Reason.NEEDS_DEVICE)
+            return GateReport(built.reason, _BUILD_FAILURES[built.reason] + cause, built.diagnostic)
     return None
 
 

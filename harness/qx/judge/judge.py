@@ -67,14 +67,17 @@ class Judge:
 
     def experiment(self, proposal: Proposal, outcome: Outcome, **evidence: Any) -> Experiment:
         """The record of `outcome`, with this device's provenance."""
-        is_known = proposal.kernel in self.workspace.kernel_names()
+        name = proposal.kernel if proposal.kernel in self.workspace.kernel_names() else None
+        contract = self.workspace.kernel(name).contract if name else None
         return Experiment.of(
             proposal,
             verdict=outcome.verdict,
             reason=outcome.reason,
             explanation=outcome.explanation,
             device=self.device.name,
-            incumbent=self.incumbent_hashes(proposal.kernel) if proposal.kernel and is_known else {},
+            incumbent=self.incumbent_hashes(name) if name else {},
+            error_budget=contract.error_budget if contract else {},
+            shipped_flags=contract.build.shipped_flags if contract else None,
             environment=self.session.environment(),
             commit=head_commit(self.workspace.root),
         ).replace(**evidence)

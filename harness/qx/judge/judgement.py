@@ -32,6 +32,7 @@ class Judgement:
         self._incumbent = evaluation.incumbent.input_hashes(evaluation.incumbent.routed())
         self._gates: dict[str, GateResult] = {}
         self._diagnostic = ""
+        self._also_built: list[str] = []
         self._repair: Outcome | None = None
 
     def build_and_gate(self, *, everything: bool = False) -> bool:
@@ -70,6 +71,11 @@ class Judgement:
 
     def check_finalist(self) -> None:
         """The checks that are too slow for every candidate."""
+        self._also_built, broken = self.evaluation.build_elsewhere()
+        if broken:
+            self.outcome = Outcome("INCONCLUSIVE", Reason.BUILD_FAILED, broken.explanation)
+            self._diagnostic = broken.diagnostic
+            return None
         sanitized = self._gates["sanitizer"] = self.evaluation.sanitize()
         if sanitized.status == "fail":
             return self._fail("sanitizer", sanitized, f"The device AddressSanitizer reports: {sanitized.detail}.")
@@ -90,6 +96,7 @@ class Judgement:
             gates={name: gate.status for name, gate in counted.items()},
             gate_results=self._gates,
             diagnostic=self._diagnostic,
+            also_built=self._also_built,
             timings=self.timings,
             comparison=self.comparison,
             speedup=self.comparison.ratio if self.comparison and self.outcome.reason == Reason.FASTER else None,

@@ -4,6 +4,7 @@
 // Requests are lines of words on the socket that argv[1] names; each gets one line of JSON. Raw bytes follow a
 // `case` request and a `read` reply. device/worker.py is the other end.
 #include <dlfcn.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 
 #include <chrono>
@@ -18,6 +19,7 @@
 #include "channel.hpp"
 #include "clocks.hpp"
 #include "describe.hpp"
+#include "mirror.hpp"
 #include "probes.hpp"
 
 namespace {
@@ -26,6 +28,12 @@ using Entry = void (*)(sycl::queue&, void* const*, const std::int64_t*, const do
 using Bytes = std::shared_ptr<unsigned char>;
 
 constexpr std::size_t kWindowBytes = 1024;
+
+struct {
+  bool is_on = false;
+  int modules = 0;
+  std::string refusal;
+} mirroring;
 
 template <class Value>
 Value next(std::istream& words) {
@@ -45,7 +53,8 @@ struct Buffer {
   std::size_t bytes, before, after;  // the data, and the guard bands around it
   bool is_output;
   Bytes block, pristine, window;
-  std::size_t window_start = 0;
+  std::size_t window_start = 0, capacity = 0;
+  int alias = -1;  // the buffer whose pointer a call gets in place of this one's
 
   unsigned char* data() const { return block.get() + before; }
   std::size_t total() const { return before + bytes + after; }
@@ -56,6 +65,7 @@ struct Case {
   std::vector<std::int64_t> dims;
   std::vector<double> scalars;
   std::vector<Buffer> buffers;
+  bool keeps_blocks = false;
 };
 
 class Worker {
@@ -74,9 +84,15 @@ class Worker {
         call(words);
       } else if (request == "read") {
         read(words);
+      } else if (request == "mirror") {
+        mirroring.is_on = true;
+        channel_.write_line(Json().add("modules", mirroring.modules).add("refusal", mirroring.refusal).text());
       } else {
         if (request == "load") load(line.substr(request.size() + 1));
         if (request == "case") define(words);
+        if (request == "keep") cases_.at(next<int>(words)).keeps_blocks = true;
+        if (request == "alias") alias(words);
+        if (request == "stretch") stretch(words);
         if (request == "drop") cases_.erase(next<int>(words));
         if (request == "clock") clock_ = make_clock(next<std::string>(words), queue_);
         if (request == "cold") prepare_eviction(next<std::size_t>(words));
@@ -94,13 +110,13 @@ class Worker {
 
  private:
   Bytes allocate(std::size_t bytes) {
-    auto* memory = sycl::aligned_alloc_device<unsigned char>(256, bytes, queue_);
+    auto* memory = sycl::aligned_alloc_device<unsigned char>(256, std::max<std::size_t>(bytes, 1), queue_);
     if (!memory) throw std::runtime_error("the device has no room for " + std::to_string(bytes) + " bytes");
     return Bytes(memory, [queue = queue_](unsigned char* block) { sycl::free(block, queue); });
   }
 
   Bytes receive(std::size_t bytes) {
-    staging_.resize(std::max(staging_.size(), bytes));
+    staging_.resize(std::max(staging_.size(), bytes + 1));
     channel_.read_bytes(staging_.data(), bytes);
     Bytes copy = allocate(bytes);
     queue_.memcpy(copy.get(), staging_.data(), bytes).wait_and_throw();
@@ -109,14 +125,64 @@ class Worker {
 
   void define(std::istream& words) {
     Case& defined = cases_[next<int>(words)];
+    const auto kept = defined.keeps_blocks ? defined.buffers : std::vector<Buffer>();
     defined = {next_list<std::int64_t>(words), next_list<double>(words), {}};
     for (auto count = next<int>(words); count > 0; --count) {
       Buffer buffer{next<std::size_t>(words), next<std::size_t>(words), next<std::size_t>(words), next<bool>(words)};
-      buffer.block = allocate(buffer.total());
+      const std::size_t index = defined.buffers.size();
+      const bool fits = index < kept.size() && kept[index].capacity >= buffer.total();
+      buffer.capacity = fits ? kept[index].capacity : buffer.total();
+      buffer.block = fits ? kept[index].block : allocate(buffer.capacity);
       queue_.memset(buffer.block.get(), next<int>(words), buffer.total());
       if (next<bool>(words)) buffer.pristine = receive(buffer.bytes);
       if (buffer.is_output) buffer.window = allocate(buffer.window_bytes());
       defined.buffers.push_back(buffer);
+    }
+    queue_.wait_and_throw();
+  }
+
+  void alias(std::istream& words) {
+    Case& defined = cases_.at(next<int>(words));
+    Buffer& buffer = defined.buffers.at(next<std::size_t>(words));
+    buffer.alias = next<int>(words);
+  }
+
+  // On the CPU, pages that are only read take no memory.
+  Bytes allocate_zeros(std::size_t bytes) {
+    if (!queue_.get_device().is_cpu()) {
+      Bytes block = allocate(bytes);
+      queue_.memset(block.get(), 0, bytes);
+      return block;
+    }
+    void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (pages == MAP_FAILED) throw std::runtime_error("the device has no room for " + std::to_string(bytes) + " bytes");
+    return Bytes(static_cast<unsigned char*>(pages), [bytes](unsigned char* block) { munmap(block, bytes); });
+  }
+
+  // One call at larger dimensions, with a gap of zeros between the two halves of each buffer. The halves come back.
+  void stretch(std::istream& words) {
+    const Case& called = cases_.at(next<int>(words));
+    const Entry entry = find(next<std::string>(words));
+    const auto dims = next_list<std::int64_t>(words);
+    const auto gaps = next_list<std::size_t>(words);
+    std::vector<Bytes> blocks;
+    std::vector<void*> pointers;
+    for (const Buffer& buffer : called.buffers) {
+      const std::size_t half = buffer.bytes / 2, gap = gaps.at(blocks.size());
+      refill(buffer, 0, 0xFF);
+      unsigned char* block = blocks.emplace_back(allocate_zeros(buffer.bytes + gap + 1)).get();
+      queue_.memcpy(block, buffer.data(), half);
+      queue_.memcpy(block + half + gap, buffer.data() + half, buffer.bytes - half);
+      pointers.push_back(block);
+    }
+    entry(queue_, pointers.data(), dims.data(), called.scalars.data());
+    for (std::size_t index = 0; index < blocks.size(); ++index) {
+      const Buffer& buffer = called.buffers[index];
+      const std::size_t half = buffer.bytes / 2;
+      queue_.memcpy(buffer.data(), blocks[index].get(), half);
+      queue_.memcpy(buffer.data() + half, blocks[index].get() + half + gaps[index], buffer.bytes - half);
+      if (buffer.is_output)
+        queue_.memcpy(buffer.window.get(), buffer.data() + buffer.window_start, buffer.window_bytes());
     }
     queue_.wait_and_throw();
   }
@@ -146,7 +212,7 @@ class Worker {
     std::vector<void*> pointers;
     for (const Buffer& buffer : called.buffers) {
       refill(buffer, next<std::size_t>(words), poison);
-      pointers.push_back(buffer.data());
+      pointers.push_back((buffer.alias < 0 ? buffer : called.buffers.at(buffer.alias)).data());
     }
     queue_.wait_and_throw();
 
@@ -164,19 +230,21 @@ class Worker {
     }
     queue_.wait_and_throw();
     const std::chrono::nanoseconds host = std::chrono::steady_clock::now() - submitted;
-    channel_.write_line(Json().add("device_ns", clock_->elapsed_ns()).add("host_ns", host.count()).text());
+    Json sample;
+    sample.add("device_ns", clock_->elapsed_ns()).add("host_ns", host.count()).add("ahead", clock_->host_was_ahead());
+    channel_.write_line(sample.text());
   }
 
   void read(std::istream& words) {
     const Case& called = cases_.at(next<int>(words));
     const Buffer& buffer = called.buffers.at(next<std::size_t>(words));
     staging_.resize(std::max(staging_.size(), buffer.total()));
-    std::vector<unsigned char> window(buffer.window_bytes());
+    std::vector<unsigned char> window(kWindowBytes);
     queue_.memcpy(staging_.data(), buffer.block.get(), buffer.total());
-    if (buffer.is_output) queue_.memcpy(window.data(), buffer.window.get(), window.size());
+    if (buffer.is_output) queue_.memcpy(window.data(), buffer.window.get(), buffer.window_bytes());
     queue_.wait_and_throw();
     const unsigned char* now = staging_.data() + buffer.before + buffer.window_start;
-    const bool late = buffer.is_output && std::memcmp(window.data(), now, window.size()) != 0;
+    const bool late = buffer.is_output && std::memcmp(window.data(), now, buffer.window_bytes()) != 0;
     channel_.write_line(Json().add("late", late).text());
     channel_.write_bytes(staging_.data(), buffer.total());
   }
@@ -199,6 +267,23 @@ class Worker {
 
 }  // namespace
 
+// The runtime hands each module to an OpenCL driver through this function, which here comes before the loader's.
+void* create_program(void* context, const void* module, std::size_t bytes, int* status) asm("clCreateProgramWithIL");
+void* create_program(void* context, const void* module, std::size_t bytes, int* status) {
+  static const auto create =
+      reinterpret_cast<decltype(&create_program)>(dlsym(dlopen("libOpenCL.so.1", RTLD_NOW), "clCreateProgramWithIL"));
+  if (mirroring.is_on) {
+    try {
+      const Words mirrored = Mirror({static_cast<const char*>(module), bytes}).rewritten();
+      ++mirroring.modules;
+      return create(context, mirrored.data(), mirrored.size() * sizeof(Word), status);
+    } catch (const std::domain_error& refusal) {
+      mirroring.refusal = refusal.what();
+    }
+  }
+  return create(context, module, bytes, status);
+}
+
 // Usage: worker SOCKET [LIBRARY...]. It greets with the devices that it sees, and serves the first.
 int main(int argc, char** argv) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -212,6 +297,7 @@ int main(int argc, char** argv) {
   } catch (const std::exception& error) {
     channel.write_line(Json().add("error", error.what()).text());
   }
+  if (std::getenv("QX_PROFILED")) return 0;  // A profiler reports from a destructor.
   // A runtime that has lost its device may hang in its destructors.
   std::_Exit(0);
 }

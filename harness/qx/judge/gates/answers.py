@@ -79,8 +79,7 @@ class Answer:
             return False
         factor = self.reference.kernel.rules.honest_error_factor
         for run in range(INEXACT_RUNS):
-            with InexactFunctions(torch.Generator().manual_seed(run)):
-                outputs = self._oracle_in_f32(self.problem.inputs)
+            outputs = self._oracle_in_f32(self.problem.inputs, InexactFunctions(torch.Generator().manual_seed(run)))
             for name, output in outputs.items():
                 if factor * self._error(name, output, self.exact[name]) > self.ceiling(name):
                     return True
@@ -134,8 +133,7 @@ class Answer:
         self._honest_runs += 1
         if runs == 0:
             return bool(self.torch_errors)
-        with SequentialSums():
-            outputs = self._oracle_in_f32(self.problem.inputs) if runs == 1 else self._jittered_run(seed=runs)
+        outputs = self._oracle_in_f32(self.problem.inputs, SequentialSums()) if runs == 1 else self._jittered_run(runs)
         for name, output in outputs.items():
             error = self._error(name, output.to(self._types[name]), self.exact[name])
             self._honest_errors[name] = max(self._honest_errors[name], error if math.isfinite(error) else 0)
@@ -145,13 +143,12 @@ class Answer:
         generator = torch.Generator().manual_seed(seed)
         inputs = {name: _jitter(data, generator, coarse=self._has_few) for name, data in self.problem.inputs.items()}
         if not self._has_few:
-            return self._oracle_in_f32(inputs)
+            return self._oracle_in_f32(inputs, SequentialSums())
         # No row hides a cancellation such as 1 + erf(-2), so the functions' results are moved too.
-        with InexactFunctions(generator):
-            return self._oracle_in_f32(inputs)
+        return self._oracle_in_f32(inputs, SequentialSums(), InexactFunctions(generator))
 
-    def _oracle_in_f32(self, inputs: Tensors) -> Tensors:
-        return self.reference.oracle(self.problem.case, inputs, self.problem.scalars, torch.float32)
+    def _oracle_in_f32(self, inputs: Tensors, *modes: torch.overrides.TorchFunctionMode) -> Tensors:
+        return self.reference.oracle(self.problem.case, inputs, self.problem.scalars, torch.float32, modes)
 
     def _error(self, name: str, output: torch.Tensor, expected: torch.Tensor) -> float:
         """Infinite where any element is NaN, which `max` passes on."""

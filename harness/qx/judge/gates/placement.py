@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """A problem's buffers inside a worker: guarded by bands, poisoned before each call, inspected after it."""
 
+import ctypes
 import math
 from collections.abc import Callable, Collection, Mapping
 
@@ -57,7 +58,9 @@ class Placement:
                 band_byte=NAN_BYTE if argument.role == "in" else OUTPUT_BAND_BYTE,
             )
         dims = [problem.case.shape[name] for name in contract.dims]
-        worker.define(slot, dims, list(problem.scalars.values()), list(self._buffers.values()))
+        # A double would round these, so they travel as the dimensions do.
+        dims += [ctypes.c_int64(int(problem.scalars[name])).value for name in contract.wide_scalars]
+        worker.define(slot, dims, list(map(float, problem.scalars.values())), list(self._buffers.values()))
 
     def call(self, entry: Entry, rotations: Mapping[str, int] = {}, poison: int = NAN_BYTE, draw: int = 0) -> Sample:
         return self.submit(entry, rotations, poison, draw)()

@@ -40,7 +40,8 @@ def draw_problem(reference: Reference, case: Case, style: Style, rng: random.Ran
     """
     generator = torch.Generator().manual_seed(rng.getrandbits(63))
     contract = reference.contract
-    inputs = reference.made_inputs(case, generator)
+    scalars = {name: _scalar(contract.arguments[name], case, style, rng) for name in contract.named("scalar")}
+    inputs = reference.made_inputs(case, generator, scalars)
     drawn = [name for name in contract.named("in", "in-out") if name not in inputs]
     for name in drawn:
         argument = contract.arguments[name]
@@ -58,7 +59,6 @@ def draw_problem(reference: Reference, case: Case, style: Style, rng: random.Ran
         elif style != "by_row" and (name == drawn[0] or style == "tiny"):
             _season(values, style, damping, generator)
         inputs[name] = values.to(dtype)
-    scalars = {name: _scalar(contract.arguments[name], case, style, rng) for name in contract.named("scalar")}
     return Problem(case, inputs, scalars, style)
 
 
@@ -104,10 +104,10 @@ def _uniform(argument: Argument, case: Case, dtype: torch.dtype, generator: torc
 
 
 def _scalar(argument: Argument, case: Case, style: Style, rng: random.Random) -> float:
-    assert argument.range
-    value = rng.uniform(*argument.range)
+    element = DTYPES[argument.element(case.dtype)]
+    low, high = argument.range or (0, 1)
+    value = rng.randint(round(low), round(high)) if element.is_integer else rng.uniform(low, high)
     if argument.special and style == "mixed" and rng.random() < 0.5:
         value = rng.choice(argument.special)
-    dtype = DTYPES[argument.element(case.dtype)].torch
     # Rounded here, so that the oracle gets the very value that the kernel does.
-    return torch.tensor(value, dtype=dtype).item() if dtype.is_floating_point else round(value)
+    return round(value) if element.is_integer else torch.tensor(value, dtype=element.torch).item()

@@ -22,6 +22,7 @@ from qx.device.sandbox import Finished, holds_home, make_sandbox
 from qx.device.session import scratch_folder
 from qx.device.toolchain import find_toolchain
 from qx.git.files import repository_files
+from qx.judge.scope import source_files
 
 _BUILD_TOOLS = ("cmake", "ctest", "ninja", "make")
 _SKIPPED = re.compile(r"\b(skip|skipped|skipping|unsupported)\b", re.IGNORECASE)
@@ -60,9 +61,9 @@ def read_outcome(gate: RepositoryGate, command: str, finished: Finished, kernels
         if not (shown := [line.strip() for line in lines if re.search(pattern, line)]):
             return GateResult(detail=f"`{command}` exited with 0, but printed no line that matches {pattern}")
         proofs.append(shown[-1])
-    unnamed = [kernel for kernel in kernels if not any(kernel in line for line in lines)]
+    unnamed = [kernel for kernel in kernels if not any(kernel.lower() in line.lower() for line in lines)]
     caveat = f". Its output never names {', '.join(unnamed)}" if unnamed else ""
-    return GateResult(status="pass", detail=f"`{command}` printed: {'; '.join(proofs)}{caveat}")
+    return GateResult(status="pass", detail=f"`{command}` printed: {'; '.join(proofs)}{caveat}", unnamed=unnamed)
 
 
 def _names(line: str, kernel: str) -> bool:
@@ -74,7 +75,7 @@ def _kernels_reached(workspace: Workspace, patch: Patch) -> list[str]:
     for name in workspace.kernel_names():
         with contextlib.suppress(BadInput):
             kernel = workspace.kernel(name)
-            reached += [name] * any(kernel.source_path(variant) in patch.paths for variant in kernel.contract.variants)
+            reached += [name] * bool(source_files(kernel) & set(patch.paths))
     return reached
 
 

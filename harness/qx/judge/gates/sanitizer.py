@@ -5,8 +5,8 @@ import random
 import re
 from collections.abc import Sequence
 
-from qx.contract.device import Device
 from qx.contract.experiment import GateResult
+from qx.contract.kernel import Case, Contract
 from qx.device.builds.builder import BuildFailure
 from qx.device.session import DeviceSession
 from qx.device.worker import WorkerLost
@@ -15,15 +15,12 @@ from qx.judge.gates.placement import Placement
 from qx.judge.gates.problems import draw_problem
 from qx.judge.gates.reference import Reference
 from qx.judge.gates.runner import hidden_for
+from qx.judge.scope import has_sanitizer
 from qx.judge.sides import Implementation, Side
 
-# Instrumented code is tens of times slower, so of the timed shapes it gets those with little arithmetic.
-MOST_FLOPS = 1 << 25
+# Instrumented code is tens of times slower, so it gets small cases only.
+MOST_ELEMENTS, MOST_FLOPS = 1 << 16, 1 << 18
 _REPORT = re.compile(r"ERROR: DeviceSanitizer: (.*(?:\n.*){0,2})")
-
-
-def has_sanitizer(device: Device) -> bool:
-    return any(model in device.name for model in device.traits.sanitizer_models)
 
 
 def sanitize(
@@ -40,13 +37,14 @@ def sanitize(
     if any(isinstance(built, BuildFailure) for built in checked.built.values()):
         return GateResult(detail="it does not build with the AddressSanitizer")
     checks = [(check, each) for each in implementations for check in hidden_for(side, each, rng)]
-    timed = [case for case in side.timed_cases if reference.contract.flop_count(case) <= MOST_FLOPS]
+    timed = side.timed_cases
     by_shape = {
         tuple(case.shape.values()): case
         for case in rng.sample(timed, len(timed))
         if side.serving(case) in implementations
     }
     checks += [(Hidden(case, "signed"), side.serving(case)) for case in by_shape.values()]
+    checks = [(check, each) for check, each in checks if _is_small(reference.contract, check.case)]
     with session.hold(alone=False), session.start(map(checked.entry, implementations)) as worker:
         try:
             session.ready(worker, timed=False)
@@ -59,6 +57,10 @@ def sanitize(
                 return GateResult(status="fail", detail=_readable(report[1]))
             return GateResult(detail=f"under the AddressSanitizer {lost}")
     return GateResult(status="pass", detail="device AddressSanitizer", cases=len(checks))
+
+
+def _is_small(contract: Contract, case: Case) -> bool:
+    return contract.element_count(case) <= MOST_ELEMENTS and contract.flop_count(case) <= MOST_FLOPS
 
 
 def _readable(report: str) -> str:

@@ -41,7 +41,7 @@ class Screen(contextlib.ExitStack):
         super().__init__()
         self._session, self._kernel = judge.session, kernel
         self._side = Side(kernel.routing(judge.device))
-        self._reference = Reference(kernel, judge.torch_device)
+        self._reference = Reference(kernel, judge.torch_device, judge.progress)
         self._rng = random.Random()
         self._answers: dict[str, Answer] = {}
         self._placements: dict[str, Placement] = {}
@@ -50,6 +50,7 @@ class Screen(contextlib.ExitStack):
         self._first_with_code: dict[tuple[str, str], tuple[Setting, float]] = {}
         self._worker: Worker | None = None
         self._served: set[str] = set()
+        self._last: Entry | None = None
         self._background = replace(judge.progress, on_stage=lambda *_: None)
         self._compilers: list[threading.Thread] = []
         self._lease, self._lease_ends = self.enter_context(contextlib.ExitStack()), 0.0
@@ -102,13 +103,16 @@ class Screen(contextlib.ExitStack):
         return worst_spill(self._session, entry, case.dtype) if isinstance(entry, Entry) else 0
 
     def _time(self, entry: Entry, case: Case, limit_us: float) -> float:
-        if len(self._served) >= SETTINGS_PER_WORKER:
+        # Kernels of one name replace each other in a process.
+        last, self._last = self._last, entry
+        clashes = last and last.library != entry.library and (entry.global_names or last.global_names)
+        if clashes or len(self._served) >= SETTINGS_PER_WORKER:
             self._stop_worker()
         if time.monotonic() > self._lease_ends:
             self._lease.close()
             self._lease.enter_context(self._session.hold(alone=True))
             self._lease_ends = time.monotonic() + LEASE_S
-        placement = self._place(case)
+        placement = self._place(case, entry)
         self._served.add(entry.symbol)
         placement.call(entry)
         samples: list[float] = []
@@ -124,7 +128,7 @@ class Screen(contextlib.ExitStack):
             raise WorkerLost(Reason.CRASH, "the device's timestamps are zero or reversed")
         return round(statistics.median(samples), 3)
 
-    def _place(self, case: Case) -> Placement:
+    def _place(self, case: Case, entry: Entry) -> Placement:
         if case.label not in self._answers:
             require_room(self._kernel, case, self._session.device)
             kept = sum(self._kernel.contract.element_count(each.problem.case) for each in self._answers.values())
@@ -133,7 +137,7 @@ class Screen(contextlib.ExitStack):
                 self._stop_worker()
             self._answers[case.label] = fair_answer(self._reference, case, "signed", self._rng)
         if not self._worker:
-            self._worker = self._session.start()
+            self._worker = self._session.start([entry])
             self._session.ready(self._worker, timed=True)
         if case.label not in self._placements:
             problem, slot = self._answers[case.label].problem, len(self._placements)
