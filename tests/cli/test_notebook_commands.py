@@ -63,6 +63,23 @@ def test_bad_input_is_status_2(tmp_path, arguments, message):
     assert result.stderr.startswith(f"perf_notebook: {message}")
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("backlog.md", "# Backlog\n\n## Beam\n\n### 1. a\n"),
+        ("plain.cpp", "#include <sycl/sycl.hpp>\n"),
+        ("CHANGELOG.md", "## 1.0 (2026-01-01)\n"),
+        ("design.md", "# Design\n\nSome words.\n"),
+    ],
+)
+def test_a_file_of_another_kind_is_left_alone(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    for command in ("index", "migrate"):
+        result = tool(tmp_path, command, name)
+        assert (result.returncode, (tmp_path / name).read_text()) == (2, text)
+        assert f"{name}: not a notebook" in result.stderr
+
+
 def test_a_python_without_qx_says_which_to_use(tmp_path):
     result = tool(tmp_path, "check", python=["-I", "-S"])
     assert result.returncode == 3

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from qx.base.errors import BadInput, unknown
 from qx.base.files import digest
-from qx.beam.steps import BeamStep, PatchStep, TuneStep, WriteStep, read_step
+from qx.beam.steps import BeamStep, PatchStep, TuneStep, WriteStep, is_plain_step, read_step, split_step
 from qx.contract.workspace import Kernel, Workspace
 from qx.record.backlog.reader import PATH, Backlog, Family
 
@@ -53,9 +53,13 @@ def read_families(workspace: Workspace, backlog: Backlog, kernels: Mapping[str, 
     for entry in [*backlog.families, *filter(None, [backlog.cleanup])]:
         with _blaming(entry, "Kernel"):
             kernel = _kernel_of(entry, kernels)
+        for line, note in entry.notes.items():
+            if is_plain_step(note):
+                raise BadInput(f"{PATH}:{line}: this step stands outside the Steps. Write `- Steps: {note[:80]}`.")
+        written = [part for step in entry.steps for part in split_step(step)]
         with _blaming(entry, "Steps"):
-            steps = _numbered([read_step(step, kernel, workspace) for step in entry.steps])
-        families.append(BeamFamily(entry, kernel, steps, entry is backlog.cleanup))
+            steps = _numbered([read_step(step, kernel, workspace) for step in written])
+        families.append(BeamFamily(replace(entry, steps=written), kernel, steps, entry is backlog.cleanup))
     for family in families:
         with _blaming(family.entry, "Steps"):
             _check_variants(family, families)

@@ -4,7 +4,7 @@
 import difflib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from qx.base.errors import BadInput, unknown
@@ -17,8 +17,7 @@ from qx.contract.reasons import Reason
 from qx.contract.workspace import Kernel, Workspace
 from qx.record.backlog.reader import read_backlog
 from qx.record.documents.findings import PATH as FINDINGS
-from qx.record.documents.findings import Finding, Findings, read_findings
-from qx.record.documents.markdown import title_key
+from qx.record.documents.findings import Finding, Findings, family_key, read_findings
 from qx.record.standing import Today
 
 
@@ -40,6 +39,9 @@ class BeamInputs:
         stamps = {name: _kernel_stamp(kernel) for name, kernel in earlier.kernels.items()} if earlier else {}
         same = {name: earlier.kernels[name] for name in stamps if earlier and stamps[name] == earlier.stamps.get(name)}
         kernels = {name: same.get(name) or workspace.kernel(name) for name in workspace.kernel_names()}
+        for kernel in kernels.values():
+            if kernel.name not in same and kernel.contract.routed:
+                kernel.routes()  # refuses one that cannot be read
         backlog = read_backlog(workspace.root)
         families = read_families(workspace, backlog, kernels)
         return cls(
@@ -69,9 +71,6 @@ def _stamp(path: Path) -> object:
     except OSError:
         return None
     return stat.st_ino, stat.st_ctime_ns, stat.st_size
-
-
-_cached_title_key = cache(title_key)
 
 
 @dataclass(frozen=True)
@@ -181,11 +180,11 @@ class BeamState:
         return current | self.history.unwanted
 
     def rejection_of(self, title: str) -> Finding | None:
-        return self._rejections_by_title.get(title_key(title))
+        return self._rejections_by_title.get(family_key(title))
 
     @cached_property
     def _rejections_by_title(self) -> dict[str, Finding]:
-        return {_cached_title_key(finding.title): finding for finding in self.rejections}
+        return {key: finding for finding in self.rejections for key in finding.keys}
 
     @cached_property
     def rejections(self) -> list[Finding]:

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: MIT
 """The kinds of step that a family's `Steps` may hold. A new kind is a class here and a row in `STEP_KINDS`."""
 
+import difflib
+import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Self
@@ -15,7 +17,7 @@ from qx.contract.reasons import Reason
 from qx.contract.workspace import Kernel, Workspace
 from qx.experiment.jobs import TryJob
 from qx.propose.patches.candidates import from_diff
-from qx.record.backlog.values import Step
+from qx.record.backlog.values import Step, parse_steps
 
 if TYPE_CHECKING:
     from qx.beam.families import BeamFamily
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
 class BeamStep(ABC):
     usage: ClassVar[str]
     """How it is written, for messages."""
+    takes: ClassVar[str] = ""
+    """A pattern for the words after the first, by which it is told from prose."""
     needs_model: ClassVar[bool] = False
     key: str
     """Names the step in the records. It changes when the step or its patch file is edited."""
@@ -66,13 +70,16 @@ class BeamStep(ABC):
 @dataclass(frozen=True)
 class TuneStep(BeamStep):
     usage = "tune VARIANT"
+    takes = r"(?:\w+(?:(?: ?, ?| and )\w+)*)?"
     variants: tuple[str, ...]
 
     @classmethod
     def read(cls, step: Step, kernel: Kernel | None, workspace: Workspace) -> Self:
+        if not re.fullmatch(cls.takes, step.argument):
+            raise BadInput(f"{step.text[:80]!r} names no variant. Write it like `tune plain`, with `;` between steps.")
         declared = list(kernel.contract.variants) if kernel else []
         spelled = {name.lower(): name for name in declared}
-        named = [spelled.get(name.lower(), name) for name in step.argument.split(", ") if name]
+        named = [spelled.get(name.lower(), name) for name in re.split(r" ?, ?| and ", step.argument) if name]
         return cls(" ".join(["tune", *named]), tuple(named or declared))
 
     def move(self, family: "BeamFamily") -> Move:
@@ -89,12 +96,14 @@ class TuneStep(BeamStep):
 @dataclass(frozen=True)
 class PatchStep(BeamStep):
     usage = "patch FILE"
+    takes = r"\S*[./]\S+"
     path: str
     diff: str
 
     @classmethod
     def read(cls, step: Step, kernel: Kernel | None, workspace: Workspace) -> Self:
-        path = step.argument
+        if not (path := step.argument):
+            raise BadInput("`patch` needs a file. Write it like `patch perf/patches/one_pass.diff`.")
         if not (workspace.root / path).is_file():
             raise BadInput(f"{path} is no file. Give a path relative to the workspace's root.")
         diff = read_text(workspace.root / path, PATCH_BYTES)
@@ -154,10 +163,42 @@ STEP_KINDS: dict[str, type[BeamStep]] = {
 }
 
 
+_JOINT = re.compile(r"(?:[,.]| and| then| ?(?:->|=>|→|&&|\+)) (?:(?:and )?then )?", re.IGNORECASE)
+_SHORT_PROSE_WORDS = 4
+
+
+def is_plain_step(text: str) -> bool:
+    """Whether the whole text has the form of a step that needs no model."""
+    steps = parse_steps(text)
+    kind = STEP_KINDS.get(steps[0].action) if steps else None
+    return bool(kind and not kind.needs_model and re.fullmatch(kind.takes, steps[0].argument))
+
+
+def split_step(step: Step) -> list[Step]:
+    """`tune a, then patch b.diff` is two steps."""
+    parts, end = [], len(step.text)
+    for joint in reversed([*_JOINT.finditer(step.text)][:100]):
+        if is_plain_step(last := step.text[joint.end() : end]):
+            parts.append(last)
+            end = joint.start()
+    return parse_steps(";".join([step.text[:end], *reversed(parts)])) if parts else [step]
+
+
 def read_step(step: Step, kernel: Kernel | None, workspace: Workspace) -> BeamStep:
     """A step that begins with no known word is prose, for the author."""
-    is_prose = step.argument and not (kernel and step.argument in kernel.contract.variants)
-    if step.action not in STEP_KINDS and not is_prose:
+    if step.action not in STEP_KINDS and _is_mistyped(step, kernel):
         *others, last = (f"`{kind.usage}`" for kind in STEP_KINDS.values())
-        raise BadInput(f"{step.text!r} is no step. Write {', '.join(others)} or {last}.")
+        raise BadInput(f"{step.text[:80]!r} is no step. Write {', '.join(others)} or {last}.")
     return STEP_KINDS.get(step.action, WriteStep).read(step, kernel, workspace)
+
+
+def _is_mistyped(step: Step, kernel: Kernel | None) -> bool:
+    """A few words around a variant, a diff or a kind of step are a slip, for which no model should be paid."""
+    words = step.argument.lower().split()
+    if not words or (len(words) == 1 and difflib.get_close_matches(step.action, STEP_KINDS, 1, 0.75)):
+        return True
+    variants = {name.lower() for name in kernel.contract.variants} if kernel else set()
+    if step.argument.lower() in variants:
+        return True
+    is_named = any(is_plain_step(" ".join(words[at:])) for at in range(min(len(words) - 1, 2)))
+    return len(words) < _SHORT_PROSE_WORDS and (is_named or words[-1].endswith((".diff", ".patch")))

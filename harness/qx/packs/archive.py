@@ -5,6 +5,7 @@ import io
 import itertools
 import lzma
 import math
+import os
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -78,7 +79,9 @@ def build_ahead(
 
 def _backlog_patches(workspace: Workspace) -> list[str]:
     families = reader.read_backlog(workspace.root).families if (workspace.root / reader.PATH).exists() else []
-    return [step.argument for family in families for step in family.steps if step.action == "patch"]
+    arguments = [step.argument for family in families for step in family.steps]
+    words = dict.fromkeys(word for text in arguments for word in (text, *text.replace(",", " ").split()))
+    return [word for word in words if os.path.isfile(workspace.root / word) and "@@" in (workspace.read(word) or "")]  # noqa: PTH113 (prose may be too long for a path)
 
 
 def _units(kernel: Kernel, target: str) -> list[Unit]:

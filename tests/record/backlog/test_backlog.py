@@ -87,6 +87,18 @@ def test_a_backlog_is_read():
         (r"\n- (\w+( so far| result| action| criteria)?):", lambda match: match[0].upper()),
         (r"\n  kernel|\n- (\w+( so far| result| action| criteria)?:)", lambda m: f"\n{m[1]}" if m[1] else " kernel"),
         (r"## Beam", "## THE BEAM"),
+        (r"## Beam", "Beam\n----"),
+        (r"### ", "###"),
+        (r" ", "\xa0"),
+        (r"\n- ", "\n– "),
+        (r"- Steps", "-Steps"),
+        (r"- Steps", "    - Steps"),
+        (r"- Steps", "  Steps"),
+        (r"- Steps", "- [ ] \u200bSteps"),
+        (r"tune plain", "tune plain<!-- the quickest -->"),
+        (r"Steps: (.*); ", r"Steps:\n  - [ ] \1\n  - [x] "),
+        (r"Steps: (.*); ", r"Steps:\n- [ ] \1\n- [ ] "),
+        (r"## Migrated sources", "## Done\n### 2. old\n- Steps: tune plain"),
         (r"### (\d)\. (.*)", r"#### \1) \2 ####"),
         (r"Steps: (.*); ", r"Steps:\n  1. \1\n  2. "),
     ],
@@ -125,9 +137,12 @@ def test_a_family_titled_cleanup_is_the_lane():
         ("85%", "850%", ":13: Target: a share of the roofline"),
         ("85% of roofline", "85%", ":13: Target: a target needs a figure and what it refers to"),
         ("85% of roofline", "0.5x over plain", ":13: Target: that is slower"),
-        ("tune plain", "tnue plain", ":14: Steps: 'tnue plain' is no step"),
-        ("tune plain", "tune plain vector", ":14: Steps: 'tune plain vector' names no variant"),
-        (" perf/patches/One_pass.diff", "", ":14: Steps: `patch` needs a file"),
+        ("### 4.", "## Notes\nSome words.\n### 4.", ":16: this heading ends the beam, so the Hypothesis at line 19"),
+        ("- Target", "# qx tune rms_norm\n- Target", ":13: this heading ends the beam"),
+        ("Steps:", "Steps", ":14: this looks like the field Steps"),
+        ("Kernel:", "Kernel -", ":12: this looks like the field Kernel"),
+        ("- Target:", "  - Target", ":13: this looks like the field Target"),
+        ("\n- Steps:", ". Steps:", ":13: Steps stands inside Target"),
         ("## Cleanup lane", "<<<<<<< HEAD", ":19: a merge conflict"),
         ("## Cleanup lane", "```", ":19: unbalanced fence"),
     ],
@@ -167,9 +182,28 @@ def test_targets(text, value):
 
 
 def test_steps():
-    steps = parse_steps("Tune; tune `a`, b, then patch p.diff; fuse the two passes.")
-    expected = [("tune", ""), ("tune", "a, b"), ("patch", "p.diff"), ("fuse", "the two passes")]
-    assert [(step.action, step.argument) for step in steps] == expected
+    steps = parse_steps("1. Tune 2. tune `a`, b; then fuse the two passes.")
+    assert [(step.action, step.argument) for step in steps] == [
+        ("tune", ""),
+        ("tune", "a, b"),
+        ("fuse", "the two passes"),
+    ]
+
+
+def test_a_persons_lines_outlive_their_family():
+    notes = ["- Owner: the norms team", "<!-- ask first -->", "Tried by hand in May.", "  - and one on the A770."]
+    text = BACKLOG.replace("- Kernel: rms", "\n".join([*notes[:3], "- Kernel: rms"]))
+    text = text.replace("one profile.\n", f"one profile.\n{notes[3]}\n")
+    after = entered(PATH, text, win(family=FIRST), change("remove", FIRST, "x2"))
+    assert after.splitlines()[-5:] == ["### From family 1, ended by x2", notes[3], *notes[:3]]
+    assert [family.fields for family in parse_backlog(after).families] == [{"Hypothesis": "tiles help."}]
+
+
+def test_a_parked_family_loses_no_line_to_its_promotion():
+    text = BACKLOG.replace("## Migrated", "### wide\n- Hypothesis: loads.\n- Steps: tune wide\n\n## Migrated")
+    after = entered(PATH, text, change("promote", "wide", reason="wide: loads."))
+    assert parse_backlog(after).families[-1].hypothesis == "wide: loads."
+    assert after.endswith("promoted to family 5\n- Steps: tune wide\n")
 
 
 def test_evidence_is_one_line_and_nothing_else_changes():

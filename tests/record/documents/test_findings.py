@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 
 from qx.contract.experiment import BeamChange
-from qx.record.documents.findings import PATH, parse_findings, read_findings
+from qx.record.documents.findings import PATH, family_key, parse_findings, read_findings
 from qx.record.documents.markdown import as_text, unescaped
 from sample_records import entered, hostile_text, record, win
 
@@ -94,3 +94,26 @@ def test_hostile_text_reads_back_as_text(text):
     findings = parse_findings(entered(PATH, None, *history))
     assert [(each.title, each.device) for each in findings.rejections] == [(unescaped(as_text(text)), "Arc Pro B60")]
     assert [each.experiment for each in findings.wins] == ["x1"]
+
+
+@pytest.mark.parametrize(
+    "rejection",
+    [
+        "## Rejected\n- softmax: online: slower.",
+        "## Rejected\n- [x] “Softmax: online” was slower",
+        "## Rejected\n1. softmax: online (2026-01-02) - spills",
+        "## Rejected\n### 2. softmax: online\nIt is slower.",
+        "## Rejected\n### softmax: online — REJECTED (2026-01-02)",
+        "## Rejected\n### softmax\n- online: slower.",
+        "## Rejected\n- Attention\n  - softmax: online. Slower.",
+        "## Rejected\n# qx tune softmax\n\n- softmax: online: slower.",
+        "### 3. Rejected ideas\n\n| idea | why |\n|---|---|\n| softmax: online | slower |",
+        "## Rejected\n## Notes\n**softmax: online — REJECTED (2026-01-02).** Slower.",
+    ],
+)
+def test_a_rejection_names_its_family_however_it_is_typed(rejection):
+    def rejected(text):
+        return {key for finding in parse_findings(text).rejections for key in finding.keys}
+
+    assert family_key("softmax: online") in rejected(rejection)
+    assert family_key("softmax: online") not in rejected(rejection.replace("nline", "nline tiles"))

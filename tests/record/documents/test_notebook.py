@@ -231,3 +231,20 @@ def test_an_undated_heading_stays_with_the_entry_above_it():
 def test_an_ambiguous_date_is_not_guessed():
     with pytest.raises(BadInput, match=r"n\.md:2: day and month are unclear in 01/02/2026"):
         migrate(page("# Notebook\n## 01/02/2026: a\n"))
+
+
+@pytest.mark.parametrize("start", ["##\xa0", "##\t", "##", "  ## ", "# "])
+def test_a_mistyped_heading_is_named_and_mended(start):
+    text = f"{INDEXED}{start}2026-01-03: e — KEPT\n"
+    assert [(problem.kind, problem.line) for problem in notebook.check(page(text))] == [("heading", 24)]
+    assert "| 2026-01-03 | e | KEPT |" in migrate(page(text)).page.text
+
+
+def test_the_required_fields_are_no_entry():
+    assert notebook.heading_problems(page(INDEXED.replace("Entry Template", "Required Entry Fields"))) == []
+
+
+def test_a_line_typed_into_the_index_is_kept():
+    text = entered(notebook.PATH, INDEXED.replace("### Index", "Ask me about d.\n### Index"), win())
+    assert "Ask me about d.\n<!-- qx:index:begin" in text
+    assert notebook.check(page(text)) == []

@@ -8,16 +8,18 @@ from typing import Annotated
 
 import typer
 
-from qx.base.errors import BadInput
+from qx.base.errors import BadInput, NeedsPerson
 from qx.base.files import read_text, write_atomic
 from qx.base.limits import DOCUMENT_BYTES
+from qx.base.overwriting import require_no_link_out
 from qx.cli.output import JsonFlag, print_json, printable, say
 from qx.record.documents import notebook
 from qx.record.documents.markdown import Page
+from qx.record.documents.notebook_files import require_notebook, workspace_problems
 
 app = typer.Typer()
 commands = typer.Typer(
-    help="Keep the notebook: index, check or migrate it.",
+    help="Keep the notebook: index, check, migrate or merge it.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -36,7 +38,7 @@ def index(
     as_json: JsonFlag = False,
 ) -> None:
     """Regenerate the index. No heading is rewritten and no entry moves."""
-    page = _open(file)
+    page = _open(file) if only_check else _open_to_write(file)
     problems = notebook.check(page)
     blocking = [problem for problem in problems if problem.needs_migration]
     if blocking and (not only_check or any(problem.kind == "undated" for problem in blocking)):
@@ -57,10 +59,10 @@ def check(
     files: Annotated[list[str] | None, typer.Argument(help=f"By default {notebook.PATH}.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Check the headings, their order and the index. Exit 1 if any is wrong."""
+    """Check the headings, their order and the index, and that a merge has lost nothing. Exit 1 on a problem."""
     reports = []
     for page in map(_open, files or [""]):
-        problems = notebook.check(page)
+        problems = notebook.check(page) + workspace_problems(page)
         lines = [f"{page.name}: {'FAIL' if problems else 'ok'}", *(f"  {problem.message}" for problem in problems)]
         say("\n".join(lines), as_json)
         _hint(page, problems)
@@ -85,7 +87,7 @@ def migrate(
 
     if backend is not None and backend not in _BACKENDS:
         raise BadInput(f"unknown backend {backend!r}. Leave --backend out: any notebook migrates without it.")
-    page = _open(file)
+    page = _open_to_write(file)
     migration = migrate_page(page)
     lines = [f"{backend or page.name}: {migration.entries} entries; {len(migration.rewrites)} headings rewritten"]
     for rewrite in migration.rewrites:
@@ -102,17 +104,53 @@ def migrate(
         )
 
 
+@commands.command()
+def merge(as_json: JsonFlag = False) -> None:
+    """Settle the notebook, backlog, findings and baseline status after a git merge or rebase, keeping both sides.
+
+    Example: git pull; qx notebook merge; git commit
+    """
+    from qx.record.merging.settle import settle
+
+    if not (_root() / "perf").is_dir() and not (_root() / "qx.yaml").exists():
+        raise BadInput("no perf/ folder here or above. Name a workspace with `qx -C DIR`.")
+    result = settle(_root().resolve())
+    settled = dict.fromkeys([*result.changed, *result.staged])
+    lines = [f"{path}: {'settled and staged' if path in result.staged else 'written'}" for path in settled]
+    lines += [f"Entered from their records: {', '.join(result.entered)}."] * bool(result.entered)
+    lines += [f"Skipped {problem}" for problem in result.damaged]
+    lines += [f"{path} is still in conflict, and is yours to resolve." for path in result.other_conflicts]
+    if result.operation and not result.disputed:
+        lines.append(f"Go on with `git {result.operation} --continue`.")
+    say("\n".join(lines) or "The documents agree with the records.", as_json)
+    if result.disputed:
+        raise NeedsPerson(
+            f"{', '.join(result.disputed)}: both sides changed this field. Keep one version and delete the markers, "
+            "then run `qx notebook merge` again. All else is settled."
+        )
+    if as_json:
+        print_json(asdict(result))
+
+
 def _open(file: str | None) -> Page:
-    name = file or str(_default_file())
+    name = file or str(_root() / notebook.PATH)
     return Page(read_text(Path(name), DOCUMENT_BYTES), name)
 
 
-def _default_file() -> Path:
+def _open_to_write(file: str | None) -> Page:
+    page = _open(file)
+    require_no_link_out(Path(page.name), _root())
+    page.require_no_conflict()
+    require_notebook(page)
+    return page
+
+
+def _root() -> Path:
     """From a subfolder too, but never from outside this repository."""
     for depth, folder in enumerate((Path.cwd(), *Path.cwd().parents)):
         if any((folder / mark).exists() for mark in (notebook.PATH, "qx.yaml", ".git")):
-            return Path(*[".."] * depth, notebook.PATH)
-    return Path(notebook.PATH)
+            return Path(*[".."] * depth)
+    return Path()
 
 
 def _save(old: Page, new: Page) -> None:
@@ -131,3 +169,5 @@ def _hint(page: Page, problems: list[notebook.NotebookProblem]) -> None:
     """On stderr, because scripts read stdout, which has no line numbers."""
     if blocking := [problem for problem in problems if problem.needs_migration]:
         print(printable(_explain(page, blocking)), file=sys.stderr)
+    if any(problem.kind in ("conflict", "missing_entry") for problem in problems):
+        print("Run `qx notebook merge`, which keeps both sides and enters what is missing.", file=sys.stderr)

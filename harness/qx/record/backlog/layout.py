@@ -4,7 +4,7 @@
 import re
 from dataclasses import dataclass
 
-from qx.record.documents.markdown import BULLET, Page, Section, indent_of, unescaped
+from qx.record.documents.markdown import Page, Section, indent_of, is_bullet, unescaped, without_marker
 
 BEAM = r"(?:the |active )?beam\b"
 PARKED = r"parked\b"
@@ -17,8 +17,10 @@ _SPELLINGS = {label.casefold(): label for label in (*LABELS, "Source")} | {
     "next actions": "Next action",
     "kill criterion": "Kill criteria",
     "step": "Steps",
+    "targets": "Target",
+    "kernels": "Kernel",
 }
-_LABELLED = re.compile(r"[*_`]{0,3}([A-Za-z][A-Za-z _-]{0,30}?)[*_`]{0,3} ?:(?:[*_`]{1,3}(?= |$))?")
+_LABELLED = re.compile(r"[*_`]{0,3}([A-Za-z][A-Za-z _-]{0,30}?)[*_`]{0,3} ?[:\uff1a](?:[*_`]{1,3}(?= |$))?")
 _NUMBERED = re.compile(r"(?:(?:beam|family) )?#?(\d{1,9})(?:[.):]| [-–—])(?: |$|(?=[^\W\d]))", re.IGNORECASE)
 
 
@@ -69,21 +71,29 @@ def find_blocks(page: Page) -> list[Block]:
 
 
 def find_fields(page: Page, section: Section) -> list[FamilyField]:
+    """A label that stands indented or in a wrapped line opens its field, if the family has that field nowhere else."""
+    plain = _fields(page, section, set())
+    return _fields(page, section, set(LABELS) - {field.label for field in plain})
+
+
+def _fields(page: Page, section: Section, missing: set[str]) -> list[FamilyField]:
     fields: list[FamilyField] = []
     field: FamilyField | None = None
     for item in page.items(section):
         for at in item:
             line = page.lines[at]
-            bullet = None if at in page.fenced else BULLET.match(line)
-            text = " ".join(line[bullet.end() if bullet else 0 :].split())
+            bullet = at not in page.fenced and is_bullet(line)
+            text = without_marker(line) if bullet or at == item.start else " ".join(line.split())
             labelled = None if at in page.fenced else _LABELLED.match(text)
             known = labelled and known_label(labelled[1])
             outer = field is None or indent_of(line) <= indent_of(page.lines[field.start]) + 1
             # In a list a wrapped line may begin with "kernel:"; only a bullet opens the next field there.
-            may_open = at == item.start or bullet or not BULLET.match(page.lines[item.start])
-            if labelled and (at == item.start or (known and outer and may_open)):
+            may_open = at == item.start or bullet or not is_bullet(page.lines[item.start])
+            is_astray = known in missing and (bullet or known == "Steps" or not text[0].islower())
+            is_listed = field and bullet and not known and _heads_a_list(page, field) and not _is_note(labelled, field)
+            if labelled and not is_listed and (at == item.start or (known and outer and may_open) or is_astray):
                 fields.append(field := FamilyField(known or labelled[1], at, at + 1, [text[labelled.end() :]]))
-            elif at == item.start and not (field and bullet and _heads_a_list(page, field)):
+            elif at == item.start and not is_listed:
                 field = None
             elif field and text:
                 field.stop = at + 1
@@ -95,7 +105,19 @@ def find_fields(page: Page, section: Section) -> list[FamilyField]:
 
 
 def _heads_a_list(page: Page, field: FamilyField) -> bool:
-    return not field.parts[0].strip() and not BULLET.match(page.lines[field.start])
+    return not field.parts[0].strip() and (field.label == "Steps" or not is_bullet(page.lines[field.start]))
+
+
+def _is_note(labelled: re.Match[str] | None, field: FamilyField) -> bool:
+    """Below `Steps:`, `- tune: plain` is a step and `- Owner: me` is none."""
+    return labelled is not None and not (field.label == "Steps" and labelled[1].islower())
+
+
+def other_lines(page: Page, block: Block) -> dict[int, str]:
+    """The words of the family's bullets and paragraphs that belong to no field of qx's, by line."""
+    taken = {at for field in block.fields if known_label(field.label) for at in range(field.start, field.stop)}
+    starts = (at for item in page.items(block.section) for at in item if at == item.start or is_bullet(page.lines[at]))
+    return {at: without_marker(page.lines[at]) for at in starts if at not in taken and at not in page.fenced}
 
 
 def _subsections(page: Page, parent: Section) -> list[Section]:

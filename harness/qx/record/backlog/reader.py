@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Reading `perf/backlog.md`: the beam's families, the cleanup lane and the parked ideas."""
 
-import difflib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,9 +9,10 @@ from typing import TypeVar
 from qx.base.errors import BadInput
 from qx.base.files import read_text
 from qx.base.limits import BACKLOG_BYTES, BACKLOG_HEADINGS, BACKLOG_LINES
-from qx.record.backlog.layout import BEAM, LABELS, PARKED, Block, find_blocks, find_fields, known_label
+from qx.record.backlog.checks import check_fields, check_layout
+from qx.record.backlog.layout import PARKED, Block, find_blocks, find_fields, other_lines
 from qx.record.backlog.values import Step, Target, is_blank, parse_kernel, parse_steps, parse_target
-from qx.record.documents.markdown import BULLET, Page, UncommentedPage, title_key, unescaped
+from qx.record.documents.markdown import Page, UncommentedPage, is_bullet, unescaped
 
 PATH = "perf/backlog.md"
 Value = TypeVar("Value")
@@ -36,6 +36,8 @@ class Family:
     fields: dict[str, str]
     """Each field as written, by its label."""
     field_lines: dict[str, int]
+    notes: dict[int, str]
+    """What stands outside the fields, by line."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ def parse_backlog(text: str) -> Backlog:
         limit = f"{BACKLOG_LINES:,} lines and {BACKLOG_HEADINGS:,} headings"
         raise BadInput(f"{PATH}: longer than the limit of {limit}. Move old material to another file.")
     blocks = find_blocks(page)
-    _check_layout(page, blocks)
+    check_layout(page, blocks)
     lanes = [block for block in blocks if block.is_cleanup]
     if len(lanes) > 1:
         problem = f"a second cleanup lane; the first is at line {lanes[0].section.start + 1}. Merge them, or park one."
@@ -79,52 +81,13 @@ def parked_ideas(page: Page) -> dict[range, str]:
             if field.label == "Hypothesis"
         }
         taken = {at for lines in families for at in lines}
-        bullets = [item for item in page.items(parked) if BULLET.match(page.lines[item.start])]
+        bullets = [item for item in page.items(parked) if is_bullet(page.lines[item.start])]
         ideas |= {item: unescaped(page.joined(item)) for item in bullets if item.start not in taken} | families
     return {lines: ideas[lines] for lines in sorted(ideas, key=lambda lines: lines.start) if not is_blank(ideas[lines])}
 
 
-def _check_layout(page: Page, blocks: list[Block]) -> None:
-    page.require_closed_fences()
-    for at, line in enumerate(page.lines):
-        if line.startswith("<<<<<<< ") and at not in page.fenced:
-            raise page.error(at, "a merge conflict is still open here. Resolve it.")
-    if not page.named(BEAM):
-        raise page.error(0, "no `## Beam` heading. Add one, with a `### 1. <title>` under it for each family.")
-    for beam in page.named(BEAM):
-        first = min([beam.stop, *(block.section.start for block in blocks if block.section.start > beam.start)])
-        for field in find_fields(page, beam.until(first)):
-            if field.label in LABELS:
-                raise page.error(field.start, f"{field.label} belongs to no family. Put `### 1. <title>` above it.")
-    for section in page.named(r"\d+[.)] "):
-        if any(field.label == "Hypothesis" for field in find_fields(page, section)):
-            raise page.error(section.start, "a family's heading has three marks. Write `###` here, under `## Beam`.")
-    seen: dict[str, Block] = {}
-    for block in blocks:
-        if not block.title:
-            raise page.error(block.section.start, "this family has no title. Write it like `### 1. <title>`.")
-        if (twin := seen.setdefault(title_key(block.title), block)) is not block:
-            problem = f"line {twin.section.start + 1} has this title too, and records go by title. Rename one family."
-            raise page.error(block.section.start, problem)
-
-
-def _check_fields(page: Page, block: Block) -> None:
-    firsts = {field.label: field for field in reversed(block.fields)}
-    for field in block.fields:
-        if not known_label(field.label):
-            near = difflib.get_close_matches(field.label.capitalize(), LABELS, 1, 0.8)
-            if near and near[0] not in firsts:
-                raise page.error(field.start, f"unknown field {field.label!r}. Write `{near[0]}:`.")
-        elif (first := firsts[field.label]) is not field:
-            problem = f"{field.label} is given at line {first.start + 1} too. Keep one, or start a family with `###`."
-            raise page.error(field.start, problem)
-    if not any(map(block.field, ("Hypothesis", "Next action", "Steps"))):
-        problem = "this family says nothing to try. Give it `- Hypothesis: ...` and `- Next action: ...`, or park it."
-        raise page.error(block.section.start, problem)
-
-
 def _family(page: Page, block: Block) -> Family:
-    _check_fields(page, block)
+    check_fields(page, block)
     values = {field.label: field.value for field in block.fields}
     starts = {field.label: field.start for field in block.fields}
 
@@ -149,4 +112,5 @@ def _family(page: Page, block: Block) -> Family:
         advice=values.get("Source", "").casefold().startswith("advice"),
         fields=values,
         field_lines={label: start + 1 for label, start in starts.items()},
+        notes={at + 1: text for at, text in other_lines(page, block).items()},
     )

@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: MIT
 """The backlog fields that qx acts on: Kernel, Target and Steps. Each parser raises ValueError with the fix."""
 
-import difflib
 import re
 from dataclasses import dataclass
+
+from qx.record.documents.markdown import without_marker
 
 _NUMBER = r"([-+]?\d{1,9}(?:[.,]\d{1,9})?)"
 _LEAD = r"(?:(?:reach|hit|at least|about|>=?|≥|~) ?){0,3}"
@@ -13,8 +14,6 @@ _AMOUNT = rf"{_NUMBER}({_PERCENT}| ?[x×])"
 _SHARE = re.compile(rf"{_LEAD}{_NUMBER}(?:(?:{_PERCENT})? ?[-–] ?[\d.]+)?({_PERCENT})?{_ROOFLINE}", re.IGNORECASE)
 _OVER = re.compile(rf"{_LEAD}{_AMOUNT} (?:speedup )?(?:over|faster than|better than|vs\.?) (.+)", re.IGNORECASE)
 _BEAT = re.compile(rf"beat (.{{1,200}}?) by {_LEAD}{_AMOUNT}", re.IGNORECASE)
-_STEP_BREAK = re.compile(r";|(?:,| and| then) (?:then )?(?=`?(?:tune|patch) )", re.IGNORECASE)
-_ACTIONS = ("tune", "patch")
 
 
 @dataclass(frozen=True)
@@ -35,9 +34,9 @@ class Target:
 @dataclass(frozen=True)
 class Step:
     action: str
-    """`tune`, `patch`, or the first word of a step in prose, which only a model can take."""
+    """Its first word, in lower case."""
     argument: str
-    """For `tune`, variants apart by ", ", or nothing for all of them. For `patch`, a path."""
+    """The other words."""
     text: str
 
 
@@ -60,7 +59,9 @@ def parse_target(text: str) -> Target | None:
 
 
 def parse_steps(text: str) -> list[Step]:
-    parts = [" ".join(part.replace("`", "").split()).rstrip(".,") for part in _STEP_BREAK.split(text)]
+    """Only their words. What they mean is decided in beam/steps.py."""
+    breaks = r";|(?:^| )\(?\d[.)] " if re.match(r"\(?1[.)] ", text) else ";"
+    parts = [without_marker(part.replace("`", "")).rstrip(".,") for part in re.split(breaks, text)]
     return [_step(part) for part in parts if not is_blank(part)]
 
 
@@ -79,17 +80,7 @@ def is_blank(value: str) -> bool:
 
 def _step(text: str) -> Step:
     word, _, argument = re.sub(r"(?i)^then ", "", text).partition(" ")
-    action = word.casefold().removesuffix(":")
-    if action == "patch" and not argument:
-        raise ValueError("`patch` needs a file. Write it like `patch perf/patches/one_pass.diff`")
-    if action == "tune":
-        variants = re.split(r" ?, ?| and ", argument) if argument else []
-        if not all(variant.isidentifier() for variant in variants):
-            raise ValueError(f"{text[:80]!r} names no variant. Write it like `tune plain`, with `;` between steps")
-        argument = ", ".join(variants)
-    elif action != "patch" and " " not in argument and (near := difflib.get_close_matches(action, _ACTIONS, 1, 0.75)):
-        raise ValueError(f"{text[:80]!r} is no step that qx knows. Write `{near[0]} {argument[:80]}`")
-    return Step(action, argument, text)
+    return Step(word.casefold().strip("*_:\"'“”"), argument.strip("*\"'“”"), text)
 
 
 def _margin(text: str, figure: str, unit: str, baseline: str) -> Target:

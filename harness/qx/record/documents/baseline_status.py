@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The block of `perf/baseline_status.md` that qx keeps: today's incumbent, per device and case."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -13,6 +14,7 @@ from qx.record.documents.markdown import Page, as_text, table_row
 
 PATH = "perf/baseline_status.md"
 _BEGIN, _END = "<!-- qx:baseline:begin", "<!-- qx:baseline:end -->"
+_GENERATED = re.compile(r"\||### |## Incumbents|.*; (?:warm|cold) cache\.")
 _COLUMNS = ("kernel", "case", "incumbent", "median µs", "GB/s", "GFLOP/s", "of roofline", "record", "state")
 
 
@@ -48,13 +50,29 @@ def with_history(page: Page, history: Sequence[Experiment]) -> Page:
     if not tables:
         return page
     block = [f"{_BEGIN} — generated from perf/results/; edit only outside this block -->", *tables, _END]
+    if old := _block(page):
+        return page.replaced(old.start, old.stop, [*block, *_typed_into(page, old)])
+    return page.with_paragraph(len(page.lines), block)
+
+
+def without_tables(page: Page) -> Page:
+    old = _block(page)
+    return page.replaced(old.start + 1, old.stop - 1, _typed_into(page, old)) if old else page
+
+
+def _block(page: Page) -> range | None:
     begin = None
     for at, line in enumerate(page.lines):
         if line.startswith(_BEGIN) and at not in page.fenced:
             begin = at
         elif begin is not None and line.rstrip() == _END:
-            return page.replaced(begin, at + 1, block)
-    return page.with_paragraph(len(page.lines), block)
+            return range(begin, at + 1)
+    return None
+
+
+def _typed_into(page: Page, block: range) -> list[str]:
+    lines = map(page.saved, block[1:-1])
+    return [line for line in lines if line.strip() and not _GENERATED.match(line)]
 
 
 def _rows_by_device(history: Sequence[Experiment]) -> dict[str, dict[str, _KernelRows]]:

@@ -2,7 +2,7 @@
 """`perf/findings.md`: what won, and what was rejected and why, so that nobody derives it again."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from qx.base.files import read_text
@@ -10,16 +10,34 @@ from qx.base.limits import DOCUMENT_BYTES
 from qx.contract.experiment import APPLIED, Experiment
 from qx.contract.reasons import Reason
 from qx.record.documents.entry import claim, entry_title
-from qx.record.documents.markdown import BULLET, Page, Section, UncommentedPage, as_text, table_row, unescaped
+from qx.record.documents.markdown import (
+    BULLET,
+    Page,
+    Section,
+    UncommentedPage,
+    as_text,
+    is_bullet,
+    table_row,
+    title_key,
+    unescaped,
+)
 
 PATH = "perf/findings.md"
 WINS_HEADER = [table_row("finding", "effect", "date", "notebook entry"), "|---|---|---|---|"]
 REJECTED_TITLE = "Rejected — with the reason, so they are not retried"
-_WINS, _REJECTED, _PATTERNS, _RETIRED = r"wins\b", r"reject(?:ed|ions)\b", r"patterns\b", r"retired\b"
+_WINS, _REJECTED, _PATTERNS, _RETIRED = (
+    r"wins\b",
+    r"(?:what was |ideas )?reject(?:ed|ions?|s)\b",
+    r"patterns\b",
+    r"retired\b",
+)
+_UNSETTLED = r".*\b(?:open|reopened|contradictions?|superseded|withdrawn|overturned|template|example|format)\b"
 _BOLD = re.compile(r"(\*\*|__)((?:\\.|[^\\])+?)\1")
 _VERDICT = re.compile(r"(.*) (?:—|–|--?) (?:REJECTED|REVERTED)\b", re.IGNORECASE)
 _SOURCE = re.compile(r"Device: (.{1,300}); experiment `([\w-]+)`\.\)")
-_TERMINAL_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_END_OF_TITLE = re.compile(
+    r"[:.;!](?: |$)| (?:—|–|--?|->|→) |—| [(\[](?=\d{4}|reject|slower)| (?:(?:is|was) )?(?:rejected|slower)\b|$"
+)
 _TABLE_RULE = re.compile(r"[\s|:]*-[-\s|:]*")
 
 
@@ -31,6 +49,8 @@ class Finding:
     device: str | None = None
     """None where a person wrote it without qx's closing `(Device: ...)`."""
     experiment: str | None = None
+    keys: frozenset[str] = frozenset()
+    """The `family_key` of each title that it may name: without bold, a title that holds a colon has no clear end."""
 
     def __str__(self) -> str:
         return self.text
@@ -48,8 +68,32 @@ def read_findings(root: Path) -> Findings:
 
 
 def parse_findings(text: str) -> Findings:
-    page = UncommentedPage(_TERMINAL_COLOUR.sub("", text), PATH)
-    return Findings(_findings(page, _REJECTED), _findings(page, _WINS), _findings(page, _PATTERNS))
+    page = UncommentedPage(text, PATH)
+    page.require_no_conflict()
+    found: dict[str | None, list[Finding]] = {_REJECTED: [], _WINS: [], _PATTERNS: []}
+    kind, level = None, 0
+    for section, stop in zip(
+        page.sections, [*(each.start for each in page.sections[1:]), len(page.lines)], strict=False
+    ):
+        inside = _findings(page, section.until(stop))
+        called = next((name for name in (_REJECTED, _WINS, _PATTERNS, _RETIRED) if section.is_called(name)), None)
+        if called and (kind is None or section.level <= max(level, 2) or len(section.title.split()) == 1):
+            kind, level = called, section.level
+        elif section.level > level and kind:
+            inside = _under_heading(section.title, inside)
+        # Below a `##` section, a line with one `#` is a pasted comment.
+        elif section.level > 1 or level == 1:
+            kind = None
+        if kind is None and not section.is_called(_UNSETTLED):
+            found[_REJECTED] += [finding for finding in inside if _has_verdict(finding)]
+        found.get(kind, []).extend(inside)
+    return Findings(found[_REJECTED], found[_WINS], found[_PATTERNS])
+
+
+def family_key(title: str) -> str:
+    """Equal for a family's title and the ways in which a finding quotes it."""
+    words = re.sub(r"^(?:(?:beam|family) )?#?\d+[.):] ", "", title_key(title))
+    return re.sub(r"[\"'“”_]", "", words).rstrip(". ")
 
 
 def with_experiment(page: Page, experiment: Experiment) -> Page:
@@ -73,15 +117,34 @@ def with_experiment(page: Page, experiment: Experiment) -> Page:
     return page
 
 
-def _findings(page: Page, name: str) -> list[Finding]:
+def _findings(page: Page, section: Section) -> list[Finding]:
     findings: list[Finding] = []
-    for section in page.named(name):
-        for item in page.items(section):
-            if _is_table(page, item):
-                findings += [_row(page.lines[at]) for at in item[2:]]
-            else:
-                findings += [_paragraph(page.joined(part)) for part in _split_at_leads(page, item)]
+    for item in page.items(section):
+        if _is_table(page, item):
+            findings += [_row(page.lines[at]) for at in item[2:]]
+            continue
+        for part in _split_at_leads(page, item):
+            finding = _paragraph(page.joined(part))
+            # Sub-bullets, and findings typed one to a line.
+            starts = [at for at in part[1:] if is_bullet(page.lines[at]) or page.lines[at - 1].rstrip().endswith(".")]
+            more = [_paragraph(page.joined(range(at, min(at + 3, part.stop)))).keys for at in starts]
+            findings.append(replace(finding, keys=finding.keys.union(*more)))
     return findings
+
+
+def _under_heading(title: str, inside: list[Finding]) -> list[Finding]:
+    """A heading is a finding's title, or that of a group, such as a kernel's name."""
+    own = [finding for finding in inside if not _has_verdict(finding)]
+    others = [finding for finding in inside if _has_verdict(finding)]
+    if not own and not all(finding.experiment for finding in others):
+        return others
+    heading = _paragraph(title.strip("# "))
+    keys = heading.keys.union(*(each.keys | _paragraph(f"{title}: {each.text}").keys for each in own))
+    return [replace(heading, text=": ".join([heading.text, *map(str, own)]), keys=keys), *others]
+
+
+def _has_verdict(finding: Finding) -> bool:
+    return bool(finding.experiment or re.match(r" (?:—|–|--?) REJECTED\b", finding.text.removeprefix(finding.title)))
 
 
 def _split_at_leads(page: Page, item: range) -> list[range]:
@@ -106,14 +169,18 @@ def _cells(row: str) -> list[str]:
 
 def _row(line: str) -> Finding:
     cells = _cells(line)
-    return _finding(cells[0], "; ".join(cells))
+    finding = _finding(cells[0], "; ".join(cells))
+    return replace(finding, keys=frozenset(map(family_key, map(unescaped, cells[:3]))))
 
 
 def _paragraph(text: str) -> Finding:
     bold = _BOLD.match(text)
     lead = bold[2] if bold else re.split(r"[.:] ", text, maxsplit=1)[0]
     verdict = _VERDICT.match(lead)
-    return _finding(verdict[1] if verdict else lead.rstrip(".:"), lead + text[bold.end() :] if bold else text)
+    finding = _finding(verdict[1] if verdict else lead.rstrip(".:"), lead + text[bold.end() :] if bold else text)
+    key, words = family_key(finding.title), family_key(finding.text[:400])
+    ends = () if bold and verdict else _END_OF_TITLE.finditer(words, len(key) if bold else 0)
+    return replace(finding, keys=frozenset({key, *(words[: end.start()] for end in ends)}))
 
 
 def _finding(title: str, text: str) -> Finding:
@@ -158,7 +225,7 @@ def _win_tables(page: Page, section: Section) -> list[range]:
 
 def _with_wins_withdrawn(page: Page, revert: Experiment) -> Page:
     for at in [at for section in page.named(_WINS) for table in _win_tables(page, section) for at in table[2:]]:
-        if _row(page.lines[at]).experiment in revert.refers_to and len(cells := _cells(page.lines[at])) > 1:
+        if _row(page.lines[at]).experiment in revert.refers_to and len(cells := _cells(page.saved(at))) > 1:
             cells[1] = f"reverted on {revert.finished.date()}; was {cells[1]}"
             page = page.replaced(at, at + 1, [table_row(*cells)])
     return page

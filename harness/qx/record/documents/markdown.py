@@ -14,9 +14,13 @@ from qx.base.errors import BadInput
 from qx.base.files import without_bom
 from qx.base.limits import DOCUMENT_LINES
 
-BULLET = re.compile(r"(\s*)(?:[-*+•]|\d{1,9}[.)])(?:\s+|$)")
+BULLET = re.compile(r"(\s*)(?:[-*+•◦▪·–—]|\d{1,9}[.)])(?:\s+|$)")
+_MARKER = re.compile(rf"(?:> ?)*(?:{BULLET.pattern}|[-+•◦▪·–—](?=[^\W\d]|[*`\[]))?(?:\[[ xX]?\] )?")
+_CONFLICT = re.compile(r"(?:<{7}|>{7})(?: |$)")
+_UNDERLINE = re.compile(r"(-{3,}|={3,})\s*")
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\u200b\u2060\ufeff\xad]|(?<!\\)<!--(?:(?!<!--).)*?-->")
 _FENCE = re.compile(r"\s*(`{3,}+(?!.*`)|~{3,})")
-_HEADING = re.compile(r"(#{1,6})(?:\s|$)")
+_HEADING = re.compile(r"(#)(?:\s|$)|[ \xa0]{0,3}(#{2,6})(?!#)")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufeff]")
 # Only what could be markup where it stands, so that `rms_norm` and `a <= b` stay readable in the source.
 _MARKUP = re.compile(
@@ -48,6 +52,17 @@ def title_key(title: str) -> str:
     return " ".join(re.sub(r"[`*\\]", "", as_text(title)).casefold().split())
 
 
+def without_marker(line: str) -> str:
+    """A line's words, without the bullet, checkbox or quotation mark before them."""
+    text = " ".join(line.split())
+    return text[marker.end() :] if (marker := _MARKER.match(text)) else text
+
+
+def is_bullet(line: str) -> bool:
+    """Also one typed without its space, as in `-Steps:`."""
+    return bool(BULLET.match(line) or re.match(r"\s*[-•–—][*`]*[A-Za-z][\w *`]{2,60}:", line))
+
+
 def indent_of(line: str) -> int:
     spaced = line.expandtabs(4)
     return len(spaced) - len(spaced.lstrip())
@@ -68,6 +83,10 @@ class Section:
 
     def until(self, stop: int) -> "Section":
         return replace(self, stop=stop)
+
+    def is_called(self, pattern: str) -> bool:
+        """Whether the title's words begin with `pattern`, in any case, after any number or symbol."""
+        return bool(re.match(rf"[\W\d_]*(?:{pattern})", " ".join(self.title.split()), re.IGNORECASE))
 
 
 class Page:
@@ -110,24 +129,45 @@ class Page:
             raise self.error(opening[0], f"unbalanced fence: this one is never closed. Close it with {opening[1]}")
 
     @cached_property
+    def conflict_markers(self) -> list[int]:
+        found = (at for at, line in enumerate(self.lines) if line.startswith(("<<<", ">>>")) and _CONFLICT.match(line))
+        return [at for at in found if at not in self.fenced]
+
+    def require_no_conflict(self) -> None:
+        for at in self.conflict_markers:
+            raise self.error(at, "a merge conflict is still open here. Settle it with `qx notebook merge`.")
+
+    @cached_property
     def sections(self) -> list[Section]:
         """In the order of their headings, nested ones included."""
         sections = []
         next_at_level = [len(self.lines)] * 7
-        for at in reversed([at for at, line in enumerate(self.lines) if line.startswith("#")]):
-            if at not in self.fenced and (heading := _HEADING.match(self.lines[at])):
-                level = len(heading[1])
-                sections.append(Section(level, self.lines[at][level:].strip(), at, next_at_level[level]))
+        marked = [at for at, line in enumerate(self.lines) if "#" in line[:4] or line.startswith(("---", "==="))]
+        for mark in reversed(marked):
+            if mark not in self.fenced and (heading := self._heading(mark)):
+                level, title, at = heading
+                sections.append(Section(level, title, at, next_at_level[level]))
                 next_at_level[level:] = [at] * (7 - level)
         return sections[::-1]
 
+    def _heading(self, mark: int) -> tuple[int, str, int] | None:
+        """Level, title and line of the heading that has its `#` or its underline at `mark`."""
+        line = self.lines[mark]
+        if heading := _HEADING.match(line):
+            return len(heading[1] or heading[2]), line[heading.end() :].strip(), mark
+        if not (mark and _UNDERLINE.fullmatch(line)) or (mark > 1 and self.lines[mark - 2].strip()):
+            return None
+        # Under a sentence or a field, the line is a rule.
+        is_title = re.fullmatch(r"(?:\d{4}-.*|[^\W\d][^:]*)(?<!\.)", title := self.lines[mark - 1].rstrip())
+        return (1 if line.startswith("=") else 2, title, mark - 1) if is_title else None
+
     def named(self, pattern: str) -> list[Section]:
-        """The `##` sections whose title begins with `pattern`, in any case."""
-        return [
-            section
-            for section in self.sections
-            if section.level == 2 and re.match(pattern, section.title.strip("*_`"), re.IGNORECASE)
-        ]
+        """The `##` sections that are called so."""
+        return [section for section in self.sections if section.level == 2 and section.is_called(pattern)]
+
+    def saved(self, at: int) -> str:
+        """The line as it is in the file, without its ending."""
+        return self._saved[at].rstrip("\r\n")
 
     def items(self, section: Section) -> Iterator[range]:
         """The section's paragraphs and outermost bullets, each with its wrapped lines and sub-bullets."""
@@ -137,7 +177,7 @@ class Page:
             if not line.strip():
                 continue
             apart = at not in self.fenced and bool(
-                _HEADING.match(line) or line.lstrip().startswith("<!--") or line.startswith("---")
+                _HEADING.match(line) or line.lstrip().startswith("<!--") or line.startswith(("---", "==="))
             )
             if start >= 0:
                 nested = at in self.fenced or indent_of(line) > indent_of(self.lines[start]) + 1
@@ -150,14 +190,14 @@ class Page:
             yield range(start, last + 1)
 
     def _opens_item(self, at: int, start: int) -> bool:
-        # A wrapped line may begin with "2026-07-10)." or "12. ", and still belongs to its paragraph.
-        bullet = BULLET.match(self.lines[at])
-        return bullet is not None and bool(BULLET.match(self.lines[start]) or not bullet[0].strip()[0].isdigit())
+        # A wrapped line may begin with "2026-07-10).", "12. " or a dash, and still belongs to its paragraph.
+        if not is_bullet(self.lines[at]):
+            return False
+        return is_bullet(self.lines[start]) or not re.match(r"\s*[\d–—]", self.lines[at])
 
     def joined(self, item: range) -> str:
         """An item's markdown on one line, without its bullet."""
-        text = " ".join(" ".join(self.lines[item.start : item.stop]).split())
-        return text[bullet.end() :] if (bullet := BULLET.match(text)) else text
+        return without_marker(" ".join(self.lines[item.start : item.stop]))
 
     def end_of(self, section: Section) -> int:
         """Where the section's last line that is not blank ends."""
@@ -208,3 +248,5 @@ class UncommentedPage(Page):
             elif "-->" in line:
                 self.lines[opening : at + 1] = ["<!-- -->"] * (at + 1 - opening)
                 opening = None
+        # A line that is only a comment stays one, so that it ends no family and is not taken for a blank line.
+        self.lines = [seen if (seen := _INVISIBLE.sub("", line)).strip() else line for line in self.lines]

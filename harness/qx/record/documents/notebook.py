@@ -24,7 +24,7 @@ _INDEX_HEAD = [
 ]
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _HEADING = re.compile(rf"## ({_DATE.pattern}): (.*) — (.*)")
-_RECORD_LINE = re.compile(r"- Record: `([\w-]+)`")
+_RECORD_LINE = re.compile(r"\s*[-*+]\s+Record:\s+`([\w-]+)`")
 
 
 @dataclass(frozen=True)
@@ -45,13 +45,13 @@ class NotebookEntry:
 
 @dataclass(frozen=True)
 class NotebookProblem:
-    kind: Literal["undated", "heading", "order", "missing_index", "stale_index"]
+    kind: Literal["undated", "heading", "order", "missing_index", "stale_index", "conflict", "missing_entry"]
     message: str
     line: int | None = None
 
     @property
     def needs_migration(self) -> bool:
-        return self.kind not in ("missing_index", "stale_index")
+        return self.kind in ("undated", "heading", "order")
 
 
 def parse_heading(line: str) -> Heading | None:
@@ -62,9 +62,22 @@ def parse_heading(line: str) -> Heading | None:
 
 
 def entry_sections(page: Page) -> list[Section]:
-    sections = [section for section in page.sections if page.lines[section.start].startswith("## ")]
+    sections = [section for section in page.sections if _heads_an_entry(page, section)]
     first = next((n for n, section in enumerate(sections) if section.title not in _PREAMBLE_TITLES), len(sections))
     return sections[first:]
+
+
+def _heads_an_entry(page: Page, section: Section) -> bool:
+    """Also where it is mistyped, so that `check` names it and it does not drop out of the index."""
+    line = page.lines[section.start]
+    if section.level == 2:
+        return (line.startswith("##") and line[2:3].isspace()) or bool(_DATE.search(line))
+    return section.level == 1 and bool(parse_heading(f"#{line}"))
+
+
+def recorded_ids(page: Page) -> set[str]:
+    """Of the experiments that have an entry, whatever its heading."""
+    return {mark[1] for line in page.lines if "Record:" in line and (mark := _RECORD_LINE.match(line))}
 
 
 def qx_entries(page: Page) -> list[NotebookEntry]:
@@ -94,9 +107,15 @@ def index_block(page: Page) -> range | None:
     return range(begins[0], end + 1 + blank_after)
 
 
+def generated_lines(page: Page) -> set[int]:
+    """Those of the index block, without any that a person has typed into it."""
+    ours = ("|", "<!-- qx:index:", _INDEX_HEAD[1])
+    return {at for at in index_block(page) or () if page.lines[at].startswith(ours) or not page.lines[at].strip()}
+
+
 def without_index(page: Page) -> Page:
-    block = index_block(page)
-    return page.replaced(block.start, block.stop, []) if block else page
+    block, generated = index_block(page) or range(0), generated_lines(page)
+    return page.replaced(block.start, block.stop, [page.lines[at] for at in block if at not in generated])
 
 
 def heading_problems(page: Page) -> list[NotebookProblem]:
@@ -114,6 +133,8 @@ def heading_problems(page: Page) -> list[NotebookProblem]:
 
 
 def check(page: Page) -> list[NotebookProblem]:
+    if markers := page.conflict_markers:
+        return [NotebookProblem("conflict", f"conflict marker at line {at + 1}", at + 1) for at in markers]
     page.require_closed_fences()
     problems = heading_problems(page)
     if not (block := index_block(page)):
@@ -125,20 +146,21 @@ def check(page: Page) -> list[NotebookProblem]:
 
 def with_index(page: Page) -> Page:
     """With a fresh index of its canonical headings, directly before the first entry. No other line changes."""
-    old = index_block(page) or range(0)
+    page.require_no_conflict()
+    old, end = generated_lines(page), (index_block(page) or range(0)).stop
     starts = [section.start for section in entry_sections(page)]
     headings = [(at, heading) for at in starts if (heading := parse_heading(page.lines[at]))]
     height = len(_INDEX_HEAD) + len(headings) + 2
 
     def moved(at: int) -> int:
-        return at - len(old) * (at >= old.stop)
+        return at - len(old) * (at >= end)
 
     rows = [
         table_row(heading.date, heading.title.replace("|", "\\|"), heading.verdict, str(moved(at) + height + 1))
         for at, heading in headings
     ]
     place = moved(starts[0] if starts else len(page.lines))
-    kept = [*range(old.start), *range(old.stop, len(page.lines))]
+    kept = [at for at in range(len(page.lines)) if at not in old]
     return page.rearranged([*kept[:place], *_INDEX_HEAD, *rows, _END, "", *kept[place:]])
 
 

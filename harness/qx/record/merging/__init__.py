@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""Settling what a git merge or rebase left in the documents."""
