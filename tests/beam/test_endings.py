@@ -2,7 +2,8 @@
 import pytest
 
 from beam.beams import Played, actions, family, patch_steps, write_backlog
-from qx.beam.targets import kill_decision, target_decision
+from qx.beam.kill_criteria import kill_decision
+from qx.beam.targets import target_decision
 from qx.contract.kernel import Case
 from sample_records import timed
 
@@ -77,6 +78,18 @@ def test_parked_ideas_refill_the_beam_to_three_those_with_a_contract_first(plant
         ("1.5x over plain", "reached"),
         ("150% over the baseline", "open"),
         ("300 GB/s", "reached"),
+        ("2,000 GB/s", "open"),
+        ("2 100 GB/s", "open"),
+        ("0,3 TB/s", "reached"),
+        ("25% of roofline at rows=128, dim >= 1,024 in fp32 on the CPU", "reached"),
+        ("25% of roofline at rows=1, dim=128", "undecided"),
+        ("25% of roofline (rows=3)", "undecided"),
+        ("25% of roofline for bf16", "undecided"),
+        ("25% of roofline at decode shapes", "undecided"),
+        ("25% of roofline on the B60", "undecided"),
+        ("25% of roofline and 3x over torch", "undecided"),
+        ("1.5x over the baseline at rows=3", "open"),
+        ("save 30 GB/s", "undecided"),
         ("2x over oneDNN", "undecided"),
         ("as fast as can be", "undecided"),
     ],

@@ -52,3 +52,10 @@ def test_a_new_kind_of_step_needs_only_its_row(planted, monkeypatch):
         ("TuneStep", "tune plain"),
         ("TraceStep", "trace"),
     ]
+
+
+def test_the_beam_refuses_a_route_that_cannot_be_read(planted):
+    (planted / "kernels/scale/routes").mkdir()
+    (planted / "kernels/scale/routes/other.yaml").write_text("device: Other\nrules: [")
+    with pytest.raises(BadInput, match=r"routes/other.yaml:\d: not valid YAML"):
+        steps_of(planted, family("A", "tune plain"))

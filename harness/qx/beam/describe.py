@@ -7,11 +7,12 @@ from typing import Any
 
 from qx.beam.escalation import STUCK_AFTER, misses
 from qx.beam.history import History, is_attempt
+from qx.beam.kill_criteria import kill_decision
 from qx.beam.moves import Move
 from qx.beam.planner import plan
 from qx.beam.state import BeamInputs, BeamState
 from qx.beam.status import FamilyStatus, open_steps, survey
-from qx.beam.targets import kill_decision, target_decision
+from qx.beam.targets import target_decision
 from qx.contract.device import Device, slug
 from qx.contract.experiment import WINS, Experiment
 from qx.contract.settings import names_device

@@ -134,6 +134,7 @@ def test_a_family_titled_cleanup_is_the_lane():
         ("- Hypothesis: tiles help.", "", ":16: this family says nothing to try"),
         ("Kernel:", "Kernal:", ":12: unknown field 'Kernal'. Write `Kernel:`"),
         ("Kernel: rms_norm", "Kernel: rms_norm, softmax", ":12: Kernel: a family works on one kernel"),
+        ("85% of roofline", "2.000 GB/s", ":13: Target: 2.000 may mean 2 or 2000"),
         ("85%", "850%", ":13: Target: a share of the roofline"),
         ("85% of roofline", "85%", ":13: Target: a target needs a figure and what it refers to"),
         ("85% of roofline", "0.5x over plain", ":13: Target: that is slower"),
