@@ -43,6 +43,17 @@ def test_a_thousands_comma_is_not_taken_for_two_values(value):
         load_data(f"a: 1\nb: {value}", "f")
 
 
+def test_no_break_spaces_are_spaces():
+    text = "gates:\n  - {name: a, run: [make test], proof: [ok]}"
+    assert settings(text.replace(" ", "\xa0")) == settings(text)
+
+
+@pytest.mark.parametrize(("line", "cause"), [("\t- a", "a tab"), ("```", "a backtick"), ("- *.cpp", "in quotes")])
+def test_a_stray_character_is_named(line, cause):
+    with pytest.raises(BadInput, match=f"qx.yaml:2: .*{cause}"):
+        settings(f"frozen:\n{line}")
+
+
 def test_a_bar_is_a_share_or_a_percentage():
     rules = settings("rules: {knob_bar: 5%, source_bar: 150 %, regression_limit: 0.01}").rules
     assert (rules.knob_bar, rules.tightened_by(rules).source_bar, rules.regression_limit) == (0.05, 1.5, 0.01)

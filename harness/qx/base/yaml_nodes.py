@@ -9,15 +9,25 @@ import yaml
 from yamlcore import CCoreLoader
 
 from qx.base.errors import BadInput
+from qx.base.files import without_bom
 from qx.base.limits import MIB, YAML_BYTES, YAML_DEPTH, YAML_NODES, YAML_VALUE_CHARACTERS
 
 TAG = "tag:yaml.org,2002:"
+_STRAY = {
+    "\t": "a tab. Indent with spaces",
+    "`": "a backtick. Delete the code fence, or put the value in quotes",
+    "*": "a value that begins with `*` is an alias. Put a pattern in quotes",
+}
 
 
 class Loader(CCoreLoader, yaml.constructor.SafeConstructor):  # type: ignore[misc]
     """The core schema, with the merge key `<<` that most readers of YAML 1.2 also keep."""
 
     construct_mapping = yaml.constructor.SafeConstructor.construct_mapping
+
+    def __init__(self, text: str) -> None:
+        # Text from a web page has no-break spaces, which would join a key to its value, or a command's words.
+        super().__init__(text.replace("\xa0", " "))
 
 
 Loader.add_implicit_resolver(f"{TAG}merge", re.compile("<<$"), ["<"])
@@ -36,6 +46,9 @@ def compose(text: str, path: str) -> yaml.Node | None:
         line = text.encode().count(b"\n", 0, error.position) + 1
         raise BadInput(f"{path}:{line}: not valid YAML: {error.reason}. Delete that character.") from error
     except yaml.YAMLError as error:
+        for mark in filter(None, (getattr(error, name, None) for name in ("problem_mark", "context_mark"))):
+            if fix := _STRAY.get(without_bom(text)[mark.index : mark.index + 1]):
+                raise BadInput(f"{path}:{mark.line + 1}: not valid YAML: {fix}.") from error
         raise syntax_error(path, error) from error
     _check_size(root, path)
     for node in dict.fromkeys(expanded(root)):

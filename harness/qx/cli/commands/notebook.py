@@ -160,6 +160,7 @@ def _save(old: Page, new: Page) -> None:
 
 def _explain(page: Page, problems: list[notebook.NotebookProblem]) -> str:
     lines = [f"{page.name}:{problem.line}: {problem.message[:200]}" for problem in problems[:10]]
+    lines = [line.replace("\xa0", "<no-break space>") for line in lines]
     lines += [f"and {len(problems) - 10} more"] * (len(problems) > 10)
     fix = "Head each entry `## YYYY-MM-DD: <title> — VERDICT`, oldest first, or let `qx notebook migrate` do it"
     return "\n".join([*lines, f"{fix} (--dry-run shows how). The file is unchanged."])

@@ -6,6 +6,7 @@ A full parser gives no way back to the saved bytes, and takes seconds on a long 
 
 import io
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -49,7 +50,7 @@ def unescaped(markdown: str) -> str:
 
 def title_key(title: str) -> str:
     """Equal for two spellings of one title that differ in case, spacing or emphasis."""
-    return " ".join(re.sub(r"[`*\\]", "", as_text(title)).casefold().split())
+    return " ".join(re.sub(r"[`*\\]", "", unicodedata.normalize("NFC", as_text(title))).casefold().split())
 
 
 def without_marker(line: str) -> str:
