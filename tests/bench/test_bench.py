@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 import json
+import random
 import resource
 import statistics
 from types import SimpleNamespace
@@ -8,16 +9,17 @@ import pytest
 import torch
 
 from qx.base.errors import BadInput
-from qx.bench.torch_sides import EventClock, HostClock, TorchSide
+from qx.bench.torch_sides import EventClock, HostClock, TorchSide, add_gpu_baselines, autotuning_helps, torch_baselines
 from qx.contract.device import Roofline
 from qx.contract.kernel import Case
 from qx.contract.workspace import Workspace
 from qx.device.discovery import devices_from
 from qx.device.toolchain import installed_by_pip
 from qx.device.torch_device import matrix_gflops
-from qx.judge.gates.reference import keep_freed_memory
+from qx.judge.gates.answers import fair_answer
+from qx.judge.gates.reference import Reference, keep_freed_memory
 from qx.record.store import Store
-from support import CPU_REPORT, commit_all, git, make_planted, qx, qx_json
+from support import CPU_REPORT, PROJECT, commit_all, git, make_planted, qx, qx_json
 
 BASELINES = """
 
@@ -94,7 +96,18 @@ def test_the_record_is_committed_with_its_samples_and_entry(benched):
 
 
 def test_another_shape_is_timed_but_is_no_evidence_for_the_contract(planted):
-    [row] = qx_json(planted, "bench", "--shape", "rows=7", "--baseline", "torch_eager", "--device", "cpu")["rows"]
+    [row] = qx_json(
+        planted,
+        "bench",
+        "--shape",
+        "rows=7",
+        "--baseline",
+        "torch_eager,torch_max_autotune",
+        "--without",
+        "torch_max_autotune",
+        "--device",
+        "cpu",
+    )["rows"]
     assert row["shape"] == {"rows": 7, "dim": 1024}
     assert row["baselines"].keys() == {"torch_eager", "torch_compile"}
     assert [decision.outcome for decision in Store(planted).experiments()[0].decisions] == ["partial"]
@@ -169,3 +182,26 @@ def test_a_class_default_serves_its_class_where_no_route_does(planted):
     append(planted / "kernels/scale/kernel.yaml", "  intel-gpu: {variant: wide}\n")
     with pytest.raises(BadInput, match=r"kernel.yaml:29: .*no variant is named 'wide'"):
         Workspace.find(planted).kernel("scale")
+
+
+def reference_of(root, name):
+    return Reference(Workspace.find(root).kernel(name), torch.device("cpu"))
+
+
+def test_a_gpus_baselines_join_those_of_the_reference(planted):
+    path = planted / "kernels/scale/gpu_baselines.py"
+    path.write_text("def baseline_own(x):\n    return x\n\n\ndef oracle(x):\n    return None\n")
+    reference = reference_of(planted, "scale")
+    oracle = reference.module.oracle
+    add_gpu_baselines(reference)
+    assert torch_baselines(reference)["own"] == "baseline_own" and reference.module.oracle is oracle
+    path.write_text("import nothing_of_this_name\n")
+    with pytest.raises(BadInput, match=r"gpu_baselines\.py: ModuleNotFoundError"):
+        add_gpu_baselines(reference)
+
+
+@pytest.mark.parametrize(("name", "helps"), [("gemm", True), ("softmax", False)])
+def test_on_the_cpu_only_products_are_autotuned(name, helps):
+    reference = reference_of(PROJECT, name)
+    case = Case(dtype="f32", shape=reference.contract.guards[0].shape)
+    assert autotuning_helps(reference, fair_answer(reference, case, "signed", random.Random(0)).problem) == helps

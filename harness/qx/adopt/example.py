@@ -50,7 +50,7 @@ def example_files(device_class: str) -> dict[str, str]:
     files = starter_files("Example") | _shipped("perf/backlog.md", "perf/patches/*.diff", "kernels/common/*.hpp")
     for name in KERNELS:
         contract = f"kernels/{name}/kernel.yaml"
-        files |= _shipped(contract, f"kernels/{name}/reference.py", f"kernels/{name}/variants/*.?pp")
+        files |= _shipped(contract, f"kernels/{name}/*.py", f"kernels/{name}/variants/*.?pp")
         files[contract] = _starting_from_plain(files[contract])
     settings = Template(_shipped("qx.yaml")["qx.yaml"]).substitute(device_class=device_class)
     # qx.yaml comes last, so that a folder that a kill left unfinished is no workspace.

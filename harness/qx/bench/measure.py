@@ -37,7 +37,12 @@ FLOOR_CALLS = 31
 
 class Bench:
     def __init__(
-        self, judge: Judge, kernels: Sequence[Kernel], dtypes: Sequence[str], baselines: Sequence[str]
+        self,
+        judge: Judge,
+        kernels: Sequence[Kernel],
+        dtypes: Sequence[str],
+        baselines: Sequence[str],
+        without: Sequence[str] = (),
     ) -> None:
         """Empty `dtypes` and `baselines` mean all."""
         session = self._session = judge.session
@@ -45,11 +50,13 @@ class Bench:
         references = []
         for kernel in kernels:
             with contextlib.suppress(BadInput):  # it is raised again when that kernel's turn comes
-                references.append(Reference(kernel, judge.torch_device, judge.progress))
-        known = {ONEDNN, torch_sides.EAGER, torch_sides.COMPILED}.union(*map(torch_sides.torch_baselines, references))
-        for stranger in sorted(set(baselines) - known):
+                references.append(self._with_baselines(Reference(kernel, judge.torch_device, judge.progress)))
+        known = {ONEDNN, torch_sides.EAGER, torch_sides.COMPILED, torch_sides.AUTOTUNED}.union(
+            *map(torch_sides.torch_baselines, references)
+        )
+        for stranger in sorted({*baselines, *without} - known):
             raise unknown("baseline", stranger, known)
-        self._wanted = {torch_sides.COMPILED, *baselines} if baselines else known
+        self._wanted = ({torch_sides.COMPILED, *baselines} if baselines else known) - set(without)
         self._onednn = OneDnn(session, references if ONEDNN in self._wanted else [])
         if session.is_cold:
             self._backend = torch.get_device_module(self._judge.torch_device)
@@ -103,6 +110,11 @@ class Bench:
                 for name, call in calls.items()
             }
 
+    def _with_baselines(self, reference: Reference) -> Reference:
+        if reference.torch_device.type != "cpu":
+            torch_sides.add_gpu_baselines(reference)
+        return reference
+
     def _ready(self, worker: Worker) -> Worker:
         """On a GPU a worker has torch's kind of clock already."""
         self._session.ready(worker, timed=True)
@@ -151,6 +163,7 @@ class Bench:
         """A process can be lucky in where its memory lies, so each round of the kernel has its own."""
         session, timed_cases, timings = self._session, evaluation.timed_cases(paired=False), []
         entries = [timed.sides[0].entry for timed in timed_cases]
+        self._with_baselines(timed_cases[0].reference)
         with session.hold(alone=True), contextlib.ExitStack() as stack:
             workers = [stack.enter_context(session.start(entries)) for _ in range(ROUNDS)]
             for worker in workers:
@@ -188,8 +201,11 @@ class Bench:
     def _enter_torch(self, field: BenchCase, answer: Answer) -> None:
         reference, problem = answer.reference, answer.problem
         inputs = {name: tensor.to(reference.torch_device) for name, tensor in problem.inputs.items()}
+        torch_sides.start_case()
         for name, function in torch_sides.torch_baselines(reference).items():
-            if name in self._wanted:
+            if name in self._wanted and (
+                name != torch_sides.AUTOTUNED or torch_sides.autotuning_helps(reference, problem)
+            ):
                 with field.attempt(name):
                     side = torch_sides.make_side(self._clock(), reference, name, problem, inputs)
                     side.call()

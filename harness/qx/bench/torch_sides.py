@@ -1,28 +1,66 @@
 # SPDX-License-Identifier: MIT
 """A torch function as one side of a benchmark, under the conditions that the worker gives a kernel."""
 
+import contextlib
 import os
 import sys
 import time
+import types
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
+from qx.base.errors import BadInput
 from qx.contract.dtypes import DTYPES
+from qx.device.toolchain import cache_folder
 from qx.device.worker import Sample
 from qx.judge.gates.problems import Problem
 from qx.judge.gates.reference import Reference, Tensors
 
-EAGER, COMPILED = "torch_eager", "torch_compile"
+EAGER, COMPILED, AUTOTUNED = "torch_eager", "torch_compile", "torch_max_autotune"
+# A CUDA graph would add a copy of each input, and spare only the submission, which is never timed.
+_COMPILE_MODES = {COMPILED: "default", AUTOTUNED: "max-autotune-no-cudagraphs"}
 _BASELINE, _PREPARE = "baseline_", "prepare_"
 MOST_EVICTIONS = 256
 
 
+def add_gpu_baselines(reference: Reference) -> None:
+    """They have a file of their own, since Triton is missing on most CPUs and compiles only what it finds on disk."""
+    kernel = reference.kernel
+    path = kernel.workspace.root / kernel.gpu_baselines_path
+    if not path.is_file():
+        return
+    module = types.ModuleType(f"qx_gpu_baselines_{kernel.name}")
+    sys.modules[module.__name__] = module
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    except (Exception, SystemExit) as error:
+        raise BadInput(
+            f"{kernel.gpu_baselines_path}: {type(error).__name__}: {error}. Correct or remove it."
+        ) from error
+    vars(reference.module).update(
+        {key: each for key, each in vars(module).items() if key.startswith((_BASELINE, _PREPARE))}
+    )
+
+
 def torch_baselines(reference: Reference) -> dict[str, str]:
-    """Each baseline's name, with the function of reference.py that it calls."""
+    """Each baseline's name, with the function that it calls."""
     own = [name for name, value in vars(reference.module).items() if name.startswith(_BASELINE) and callable(value)]
-    return {EAGER: "parity", COMPILED: "parity"} | {name.removeprefix(_BASELINE).lower(): name for name in own}
+    return dict.fromkeys([EAGER, *_COMPILE_MODES], "parity") | {
+        name.removeprefix(_BASELINE).lower(): name for name in own
+    }
+
+
+def autotuning_helps(reference: Reference, problem: Problem) -> bool:
+    """On the CPU, max-autotune differs from the default mode only in products."""
+    if reference.torch_device.type != "cpu":
+        return True
+    with FlopCounterMode(display=False) as counter:
+        reference.parity(problem.case, problem.inputs, problem.scalars)
+    return bool(counter.get_total_flops())
 
 
 class HostClock:
@@ -100,17 +138,24 @@ def make_side(clock: Clock, reference: Reference, name: str, problem: Problem, i
         prepare, arguments = reference.bound(preparer, case, offered)
         offered |= prepare(**arguments)
     function, arguments = reference.bound(function_name, case, offered)
+    if name in _COMPILE_MODES:
+        function = _compiled(function, reference, _COMPILE_MODES[name])
     with torch.no_grad():
-        return TorchSide(clock, _compiled(function, reference) if name == COMPILED else function, arguments)
+        return TorchSide(clock, function, arguments)
 
 
-def _compiled(function: Callable[..., Any], reference: Reference) -> Callable[..., Any]:
+def start_case() -> None:
+    """Forgets the last case, since after a few shapes of one function, Dynamo would silently run it eagerly."""
+    # Torch's own place for what it has compiled is in /tmp, which a restart empties.
+    os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(cache_folder() / "torch"))
+    torch.compiler.reset()
+
+
+def _compiled(function: Callable[..., Any], reference: Reference, mode: str) -> Callable[..., Any]:
     """For one shape alone, as the kernel's route is."""
     # A pool of compilers would still be starting while calls are timed.
     os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
     # Dynamo imports the module of each function that it inlines.
     sys.modules[reference.module.__name__] = reference.module
-    # After a few shapes of one function, Dynamo would silently run it eagerly.
-    torch.compiler.reset()
-    compiled: Callable[..., Any] = torch.compile(function, dynamic=False)
+    compiled: Callable[..., Any] = torch.compile(function, dynamic=False, mode=mode)
     return compiled

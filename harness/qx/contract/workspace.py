@@ -114,6 +114,10 @@ class Kernel:
         return f"{self.folder}/reference.py"
 
     @property
+    def gpu_baselines_path(self) -> str:
+        return f"{self.folder}/gpu_baselines.py"
+
+    @property
     def rules(self) -> Rules:
         return self.workspace.settings.rules.tightened_by(self.contract.rules)
 

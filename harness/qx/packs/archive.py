@@ -114,7 +114,9 @@ def _archive(
     paths.update(path.relative_to(root).as_posix() for path in root.glob(f"{RESULTS}/*/*/**/*.json"))
     for kernel in map(workspace.kernel, workspace.kernel_names()):
         routes = workspace.list_folder(f"{kernel.folder}/routes", ".yaml")
-        paths.update([kernel.contract_path, kernel.reference_path, *source_files(kernel), *routes])
+        paths.update(
+            [kernel.contract_path, kernel.reference_path, kernel.gpu_baselines_path, *source_files(kernel), *routes]
+        )
     libraries = {builder.key(unit): entry.library for unit, entry in entries.items() if entry.library}
     libraries[WORKER_KEY] = worker
     cache = workspace.settings.build_folder

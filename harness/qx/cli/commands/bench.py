@@ -42,6 +42,9 @@ def bench(
     baseline: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Only these baselines, and torch_compile.")
     ] = None,
+    without: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Leave out these baselines, such as torch_max_autotune.")
+    ] = None,
     shape: Annotated[
         str | None, typer.Option(metavar="DIM=N,...", help="Only the first priority shape, with these sizes.")
     ] = None,
@@ -66,7 +69,7 @@ def bench(
         session = pipeline.runner.judge.session
         from qx.bench.measure import Bench
 
-        measuring = Bench(pipeline.runner.judge, kernels, dtypes, _listed(baseline))
+        measuring = Bench(pipeline.runner.judge, kernels, dtypes, _listed(baseline), _listed(without))
         for kernel in kernels:
             try:
                 say_where_unrouted(kernel.routing(session.device), as_json)
