@@ -36,7 +36,11 @@ class TagClock : public Clock {
   }
   std::int64_t elapsed_ns() override {
     using End = sycl::info::event_profiling::command_end;
-    return static_cast<std::int64_t>(end_.get_profiling_info<End>() - start_.get_profiling_info<End>());
+    try {
+      return static_cast<std::int64_t>(end_.get_profiling_info<End>() - start_.get_profiling_info<End>());
+    } catch (const sycl::exception&) {
+      return 0;  // A driver without timestamps is no crash of the kernel's. qx takes 0 for an unsound sample.
+    }
   }
 
  private:
