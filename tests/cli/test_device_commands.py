@@ -1,7 +1,19 @@
 # SPDX-License-Identifier: MIT
 import os
+import subprocess
 
 from support import PLANTED_SOURCE, git, qx, qx_json, with_repeats
+
+# Like the real one, it reports only if the program's destructors ran.
+AT_EXIT = 'int creat(const char*, int); __attribute__((destructor)) void report(void) { creat("ended", 0600); }'
+UNITRACE = r"""#!/bin/sh
+while [ "$1" != -o ]; do shift; done
+shift 2
+LD_PRELOAD=$0.so "$@"
+[ -e ended ] && for name in $(grep -ao 'qx_[0-9a-f]\{12\}' "$3" | sort -u); do
+  echo "\"$name::scale<float, 2>[SIMD32 {4; 1; 1} {256; 1; 1}]\",   16,   40000,   90.000000,   2500,   2400,   2600"
+done > unitrace.7.txt
+"""
 
 
 def test_doctor_needs_no_workspace(tmp_path):
@@ -30,15 +42,18 @@ def test_gate_exits_with_1_for_a_wrong_kernel(planted, tmp_path):
     assert git(planted, "status", "--porcelain") == "" and not list((planted / "build/scratch").iterdir())
 
 
-def test_profile_counts_the_launches_and_uses_unitrace(planted, tmp_path):
+def test_profile_counts_the_launches_and_reads_unitrace(planted, tmp_path):
     unitrace = tmp_path / "tools/bin/unitrace"
     unitrace.parent.mkdir(parents=True)
-    unitrace.write_text('#!/bin/sh\nwhile [ "$1" != -o ]; do shift; done\necho traced > "$2"\nshift 2\nexec "$@"\n')
+    unitrace.write_text(UNITRACE)
     unitrace.chmod(0o755)
+    subprocess.run(["g++", "-shared", "-xc", "-", "-o", f"{unitrace}.so"], input=AT_EXIT, text=True, check=True)
     env = os.environ | {"PATH": f"{unitrace.parent}:{os.environ['PATH']}"}
     record = qx_json(planted, "profile", "scale", env=env)
-    assert record["verdict"] == "RECORDED" and record["profile"]["figures"]["launches"] == 16
-    assert (planted / record["profile"]["trace"] / "unitrace.txt").read_text() == "traced\n"
+    profile = record["profile"]
+    assert record["verdict"] == "RECORDED" and profile["figures"]["launches"] == 16
+    assert profile["figures"]["traced_longest_us"] == 2.5 and "Traced with unitrace" in profile["conclusion"]
+    assert (planted / profile["trace"] / "unitrace.7.txt").exists()
 
 
 def test_calibrate_reports_trials_and_the_smallest_gain(planted):

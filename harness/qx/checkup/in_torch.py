@@ -37,5 +37,9 @@ def call_operator(root: str, name: str, device_class: str, device: str) -> None:
     outputs = inputs | dict(zip(signature.outputs, results, strict=True))
     for output, expected in reference.parity(case, problem.inputs, problem.scalars).items():
         # The gates judge the arithmetic. This asks only whether torch's memory and queue reach the kernel.
-        bound = 4 * DTYPES[case.dtype].tolerance * float(expected.abs().max()) if expected.is_floating_point() else 0
+        bound = (
+            4 * DTYPES[case.dtype].loosest_tolerance * float(expected.abs().max())
+            if expected.is_floating_point()
+            else 0
+        )
         torch.testing.assert_close(outputs[output].cpu(), expected.cpu(), rtol=0, atol=bound)

@@ -11,6 +11,7 @@ from qx.base.files import write_atomic
 from qx.checkup.checks import CheckFails, NotApplicable
 from qx.checkup.hardware import in_own_process
 from qx.contract.patch import Patch
+from qx.contract.reasons import Reason
 from qx.contract.settings import Settings
 from qx.contract.workspace import Kernel, Workspace
 from qx.device.builds.pack import PackedCompiler
@@ -87,6 +88,8 @@ class LibraryChecks:
 
     def _gate(self, kernel: Kernel, patch: Patch) -> str:
         report = self._judge.gate(kernel.name, patch)
+        if report.reason == Reason.NEEDS_DEVICE:
+            raise NotApplicable(report.explanation)
         if not report.passed:
             raise CheckFails(f"{kernel.name}: {report.explanation} {report.diagnostic}".strip())
         return f"Both pass, in {report.results['oracle'].cases} cases."

@@ -70,3 +70,11 @@ def test_the_race_reads_a_cache_file_with_words_and_failures(tmp_path):
     recording = search_race.Recording.read(tmp_path / "c.json.gz")
     assert search_race.race(recording, {"qx": search_race.run_qx}, 1) == {"qx": {"50": 1, "100": 1}}
     assert recording.shares([(1, "half"), (8, "half")]) == [0.5, 0.5]
+
+
+def test_settings_that_spill_are_measured_last_and_the_least_first():
+    rng = random.Random(0)
+    chooser = Chooser(Space([KnobGrid({"k": SIZES}, lambda knobs: True)], rng), rng)
+    explore(chooser, Formula(bowl, 99), spill_bytes=lambda point: 100 * point[1] * (point[1] >= 8))
+    sizes = [size for _, size in chooser.times]
+    assert sorted(sizes[:5]) + sizes[5:] == SIZES

@@ -171,3 +171,11 @@ def test_a_mixed_route_is_narrowed_unless_the_kernel_has_none():
     for kernel, paths in ((scale(), [scale().route_path(DEVICE)]), (scale("routed: false\n"), None)):
         patch = separate(kernel, DEVICE, mixed(routed_to(kernel, DEVICE, faster)))
         assert (patch and patch.paths) == paths
+
+
+def test_on_an_intel_gpu_a_setting_that_spills_is_tried_after_the_others(tuned, monkeypatch):
+    monkeypatch.setattr(ModelledScreen, "spill_bytes", lambda _, setting, case: 4096 * (repeats(setting, case) == 1))
+    kernel, gpu = scale(), DEVICE.replace(device_class="intel-gpu")
+    found, screen = tuned(kernel, repeats, device=gpu)
+    assert [*dict.fromkeys(repeats(*each) for each in screen.measured)] == [16, 96, 1]
+    assert routing(kernel, found.patch, gpu).route.rules[0].knobs == {"kRepeats": 1}

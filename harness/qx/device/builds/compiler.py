@@ -65,7 +65,8 @@ class Compiler:
             found = shutil.which(program)
             if not found:
                 raise NeedsPerson(
-                    f"building for {target} needs a current `{program}` on PATH. Install it, or use {JIT_TARGET}."
+                    f"building for {target} needs a current `{program}` on PATH. Install it, or let "
+                    "tools/intel_offline.sh from qx's repository unpack one into a folder."
                 )
             sandbox = sandbox.showing(Path(found))
         return replace(self, target=target, sandbox=sandbox)

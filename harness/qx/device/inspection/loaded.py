@@ -36,5 +36,5 @@ def _from_report(report: dict[str, Any]) -> CompiledKernel:
     compiled = (
         kernel for binary in report.get("binaries", []) for kernel in kernels_in(bytes.fromhex(binary), mangled)
     )
-    told = {field.name: report[field.name] for field in fields(CompiledKernel) if field.name in report}
-    return next((kernel for kernel in compiled if kernel.name == name), CompiledKernel(**told | {"name": name}))
+    told = {field.name: report[field.name] for field in fields(CompiledKernel)[1:] if field.name in report}
+    return next((kernel for kernel in compiled if kernel.name == name), CompiledKernel(name, **told))

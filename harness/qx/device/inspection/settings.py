@@ -3,12 +3,11 @@
 
 from dataclasses import replace
 
-from qx.base.yamlfile import load_model
 from qx.contract.device_classes import DEFAULT_CLASS
 from qx.contract.dtypes import DTYPES, Dtype
 from qx.contract.formula import Values
 from qx.contract.intel_parts import IntelPart, part_named
-from qx.contract.routes import Route, RouteRule, Setting
+from qx.contract.routes import RouteRule, Setting
 from qx.contract.workspace import Kernel
 
 
@@ -27,12 +26,10 @@ def runs_on(kernel: Kernel, setting: Setting, dtype: Dtype, limits: Values) -> b
 
 def rules_for(kernel: Kernel, part: IntelPart | None) -> list[RouteRule]:
     """What an Intel GPU that is not here would run: its own route, else another's of the class, and the default."""
-    paths = kernel.workspace.list_folder(f"{kernel.folder}/routes", ".yaml") if kernel.contract.routed else []
-    routes = [load_model(Route, kernel.workspace.read(path) or "", path) for path in paths]
-    routes = [route for route in routes if route.device_class == DEFAULT_CLASS]
-    route = min(routes, key=lambda route: part_named(route.device) != part, default=None)
-    rules = [*(route.rules if route else []), *kernel.class_rules(DEFAULT_CLASS)]
-    return [rule for rule in rules if rule.variant in kernel.contract.variants]
+    written = kernel.routes().values() if kernel.contract.routed else []
+    routes = [route for route in written if route.device_class == DEFAULT_CLASS]
+    route = min(routes, key=lambda route: part_named(route.architecture or route.device) != part, default=None)
+    return [*(route.rules if route else []), *kernel.class_rules(DEFAULT_CLASS)]
 
 
 def routed_settings(kernel: Kernel, rules: list[RouteRule], dtype: Dtype, limits: Values) -> list[Setting]:
@@ -57,5 +54,7 @@ def with_source(kernel: Kernel, name: str, source: str) -> Kernel:
     return replace(
         kernel,
         workspace=replace(kernel.workspace, overlay=overlay),
-        contract=contract.model_copy(update={"variants": {name: variant}, "default": name, "class_defaults": {}}),
+        contract=contract.model_copy(
+            update={"variants": {name: variant}, "default": name, "class_defaults": {}, "routed": False}
+        ),
     )
