@@ -7,6 +7,7 @@ from qx.base.yamlfile import load_data, load_model
 from qx.contract.kernel import Contract
 from qx.contract.settings import Settings
 from qx.contract.workspace import Workspace
+from qx.device.builds.pack import MANIFEST
 from support import PLANTED_SOURCE
 
 
@@ -85,3 +86,8 @@ def test_frozen_takes_the_patterns_of_git(planted):
 def test_a_frozen_pattern_that_matches_nothing_is_refused(planted, pattern):
     with pytest.raises(BadInput, match=r"qx.yaml:3: frozen: .* matches no file"):
         frozen(planted, f"plain.cpp {pattern}")
+
+
+def test_a_pack_need_not_hold_the_frozen_files(planted):
+    (planted / MANIFEST).write_text("{}")
+    assert frozen(planted, "plain.cpp vendor/")

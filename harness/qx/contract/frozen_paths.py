@@ -31,6 +31,9 @@ def is_named(path: str, patterns: Sequence[str]) -> bool:
 
 def require_matches(root: Path, patterns: Sequence[str]) -> None:
     """A pattern that names nothing is a slip, and would leave open what it was meant to protect."""
+    if (root / "qx-pack.json").exists():
+        # An opened pack holds only part of the workspace, in which the patterns were checked.
+        return
     unmatched = dict(enumerate(map(_matcher, patterns)))
     for path in _files(root) if patterns else ():
         if not (unmatched := {at: matches for at, matches in unmatched.items() if not matches(path)}):

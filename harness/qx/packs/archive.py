@@ -6,6 +6,7 @@ import itertools
 import lzma
 import math
 import os
+import re
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -79,9 +80,9 @@ def build_ahead(
 
 def _backlog_patches(workspace: Workspace) -> list[str]:
     families = reader.read_backlog(workspace.root).families if (workspace.root / reader.PATH).exists() else []
-    arguments = [step.argument for family in families for step in family.steps]
-    words = dict.fromkeys(word for text in arguments for word in (text, *text.replace(",", " ").split()))
-    return [word for word in words if os.path.isfile(workspace.root / word) and "@@" in (workspace.read(word) or "")]  # noqa: PTH113 (prose may be too long for a path)
+    steps = " ; ".join(step.text for family in families for step in family.steps)
+    named = re.findall(r"\bpatch:? (.+?)(?=[,.]? (?:;|and |then |->|→|&&)|[,.] |$)", steps, re.IGNORECASE)
+    return [path for path in dict.fromkeys(named) if os.path.isfile(workspace.root / path)]  # noqa: PTH113 (may be prose)
 
 
 def _units(kernel: Kernel, target: str) -> list[Unit]:
