@@ -154,13 +154,6 @@ class Store:
     def path_of(self, experiment: Experiment) -> Path:
         return self.root / record_path(experiment)
 
-    def spent_usd(self) -> float:
-        """Since the last --new-run."""
-        spent = 0.0
-        for run in self.runs():
-            spent = run.usd + (0 if run.new_run else spent)
-        return spent
-
     def patch_to_first(self, kernel_name: str, device: Device) -> Patch:
         """From today's files to those before qx's first change. Other devices' routes stay as they are."""
         first: dict[str, str | None] = {}

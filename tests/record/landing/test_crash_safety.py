@@ -17,6 +17,7 @@ from qx.contract.experiment import ModelUse
 from qx.git import commit, process
 from qx.record.backlog import reader
 from qx.record.documents import notebook
+from qx.record.local import own_spending
 from qx.record.store import Store
 from support import PLANTED_SOURCE, git, qx
 
@@ -186,10 +187,10 @@ def test_spending_survives_a_kill_and_counts_until_a_new_run(planted):
     assert killed_when(lambda write: "qx-run.json" in write and second(write), spend_and_die)
     with recording(planted) as recorder:
         recorder.charge(ModelUse(role="author", model="m", usd=2))
-        assert recorder.store.spent_usd() == 3.5
+        assert own_spending(recorder.store) == 3.5
     with recording(planted, new_run=True) as recorder:
-        assert recorder.store.spent_usd() == 0
-    assert Store(planted).spent_usd() == 0
+        assert own_spending(recorder.store) == 0
+    assert own_spending(Store(planted)) == 0
     assert not list(planted.glob("perf/**/*.qx-partial"))
 
 
