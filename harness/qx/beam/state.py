@@ -20,6 +20,9 @@ from qx.record.documents.findings import PATH as FINDINGS
 from qx.record.documents.findings import Finding, Findings, family_key, read_findings
 from qx.record.standing import Today
 
+# Each is checked against today's files before every experiment. An older patch that comes again is judged again.
+REMEMBERED_VERDICTS = 200
+
 
 @dataclass(frozen=True)
 class BeamInputs:
@@ -175,7 +178,8 @@ class BeamState:
 
     def judged_patches(self, kernel: str | None) -> dict[str, str]:
         """Fingerprints of the patches that need no second verdict, each with the id of its first."""
-        judged = (each for each in self.history.since_change[kernel] if each.comparison or each.verdict == "REJECTED")
+        recent = self.history.since_change[kernel][-REMEMBERED_VERDICTS:]
+        judged = (each for each in recent if each.comparison or each.verdict == "REJECTED")
         current = {each.patch.fingerprint: each.id for each in judged if not self.today.doubt(each)}
         return current | self.history.unwanted
 
