@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from awkward_calls import KINDS, Calls
 from qx.base.errors import BadInput, NeedsPerson
 from qx.contract.workspace import Workspace
 from qx.device.toolchain import find_toolchain
@@ -98,9 +99,11 @@ def test_a_module_with_parameters_compiles_into_one_graph_for_any_size(ops):
         result.sum().backward()
 
 
-def test_opcheck_passes(ops):
-    torch.library.opcheck(ops.shift.default, (randn(3, 4), randn(4)))
-    torch.library.opcheck(ops.delete.default, (randn(3, 4), randn(3, 4), None, 5))
+@pytest.mark.parametrize("name", ["delete", "shift"])
+def test_opcheck_passes_and_awkward_calls_agree_with_torch_or_raise(root, ops, name):
+    calls = Calls(Workspace.find(root).kernel(name), ops)
+    calls.opcheck()
+    assert {calls.check(kind) for kind in KINDS * 3} - {None} == {"agrees", "raises"}
 
 
 def test_empty_tensors_give_empty_results(ops):
