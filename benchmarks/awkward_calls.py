@@ -27,7 +27,7 @@ from qx.export.names import operator_name
 from qx.export.signature import Signature
 
 ROOT = Path(__file__).parent.parent
-SIZES, MOST_ELEMENTS, TALL = (1, 2, 3, 5, 8, 33, 70, 257, 1025), 200_000, 1 << 23
+SIZES, MOST_ELEMENTS, TALL, HUGE = (1, 2, 3, 5, 8, 33, 70, 257, 1025), 200_000, 1 << 23, 1e6
 REFUSALS = (RuntimeError, TypeError, ValueError)
 # Each keeps a tensor's values, but for `expanded`, and changes how they lie in memory.
 LAYOUTS = {
@@ -162,9 +162,10 @@ class Calls:
         return {name: (given | outputs)[name] for name in self.contract.named("out", "in-out")}
 
     def _expected(self, values, poisoned):
-        """torch's results in fp64, each beside its elements that ignore the poison. None where torch raises.
+        """For each result, torch's in fp64 and another that is right too. None where torch raises.
 
-        torch may multiply a masked NaN by zero, where a kernel never reads it. Either result is right there.
+        torch may multiply a masked NaN by zero, swallow one, or give NaN for a function's limit. So an element may also
+        ignore a NaN that it does not depend on, be NaN if it does, and be what a huge value in place of infinity gives.
         """
 
         def torchs(changed):
@@ -176,8 +177,8 @@ class Calls:
         except (*REFUSALS, IndexError, ZeroDivisionError):
             return None
         if not poisoned:
-            return [(result, None) for result in results]
-        low, high = (torchs({poisoned: values[poisoned].double().nan_to_num(x, x, x)}) for x in (-1e6, 1e6))
+            return list(zip(results, results, strict=True))
+        low, high = (torchs({poisoned: values[poisoned].double().nan_to_num(x, HUGE, -HUGE)}) for x in (-HUGE, HUGE))
         return [(result, a.double().where(a == b, math.nan)) for result, a, b in zip(results, low, high, strict=True)]
 
 
@@ -189,18 +190,17 @@ def widened(value):
     return value.double() if isinstance(value, torch.Tensor) and value.is_floating_point() else value
 
 
-def difference(result, wanted, unpoisoned, dtype, tolerance):
+def difference(result, wanted, also_right, dtype, tolerance):
     if (result.shape, result.dtype) != (wanted.shape, dtype):
         return f"is {result.dtype} {list(result.shape)}, not {dtype} {list(wanted.shape)}"
     result = result.detach().double()
 
     def is_near(other):
         finite = other.nan_to_num(0, 0, 0)
-        return (result - other).abs() <= tolerance * (finite.abs() + finite.square().mean().sqrt() + 0.1)
+        allowed = tolerance * (finite.abs() + wanted.double().nan_to_num(0, 0, 0).square().mean().sqrt() + 0.1)
+        return (result == other) | (result.isnan() & other.isnan()) | ((result - other).abs() <= allowed)
 
-    is_right = (result == wanted) | (result.isnan() & wanted.isnan()) | is_near(wanted.double())
-    if unpoisoned is not None:
-        is_right |= is_near(unpoisoned)
+    is_right = is_near(wanted.double()) | is_near(also_right.double())
     if is_right.all():
         return None
     return f"has {result[~is_right][0]:g} for {wanted[~is_right][0]:g}, and {int((~is_right).sum())} such in all"

@@ -79,7 +79,7 @@ def test_a_cmake_project_with_c_sources_calls_two_exports_and_follows_their_rout
     run("cmake", "-S", tmp_path, "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefixes}", *compiler)
     run("cmake", "--build", tmp_path / "build")
     printed = run(tmp_path / "build/consumer", env={}).splitlines()
-    assert printed == ["16", "17", "1", "4", "2", "1", "2", "shift needs rows >= 1"]
+    assert printed == ["16", "17", "1", "7534", "2", "1", "2", "shift needs rows >= 1"]
 
 
 def test_an_export_replaces_no_file_of_the_users(root, tmp_path):

@@ -165,6 +165,12 @@ def test_a_switch_is_passed_and_decides_which_axis_tells_a_size():
     assert (dims["m"], dims["n"], dims["k"]) == (3, 7, 5)
 
 
+def test_the_docs_list_every_operator_of_the_library():
+    page = (PROJECT / "docs/export.md").read_text()
+    for kernel in Workspace.find(PROJECT).kernels([]):
+        assert f"`{kernel.name}({', '.join(Signature(kernel.contract).parameters)})`" in page
+
+
 def test_a_torch_of_another_sycl_runtime_is_refused():
     toolchain = find_toolchain()
     ours = (toolchain.libraries / "libsycl.so").resolve()

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 # Its name is a keyword of C++, and its summary would break out of a comment.
 summary: "Adds other and bias to x, negates other, and stamps a tag.\nint broken; \\"
-call: fold<T>(q, x, other, bias, stamp, work, rows, dim, tag)
+call: fold<T, Tens>(q, x, other, bias, stamp, work, rows, dim, tag, hundreds)
 dtypes: [f32, bf16]
 dims: {rows: {min: 1}, dim: {min: 2, multiple_of: 2}}
 arguments:
@@ -17,4 +17,7 @@ flops: rows * dim
 build: {include: [kernels/delete/include]}
 default: plain
 variants:
-  plain: {source: plain.cpp, knobs: {kMark: [1, 2, 4]}, constraints: [dim % kMark == 0]}
+  plain:
+    source: plain.cpp
+    knobs: {kMark: [1, 2, 4], Tens: [0, 3], hundreds: [0, 5], THOUSANDS: [0, 7]}
+    constraints: [dim % kMark == 0]
