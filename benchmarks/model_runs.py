@@ -8,15 +8,14 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from beam.beams import add_kernel, write_backlog
-from support import commit_all, make_planted
+from support import commit_all, make_planted, without_knob_choices
 
 
 def make_workspace(folder: Path, families: list[str], **models: object) -> Path:
     """`scale` has no knob to tune, so its gain is left to the author. Its twin `other` has one."""
     root = make_planted(folder / "planted")
     add_kernel(root, "other")
-    contract = root / "kernels/scale/kernel.yaml"
-    contract.write_text(contract.read_text().replace("[1, 16, 96]", "[16]"))
+    without_knob_choices(root)
     with (root / "qx.yaml").open("a") as settings:
         settings.write(f"models: {json.dumps(models)}\n")
     write_backlog(root, *families)

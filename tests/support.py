@@ -76,3 +76,9 @@ def make_planted(root, name="planted"):
 def with_repeats(root, repeats):
     """The planted source with another number of repeats: 1 wins, 96 loses."""
     return (root / PLANTED_SOURCE).read_text().replace("kRepeats = 16", f"kRepeats = {repeats}")
+
+
+def without_knob_choices(root):
+    """Leaves the planted gain to an author, as a run would first tune the incumbent."""
+    contract = root / "kernels/scale/kernel.yaml"
+    contract.write_text(contract.read_text().replace("[1, 16, 96]", "[16]"))

@@ -25,7 +25,7 @@ from qx.propose.patches.rebase import rebased_with_rules
 from sample_records import environment, record, win
 from scripted_model import ScriptedModel, priced, variant_reply
 from simulated_fleet import SimulatedFleet, SimulatedRunner, copy_kernel, work
-from support import PLANTED_SOURCE, commit_all, with_repeats
+from support import PLANTED_SOURCE, commit_all, with_repeats, without_knob_choices
 
 
 def wins(runner, job):
@@ -245,8 +245,7 @@ def test_two_authors_draft_at_once_and_both_wins_land(root, tmp_path):
     replies = [priced(variant_reply(with_repeats(root, repeats)), 0.25) for repeats in (2, 1)]
     ScriptedModel(tmp_path / "model", author=replies).turn_on(root)
     write_backlog(root, family("A", "write it"), family("B", "write it better"))
-    contract = root / "kernels/scale/kernel.yaml"
-    contract.write_text(contract.read_text().replace("[1, 16, 96]", "[16]"))
+    without_knob_choices(root)
     commit_all(root)
     client = connect(Workspace.find(root).settings.models, root=root)
     fleet = fleet_of(root, profiles_or_wins, profiles_or_wins)

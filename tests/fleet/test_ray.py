@@ -22,7 +22,7 @@ from qx.fleet.snapshots import Mirror, Snapshots
 from qx.record.store import Store
 from ray_cluster import ray_cluster
 from scripted_model import ScriptedModel, edit_reply
-from support import CPU_REPORT, PLANTED_SOURCE, commit_all, git, qx
+from support import CPU_REPORT, PLANTED_SOURCE, commit_all, git, qx, without_knob_choices
 
 KEY = "sk-ant-not-a-real-key"
 
@@ -74,6 +74,7 @@ def test_local_stays_on_loopback_keeps_the_key_and_builds_for_the_workspace(plan
     with (planted / "qx.yaml").open("a") as settings:
         settings.write("allow_unsandboxed: true\n")
     write_backlog(planted, family("A", "write a faster one"))
+    without_knob_choices(planted)
     commit_all(planted)
     environments, addresses, commands, processes = {}, set(), set(), set()
     with started(planted, "--ray", "local", env=os.environ | {"ANTHROPIC_API_KEY": KEY}) as run:

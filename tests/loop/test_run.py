@@ -11,7 +11,7 @@ import time
 from beam.beams import family, patch_step, write_backlog
 from model_support import LoopbackApi
 from scripted_model import ScriptedModel, advice_reply, priced, refusal, variant_reply
-from support import PLANTED_SOURCE, commit_all, git, qx, qx_json, with_repeats
+from support import PLANTED_SOURCE, commit_all, git, qx, qx_json, with_repeats, without_knob_choices
 
 
 def outcomes(document):
@@ -43,8 +43,8 @@ def test_stuck_profile_another_family_advisor_new_family_repair_win_commit(plant
     write_backlog(
         planted, *(family(name, "; ".join(cheats[at : at + 2])) for name, at in [("A", 0), ("B", 2), ("C", 4)])
     )
-    good, contract = with_repeats(planted, 8), planted / "kernels/scale/kernel.yaml"
-    contract.write_text(contract.read_text().replace("[1, 16, 96]", "[16]"))
+    without_knob_choices(planted)
+    good = with_repeats(planted, 8)
     model = ScriptedModel(
         tmp_path / "model",
         advisor=[priced(advice_reply("Do it once", "scale"), 0.25)],
