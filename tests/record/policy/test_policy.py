@@ -1,4 +1,5 @@
 # SPDX-License-Identifier: MIT
+import re
 import shutil
 import subprocess
 
@@ -18,9 +19,14 @@ from landing_support import (
     loss,
     record,
     win,
+    with_documents,
     write,
 )
+from qx.base.errors import BadInput
 from qx.base.files import digest
+from qx.base.yamlfile import load_data
+from qx.contract.experiment import Decision
+from qx.contract.reasons import Reason
 from qx.contract.workspace import Workspace
 from qx.record.documents import notebook
 from qx.record.documents.markdown import Page
@@ -28,8 +34,9 @@ from qx.record.documents.migrate import migrate
 from qx.record.policy.check import check_commits, check_staged
 from qx.record.policy.claims import claims_speed
 from qx.record.policy.formatting import same_meaning
+from qx.record.policy.hooks import install_hooks
 from qx.record.store import Store
-from support import PLANTED_SOURCE, commit_all, git, qx, qx_json
+from support import PLANTED_SOURCE, PROJECT, commit_all, git, qx, qx_json
 
 WIDE = "kernels/scale/variants/wide.cpp"
 FIRST, SECOND = "## 2026-01-01: one — KEPT\n\nIt won.\n\n", "## 2026-01-02: two — REJECTED\n\nIt lost.\n\n"
@@ -257,3 +264,73 @@ def test_a_hook_of_the_users_is_not_replaced(planted):
     theirs = hook(planted, "pre-commit", "true")
     assert "you have a hook there" in qx(planted, "policy", "install-hook", status=2).stderr
     assert theirs.read_text() == "#!/bin/sh\ntrue\n"
+
+
+def test_a_shallow_clone_says_what_it_cannot_see(planted, tmp_path):
+    broken_rules(planted, edited(planted, "= 16", "= 1"), "perf: 90% faster")
+    git(tmp_path, "clone", "-q", "--depth=1", f"file://{planted}", "shallow")
+    [violation] = qx_json(tmp_path / "shallow", "policy", "check", status=1)["violations"]
+    assert violation["rule"] == "history" and "git fetch --unshallow" in violation["message"]
+    workspace = Workspace.find(tmp_path / "shallow")
+    with pytest.raises(BadInput, match="shallow clone"):
+        check_commits(workspace, "HEAD~1..HEAD")
+    git(workspace.root, "fetch", "-q", "--deepen=1")
+    assert [found.rule for found in check_commits(workspace, None).violations] == ["evidence", "claim"]
+
+
+@pytest.mark.parametrize(
+    ("operation", "side", "rule"),
+    [
+        ("merge", "--ours", "notebook"),
+        ("merge", "--theirs", "notebook"),
+        ("rebase", "--ours", "notebook"),
+        ("merge", None, "conflict"),
+    ],
+)
+def test_a_conflict_that_is_settled_by_losing_a_side_fails(planted, operation, side, rule):
+    git(with_documents(planted), "switch", "-qc", "side")
+    record(planted, loss(planted), commit=True)
+    git(planted, "switch", "-q", "main")
+    record(planted, loss(planted), commit=True)
+    assert subprocess.run(["git", operation, "side"], cwd=planted, capture_output=True).returncode
+    if side:
+        git(planted, "checkout", side, "perf/findings.md", "perf/baseline_status.md", notebook.PATH)
+    assert rule in [found for found, _ in broken_rules(planted)]
+
+
+def test_a_persons_reason_reaches_the_commit_as_typed(planted):
+    why = "x[i] < n, see #412 and `@name`; it is only 2% faster, " + "which is not worth it " * 4 + "at all"
+    decisions = [Decision(rule="review", outcome="reject", reason=why)]
+    fields = {"verdict": "REJECTED", "reason": Reason.BY_PERSON, "explanation": f"Rejected in review: {why}"}
+    record(planted, win(planted, decisions=decisions, **fields), commit=True)
+    assert git(planted, "log", "--format=%H", "-F", f"--grep={why}") == git(planted, "rev-parse", "HEAD")
+    assert not check_commits(Workspace.find(planted), None).violations
+
+
+def test_hooks_serve_each_workspace_and_keep_the_users_lines(planted):
+    second = shutil.copytree(planted, planted / "sec ond", ignore=shutil.ignore_patterns(".git", "build"))
+    commit_all(planted)
+    released = [
+        "# Written by `qx policy install-hook`.",
+        "test -f ./qx.yaml || exit 0",
+        "unset GIT_DIR",
+        "touch .git/mine",
+        "exec /gone/python -m qx -C ./ policy check --staged",
+    ]
+    path = hook(planted, "pre-commit", "\n".join(released))
+    for _ in range(2):
+        install_hooks(Workspace.find(second))
+    assert path.read_text().count("policy check") == 2
+    for root in (second, planted):
+        write(root, edited(root, "= 16", "= 1"))
+        refused = subprocess.run(["git", "commit", "-am", "chore: tweak"], cwd=planted, capture_output=True, text=True)
+        assert refused.returncode and "qx try scale" in refused.stderr
+        git(root, "checkout", PLANTED_SOURCE)
+    assert "\ntouch .git/mine\n" in path.read_text()
+
+
+def test_the_documented_pre_commit_set_up_installs_both_hooks():
+    [example] = re.findall(r"(?s)```yaml\n(.*?)```", (PROJECT / "docs/git.md").read_text())
+    config, offered = (load_data(text, "") for text in (example, (PROJECT / ".pre-commit-hooks.yaml").read_text()))
+    assert [each["id"] for each in config["repos"][0]["hooks"]] == [each["id"] for each in offered]
+    assert config["default_install_hook_types"] == [stage for each in offered for stage in each["stages"]]

@@ -12,16 +12,14 @@ from qx.contract.experiment import Experiment
 from qx.contract.reasons import Reason
 from qx.contract.workspace import Workspace
 from qx.git.repo import Git, Tree
-from qx.record.documents import notebook
-from qx.record.documents.markdown import Page
-from qx.record.documents.migrate import migrate
 from qx.record.policy.claims import claims_speed, persons_reason, unsupported
 from qx.record.policy.evidence import CommitChange
-from qx.record.policy.formatting import same_meaning
+from qx.record.policy.ledger import dropped_in_merge, ledger_violations
 from qx.record.policy.snapshot import RECORD_PATH, CommittedWorkspace
+from qx.record.policy.violation import STAGED, Violation
 
 TRACE_BYTES = 1 * MIB
-STAGED = "staged"
+_DEEPEN = "Run `git fetch --unshallow` (in actions/checkout, set `fetch-depth: 0`), then check again."
 _BUILD_OUTPUT = re.compile(
     r"(?:kernels/.+/)?_?build(?:[-_.][^/]*)?/|(?:.*/)?(?:cmake-build-[^/]*|CMakeFiles|__pycache__)/"
     r"|(?:.*/)?CMakeCache\.txt$|.*\.(?:o|so|spv|pyc)$"
@@ -30,15 +28,6 @@ _TRACE = re.compile(
     r"perf/results/.*|.*(?:trace|profile|vtune).*|.*\.(?:json|jsonl|csv|log|prof|data|pb|bin|sqlite|\w+-rep)(?:\.gz)?",
     re.IGNORECASE,
 )
-
-
-@dataclass(frozen=True)
-class Violation:
-    rule: str
-    path: str | None
-    message: str
-    """The cause and the next step."""
-    commit: str = STAGED
 
 
 @dataclass(frozen=True)
@@ -68,6 +57,9 @@ def check_commits(workspace: Workspace, revisions: str | None) -> PolicyReport:
     for commit in commits:
         parents, _, message = git.run("show", "-s", "--no-show-signature", "--format=%P%n%B", commit).partition("\n")
         found = _check(workspace, git, git.tree(commit), parents.split(), message)
+        if not parents and "\nparent " in git.run("cat-file", "commit", commit).partition("\n\n")[0]:
+            problem = "this shallow clone lacks its parent, so qx cannot see what it changed, nor the commits before it"
+            found = [Violation("history", None, f"{problem}. {_DEEPEN}")]
         violations += [replace(violation, commit=commit) for violation in found]
     return PolicyReport(commits, violations)
 
@@ -80,22 +72,31 @@ def _commits(git: Git, revisions: str | None) -> list[str]:
         listed = git.ask("rev-list", "--reverse", "--end-of-options", revisions, "--")
     else:
         listed = git.commit_id(revisions)
+    if listed is None and git.run("rev-parse", "--is-shallow-repository") == "true":
+        raise BadInput(f"{revisions!r} is no commit or range in this shallow clone. {_DEEPEN}")
     if listed is None:
         raise BadInput(f"{revisions!r} is no commit or range here. Name one such as HEAD or origin/main..HEAD.")
     return listed.split()
 
 
 def _check(workspace: Workspace, git: Git, tree: Tree, parents: list[str], message: str) -> list[Violation]:
-    """A merge answers only for what none of its parents brings. Until a parent has qx.yaml, there are no rules."""
+    """A merge answers for what no parent brings, and for what it drops. Until a parent has qx.yaml, all passes."""
     old_trees = [git.tree(parent) for parent in parents]
     if not old_trees or not all("qx.yaml" in old for old in old_trees):
         return []
-    new, *olds = (
-        CommittedWorkspace(workspace.root, workspace.settings, git=git, tree=side) for side in (tree, *old_trees)
-    )
-    first, *others = (list(_violations(CommitChange(old, new), message if len(olds) == 1 else "")) for old in olds)
+
+    def snapshot(side: Tree) -> CommittedWorkspace:
+        return CommittedWorkspace(workspace.root, workspace.settings, git=git, tree=side)
+
+    new = snapshot(tree)
+    changes = [CommitChange(snapshot(old), new) for old in old_trees]
+    first, *others = (list(_violations(change, message if len(parents) == 1 else "")) for change in changes)
     also = [{(violation.rule, violation.path) for violation in violations} for violations in others]
-    return [violation for violation in first if all((violation.rule, violation.path) in found for found in also)]
+    found = [violation for violation in first if all((violation.rule, violation.path) in each for each in also)]
+    if others:
+        base = snapshot(git.tree(git.ask("merge-base", "--octopus", *parents)))
+        found += [violation for change in changes for violation in dropped_in_merge(base, change)]
+    return found
 
 
 def _violations(change: CommitChange, message: str) -> Iterator[Violation]:
@@ -107,10 +108,8 @@ def _violations(change: CommitChange, message: str) -> Iterator[Violation]:
         else:
             yield Violation("evidence", path, _no_evidence(change, path, min(kernels)))
     yield from _claim(change, paths, message, evidence)
-    yield from _records(change, paths)
+    yield from ledger_violations(change, paths)
     yield from _build_output_and_traces(change, paths)
-    if notebook.PATH in paths:
-        yield from _notebook(change)
 
 
 def _no_evidence(change: CommitChange, path: str, kernel: str) -> str:
@@ -138,25 +137,6 @@ def _claim(change: CommitChange, paths: list[str], message: str, evidence: list[
         yield Violation("claim", None, f"the message {problem}. Cite the experiment's id, or reword the message.")
 
 
-def _records(change: CommitChange, paths: list[str]) -> Iterator[Violation]:
-    for path in filter(RECORD_PATH.fullmatch, paths):
-        try:
-            if path not in change.old.tree:
-                change.new.record(path)
-            elif _is_sound(change.old, path) and not same_meaning(path, change.old.read(path), change.new.read(path)):
-                verb = "alters" if path in change.new.tree else "deletes"
-                yield Violation("records", path, f"{verb} a record. Restore it; to undo a win, use `qx review revert`.")
-        except BadInput as error:
-            yield Violation("records", path, str(error).removeprefix(f"{path}: "))
-
-
-def _is_sound(snapshot: CommittedWorkspace, path: str) -> bool:
-    """A damaged record may be mended or removed."""
-    with suppress(BadInput):
-        return bool(snapshot.record(path))
-    return False
-
-
 def _build_output_and_traces(change: CommitChange, paths: list[str]) -> Iterator[Violation]:
     added = [path for path in paths if path in change.new.tree and path not in change.old.tree]
     for folder in sorted({match[0] for match in map(_BUILD_OUTPUT.match, added) if match}):
@@ -168,29 +148,3 @@ def _build_output_and_traces(change: CommitChange, paths: list[str]) -> Iterator
             if size > TRACE_BYTES:
                 problem = f"is a trace or log of {size / MIB:.1f} MiB, over the limit of {TRACE_BYTES // MIB} MiB"
                 yield Violation("trace", path, f"{problem}. Keep it under build/, and commit the conclusion.")
-
-
-def _notebook(change: CommitChange) -> Iterator[Violation]:
-    old, new = (Page(side.read(notebook.PATH) or "", notebook.PATH) for side in (change.old, change.new))
-    if lost := _first_lost_entry(old, new):
-        with suppress(BadInput):
-            if not _first_lost_entry(migrate(old).page, new):
-                return
-        problem = f"rewrites, removes or reorders the entry {lost.removeprefix('## ')!r}"
-        yield Violation("notebook", notebook.PATH, f"{problem}. Restore it, and append a new entry that corrects it.")
-
-
-def _first_lost_entry(old: Page, new: Page) -> str | None:
-    """Each old entry must come again, in order, word for word. A merge may put others between them."""
-    remaining = iter(_entries(new))
-    for heading, words in _entries(old):
-        if not any(later[: len(words)] == words for _, later in remaining):
-            return heading
-    return None
-
-
-def _entries(page: Page) -> list[tuple[str, list[str]]]:
-    with suppress(BadInput):
-        page = notebook.without_index(page)
-    sections = notebook.entry_sections(page)
-    return [(page.lines[entry.start], " ".join(page.lines[entry.start : entry.stop]).split()) for entry in sections]
