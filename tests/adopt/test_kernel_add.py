@@ -50,6 +50,7 @@ def test_a_standard_operation_is_proved_and_measured_where_it_lies(root):
     assert [path.relative_to(root).as_posix() for path in root.rglob("*.sycl.cpp")] == [SOURCE]
     store = Store(root)
     baseline = store.get(added.baseline)
+    assert baseline.outcome_of("kernel add") == "accepted"
     rows = map(json.loads, (store.path_of(baseline).parents[1] / "results.jsonl").read_text().splitlines())
     assert {row["target_ms"] for row in rows} == {timing.baseline.median_us / 1e3 for timing in baseline.timings}
     assert add(root, "rms_norm").state == "exists"

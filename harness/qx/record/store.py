@@ -18,6 +18,7 @@ from qx.contract.device_models import ran_on
 from qx.contract.experiment import APPLIED, Decision, Experiment
 from qx.contract.patch import FileChange, Patch
 from qx.contract.run import Run
+from qx.cpp.suffixes import C_SUFFIX, CPP_SUFFIXES
 from qx.record.privacy.private_files import with_private_patch
 from qx.record.whole import whole_patch
 
@@ -172,7 +173,8 @@ class Store:
 
     def text(self, path: str, limit_bytes: int = SOURCE_BYTES) -> str | None:
         """A file of the working tree, or None where there is none."""
-        return read_text(self.root / path, limit_bytes) if (self.root / path).is_file() else None
+        read = read_source if path.endswith((*CPP_SUFFIXES, C_SUFFIX)) else read_text
+        return read(self.root / path, limit_bytes) if (self.root / path).is_file() else None
 
     def _run_folders(self) -> list[str]:
         return [f"{RESULTS}/{run.parent.name}/{run.name}" for run in self.root.glob(f"{RESULTS}/*/*/") if run.is_dir()]

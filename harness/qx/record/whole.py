@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from qx.base.errors import BadInput, NeedsPerson
-from qx.base.files import read_text
+from qx.base.files import read_source
 from qx.base.limits import SOURCE_BYTES
 from qx.base.source_text import text_of
 from qx.contract.experiment import APPLIED, Experiment
@@ -52,7 +52,7 @@ def _today(root: Path, path: str) -> str | None:
     """A refused candidate may name a file outside the workspace, which qx never reads."""
     with suppress(BadInput, OSError):
         if (root / path).resolve().is_relative_to(root.resolve()):
-            return read_text(root / path, SOURCE_BYTES)
+            return read_source(root / path, SOURCE_BYTES)
     return None
 
 

@@ -22,6 +22,7 @@ from qx.judge.evaluation import IncumbentFails
 from qx.judge.gates.runner import GateReport
 from qx.propose.models.clients import HOW_TO_ADD_A_MODEL, BadReply, OverBudget, Refused, connect
 from qx.record.landing.manifest import read_operations, variant_entry
+from qx.record.landing.own_edits import KERNEL_ADDED
 from qx.record.recorder import Recorder, open_recorder
 
 _STARTER = """\
@@ -199,7 +200,7 @@ class _Adoption:
         if baseline is None:
             return None
         (self.workspace.root / self.draft_path).replace(self.workspace.root / self.contract_path)
-        recorded = self.recorder.record(baseline.replace(model_use=self.model_use))
+        recorded = self.recorder.record(baseline.replace(model_use=self.model_use).with_decisions(KERNEL_ADDED))
         self.notes.append(f"Accepted {self.contract_path}: it passes both gates on {recorded.device}.")
         self._note_surroundings()
         return Added(self.name, "accepted", self.contract_path, self._next_step(), self.notes, recorded.id)

@@ -46,9 +46,13 @@ class OwnEdits:
         return [
             path
             for path in paths
-            if self._trail(path, self._store.text(path)) is None
+            if not self.is_committed_or_own(path)
             or (index.get(path) != self._head.get(path) and self._trail(path, self._git.text(index, path)) is None)
         ]
+
+    def is_committed_or_own(self, path: str) -> bool:
+        """Whether the working tree's file is the commit's, with at most qx's edits."""
+        return self._trail(path, self._store.text(path)) is not None
 
     def users_lines(self, experiment: Experiment) -> set[str]:
         """Of the files that it changes or was measured on, the lines that neither a commit nor qx has."""
