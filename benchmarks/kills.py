@@ -1,15 +1,18 @@
 # SPDX-License-Identifier: MIT
-"""SIGKILLs real `qx run --beam --commit` runs at random moments, and checks that nothing is lost or doubled.
+"""Kills and hangs up on real `qx run --beam --commit` runs at random moments: nothing may be lost or doubled.
 
-    python benchmarks/kills.py [--count 50] [--seed 0]
+    python benchmarks/kills.py [--count 100] [--seed 0] [--cache DIR]
 
-Each kill waits for a cue and then for a random time. The cue is a recording's start, where a kill has most to break;
-a worker's or compiler's start; or the run's own. Half of the kills hit qx alone, half its process group.
+Each blow waits for a cue and then for a random time. The cue is a recording's start, where it has most to break; a
+worker's or compiler's start; or the run's own. It is a SIGKILL of qx, a SIGKILL of its process group, or the closing of
+its terminal. Each run is a fork of this process, which saves the time of importing torch again.
 """
 
 import argparse
+import importlib
 import json
 import os
+import pty
 import random
 import shutil
 import signal
@@ -17,13 +20,17 @@ import subprocess
 import sys
 import tempfile
 import time
+import traceback
 from collections import Counter
-from contextlib import contextmanager, suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
 
+from qx.base.errors import QxError
 from qx.base.progress import Progress
+from qx.cli.main import main
+from qx.contract.experiment import now
 from qx.contract.workspace import Workspace
 from qx.git.repo import Git
 from qx.record.backlog import reader
@@ -36,9 +43,11 @@ from qx.record.store import Store, record_path
 
 PLANTED = Path(__file__).parent.parent / "tests" / "workspaces" / "planted"
 SOURCE = "kernels/scale/variants/plain.cpp"
-CUES = {"recording": (6, 0.25), "child": (2, 3.0), "start": (2, 3.0)}
-"""Each cue's weight, and the most seconds from it to the kill. A recording takes about its 0.25."""
-GRACE_S = 3.0
+CUES = {"recording": (7, 0.4), "child": (2, 2.0), "start": (1, 1.5)}
+"""Each cue's weight, and the most seconds from it to the blow. A recording takes about its 0.4."""
+BLOWS = ("kill", "kill of the group", "hang-up")
+GRACE_S = 5.0
+CLOSING_S = 60.0
 
 
 def git(root, *arguments):
@@ -99,7 +108,9 @@ def ledger_problems(root, finished):
             problems.append(f"{record.id} is in {len(commits)} commits")
         elif record.verdict == "LANDED":
             missing = [
-                path for path, text in record.patch.after.items() if git(root, "show", f"{commits[0]}:{path}") != text
+                each.path
+                for each in record.patch.files
+                if not each.leaves(git(root, "show", f"{commits[0]}:{each.path}"))
             ]
             problems += [f"{record.id} is LANDED, but its commit lacks {path}" for path in missing]
     steps = Counter((record.family, record.step) for record in store.experiments() if record.patch.files)
@@ -137,6 +148,63 @@ def make_workspace(root, cache):
     start_users_work(root)
 
 
+class TerminalRun:
+    """One `qx run` on a terminal of its own."""
+
+    def __init__(self, root):
+        self.started, self.output, self.status = now(), b"", None
+        self.pid, self._terminal = pty.fork()
+        if not self.pid:
+            self._be_qx(["qx", "-C", str(root), "run", "--beam", "--commit", "--no-model"])
+        os.set_blocking(self._terminal, False)
+
+    def wait(self, until=lambda: False, seconds=900):
+        """Returns whether it still runs."""
+        deadline = time.monotonic() + seconds
+        while self.status is None and not until() and time.monotonic() < deadline:
+            time.sleep(0.005)
+            pid, status = os.waitpid(self.pid, os.WNOHANG)
+            self.status = os.waitstatus_to_exitcode(status) if pid else None
+            with suppress(OSError):
+                self.output = (self.output + os.read(self._terminal, 1 << 16))[-3000:]
+        return self.status is None
+
+    def children(self):
+        with suppress(psutil.Error):
+            return psutil.Process(self.pid).children(recursive=True)
+        return []
+
+    def has_worker(self):
+        """Any child but git's: a compiler, a worker, or the sandbox around one."""
+        with suppress(psutil.Error):
+            return any(child.name() not in ("git", "sh") for child in self.children())
+        return False
+
+    def hang_up(self):
+        with suppress(OSError):
+            os.close(self._terminal)
+        self._terminal = -1
+
+    def close(self):
+        if self.status is None:
+            os.kill(self.pid, signal.SIGKILL)
+            self.wait()
+        self.hang_up()
+
+    @staticmethod
+    def _be_qx(arguments):
+        sys.argv, status = arguments, 0
+        try:
+            main()
+        except SystemExit as ending:
+            status = ending.code or 0
+        except BaseException:
+            status = 1
+            traceback.print_exc()
+        finally:
+            os._exit(status)
+
+
 class Campaign:
     """One workspace, killed and resumed until its beam is empty."""
 
@@ -146,53 +214,57 @@ class Campaign:
         self.users_work = users_work(root)
         self.finished = set()
         self.problems = []
-        self.log = root.with_suffix(".log")
 
-    @contextmanager
-    def running(self):
-        command = [sys.executable, "-m", "qx", "-C", self.root, "run", "--beam", "--commit", "--no-model"]
-        with self.log.open("w") as log:
-            process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
-        try:
-            yield process
-        finally:
-            process.kill()  # in a session of its own, it would outlast Ctrl-C on the benchmark
-
-    def kill_a_run(self, random_source):
-        """Where the kill fell, or None if the run ended first."""
-        with self.running() as process:
-            return self._kill(process, random_source)
+    def strike_a_run(self, random_source):
+        """The blow and where it fell, or None if the run ended first."""
+        with closing(TerminalRun(self.root)) as run:
+            [cue] = random_source.choices(list(CUES), [weight for weight, _ in CUES.values()])
+            # The last kill's journal shows first. Waiting it out aims at a new recording, not at a recovery.
+            if cue == "recording" and random_source.random() < 0.6:
+                run.wait(lambda: not self.journal.path.exists())
+            run.wait({"recording": self.journal.path.exists, "child": run.has_worker, "start": lambda: True}[cue])
+            if not run.wait(seconds=random_source.uniform(0, CUES[cue][1])):
+                self.check_ending(run)
+                return None
+            blow = random_source.choice(BLOWS)
+            return blow, self._strike(run, blow)
 
     def finish(self):
-        with self.running() as process:
-            self.check_ending(process.wait())
+        with closing(TerminalRun(self.root)) as run:
+            run.wait()
+            self.check_ending(run)
 
-    def _kill(self, process, random_source):
-        children = set()
-        [cue] = random_source.choices(list(CUES), [weight for weight, _ in CUES.values()])
-        # The journal that the last kill left shows first. Waiting it out aims at a new recording, not at a recovery.
-        if cue == "recording" and random_source.random() < 0.7:
-            _wait(process, lambda: not self.journal.path.exists())
-        cues = {"recording": self.journal.path.exists, "child": lambda: _has_worker(process), "start": lambda: True}
-        _wait(process, cues[cue])
-        due = time.monotonic() + random_source.uniform(0, CUES[cue][1])
-        _wait(process, lambda: time.monotonic() >= due)
-        if process.poll() is not None:
-            self.check_ending(process.returncode)
-            return None
-        # Stopped, it starts no child between this list and its death.
-        process.send_signal(signal.SIGSTOP)
-        with suppress(psutil.Error):
-            children = set(psutil.Process(process.pid).children(recursive=True))
-        random_source.choice([os.kill, os.killpg])(process.pid, signal.SIGKILL)
-        process.wait()
-        self.check_survivors(children)
+    def _strike(self, run, blow):
+        if blow != "hang-up":
+            os.kill(run.pid, signal.SIGSTOP)  # so that it starts no child between the list and its death
+        children, moment = run.children(), self._note_what_is_finished()
+        if blow == "hang-up":
+            run.hang_up()
+        else:
+            (os.kill if blow == "kill" else os.killpg)(run.pid, signal.SIGKILL)
+        if run.wait(seconds=CLOSING_S):
+            self.problems.append(f"qx outlived a {blow} by {CLOSING_S} s")
+            run.close()
         self.problems += [f"{name} is LANDED without its commit" for name in landed_without_commit(self.root)]
+        self.check_survivors(children)
+        self._note_what_is_finished()
+        if (staged := users_work(self.root)["staged"]) != self.users_work["staged"]:
+            self.problems.append(f"after a {blow}, a commit by hand would change more than the user staged: {staged}")
+        if blow == "hang-up":
+            unclosed = (
+                each for each in Store(self.root).runs() if each.started >= run.started and not each.stop_reason
+            )
+            self.problems += [f"a hang-up left the run {each.id} without a stop reason" for each in unclosed]
+        return moment or ("with a child at work" if children else "elsewhere")
+
+    def _note_what_is_finished(self):
+        """Returns what is being recorded, if anything."""
         self.finished |= {record.id for record in Store(self.root).experiments()}
-        transaction = self.journal.load()
-        if transaction and transaction.experiment:
-            self.finished.add(transaction.experiment.id)
-        return "recording" if transaction else "with_children" if children else "elsewhere"
+        with suppress(QxError):  # the journal of a live qx may vanish while it is read
+            if (transaction := self.journal.load()) and transaction.experiment:
+                self.finished.add(transaction.experiment.id)
+                return "recording a win" if transaction.experiment.verdict == "KEPT" else "recording"
+        return None
 
     def check_survivors(self, children):
         deadline = time.monotonic() + GRACE_S
@@ -203,9 +275,9 @@ class Campaign:
                 self.problems.append(f"{child.name()} outlived qx by {GRACE_S} s")
                 child.kill()
 
-    def check_ending(self, status):
-        if status:
-            raise RuntimeError(f"qx run ended with status {status} after a kill:\n{self.log.read_text()[-2000:]}")
+    def check_ending(self, run):
+        if run.status != 0:
+            raise RuntimeError(f"qx run ended with status {run.status}:\n{run.output.decode(errors='replace')}")
 
     def audit(self):
         """Returns the records, after one last restart of the recorder."""
@@ -213,23 +285,11 @@ class Campaign:
         with open_recorder(workspace, Progress(), apply=True, commit=True):
             pass
         self.problems += ledger_problems(self.root, self.finished)
-        now = users_work(self.root)
-        self.problems += [f"the user's {key} changed: {now[key]}" for key in now if now[key] != self.users_work[key]]
+        work = users_work(self.root)
+        self.problems += [f"the user's {key} changed: {work[key]}" for key in work if work[key] != self.users_work[key]]
         first = git(self.root, "rev-list", "--max-parents=0", "HEAD").strip()
         self.problems += [found.message for found in check_commits(workspace, f"{first}..HEAD").violations]
         return Store(self.root).experiments()
-
-
-def _wait(process, condition):
-    while process.poll() is None and not condition():
-        time.sleep(0.01)
-
-
-def _has_worker(process):
-    """Any child but git: a compiler, a worker, or the sandbox around one."""
-    with suppress(psutil.Error):
-        return any(child.name() != "git" for child in psutil.Process(process.pid).children())
-    return False
 
 
 def _is_alive(process):
@@ -238,24 +298,29 @@ def _is_alive(process):
     return False
 
 
-def kills(count=50, seed=0, cache=None):
+def kills(count=100, seed=0, cache=None):
     """`cache` is a build cache to start from; by default a cold one."""
     random_source, started = random.Random(seed), time.monotonic()
-    moments, verdicts, problems, workspaces = Counter(), Counter(), [], 0
+    blows, moments, verdicts, problems, workspaces = Counter(), Counter(), Counter(), [], 0
+    for heavy in ("torch", "qx.loop.loop", "qx.judge.judge"):
+        importlib.import_module(heavy)
     with tempfile.TemporaryDirectory(prefix="qx-kills-") as folder:
         cache = cache or Path(folder) / "cache"
         cache.mkdir(parents=True, exist_ok=True)
         while moments.total() < count:
             workspaces += 1
             campaign = Campaign(Path(folder) / f"workspace{workspaces}", cache)
-            while moments.total() < count and (moment := campaign.kill_a_run(random_source)):
-                moments[moment] += 1
+            while moments.total() < count and (struck := campaign.strike_a_run(random_source)):
+                blows[struck[0]] += 1
+                moments[struck[1]] += 1
             if moments.total() == count:
                 campaign.finish()
             verdicts.update(record.verdict for record in campaign.audit())
             problems += campaign.problems
+            print(f"{moments.total()} of {count}, with {len(problems)} problems", file=sys.stderr, flush=True)
     return {
         "kills": moments.total(),
+        "blows": dict(blows),
         "moments": dict(moments),
         "workspaces": workspaces,
         "verdicts": dict(verdicts),
@@ -267,7 +332,7 @@ def kills(count=50, seed=0, cache=None):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--count", type=int, default=50)
+    parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--cache", type=lambda text: Path(text).resolve(), help="a build cache to reuse")
     options = parser.parse_args()
