@@ -3,37 +3,38 @@
 
 import io
 import itertools
-import lzma
 import math
 import os
 import re
 import zipfile
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from qx.base.errors import BadInput
-from qx.base.files import read_text, write_atomic
-from qx.base.limits import MIB, PACK_BYTES, PATCH_BYTES
+from qx.base.files import digest, read_text, write_atomic
+from qx.base.limits import PATCH_BYTES
+from qx.base.overwriting import opens_with, require_replaceable
 from qx.base.progress import Progress
+from qx.base.yamlfile import load_model
 from qx.contract.device_classes import classes_running
 from qx.contract.routes import Setting
+from qx.contract.settings import Settings
 from qx.contract.workspace import Kernel, Workspace
-from qx.device.builds.builder import Builder, BuildFailure, Entry
+from qx.device.builds.builder import Builder, BuildFailure, Built, Entry
 from qx.device.builds.cache import Binary
 from qx.device.builds.compiler import check_flags
 from qx.device.builds.pack import MANIFEST, WORKER_KEY, PackManifest
 from qx.device.builds.units import Unit, make_unit
 from qx.device.session import make_builder, make_compiler, scratch_folder
 from qx.device.worker import build_worker
-from qx.judge.scope import source_files
+from qx.packs.contents import PackContents
 from qx.propose.patches.candidates import from_diff
 from qx.record.backlog import reader
-from qx.record.documents.pages import PATHS
-from qx.record.store import RESULTS
 
 MOST_SETTINGS = 5000
 MOST_COMBINATIONS = 1_000_000
+_IS_PACK = opens_with(rb"PK\x03\x04.{26}" + re.escape(MANIFEST).encode())
 
 
 @dataclass(frozen=True)
@@ -52,27 +53,33 @@ def build_ahead(
     target: str,
     pack: Path | None,
     progress: Progress,
+    with_uncommitted: bool = False,
 ) -> BuildSummary:
     """Every setting of these kernels, as they are and under each of the backlog's patches and `patch_files`."""
     kernels = [workspace.kernel(name) for name in names or workspace.kernel_names()]
-    diffs = _backlog_patches(workspace)
     patches = [from_diff(workspace, read_text(path, PATCH_BYTES), str(path)) for path in patch_files]
-    for path in diffs:
+    diffs = []
+    for path in _backlog_patches(workspace):
         try:
             patches.append(from_diff(workspace, workspace.read(path) or "", path))
+            diffs.append(path)
         except BadInput as error:
             progress.note(f"Left out: {error}")
     states = [workspace, *map(workspace.patched, patches)]
     groups = [_units(state.kernel(kernel.name), target) for state in states for kernel in kernels]
+    files = {}
+    if pack:
+        require_replaceable(pack, workspace.root, "a pack", _IS_PACK)
+        contents = PackContents(workspace, with_uncommitted)
+        # A patch may include a header that is here already, and that no variant uses yet.
+        headers = {path for group in groups for unit in group for path, _ in unit.options.headers}
+        files = contents.files([*diffs, *contents.code([kernel.name for kernel in kernels], headers)])
     with scratch_folder(workspace) as scratch:
-        compiler = make_compiler(workspace, scratch, portable=bool(pack)).for_target(target)
+        compiler = make_compiler(workspace, scratch).for_target(target)
         worker, builder = build_worker(compiler, progress), make_builder(workspace, compiler)
         built = builder.build(*groups, progress=progress)
     if pack:
-        entries = {unit: entry for unit, entry in built.items() if isinstance(entry, Entry)}
-        # A patch may include a header that is here already, and that no variant uses yet.
-        included = {path for unit in built for path, _ in unit.options.headers}
-        write_atomic(pack, _archive(workspace, [*diffs, *included], builder, worker, entries))
+        write_atomic(pack, _archive(files, workspace, builder, worker, built))
     failed = {unit: result for unit, result in built.items() if isinstance(result, BuildFailure)}
     failures = {unit.path: failure.diagnostic for unit, failure in reversed(failed.items())}
     return BuildSummary(compiler.target, len(built) - len(failed), failures, len(failed))
@@ -107,50 +114,32 @@ def _units(kernel: Kernel, target: str) -> list[Unit]:
 
 
 def _archive(
-    workspace: Workspace, extras: list[str], builder: Builder, worker: Binary, entries: dict[Unit, Entry]
+    files: Mapping[str, bytes], workspace: Workspace, builder: Builder, worker: Binary, built: Mapping[Unit, Built]
 ) -> bytes:
-    """The records go too, so that the run there repeats nothing and starts its searches from them."""
-    root, toolchain = workspace.root, builder.compiler.toolchain
-    paths = {"qx.yaml", *PATHS, *extras}
-    paths.update(path.relative_to(root).as_posix() for path in root.glob(f"{RESULTS}/*/*/**/*.json"))
-    for kernel in map(workspace.kernel, workspace.kernel_names()):
-        routes = workspace.list_folder(f"{kernel.folder}/routes", ".yaml")
-        paths.update(
-            [kernel.contract_path, kernel.reference_path, kernel.gpu_baselines_path, *source_files(kernel), *routes]
-        )
-    libraries = {builder.key(unit): entry.library for unit, entry in entries.items() if entry.library}
+    compiler, cache = builder.compiler, workspace.settings.build_folder
+    # There, the keys come from the manifest and the packed qx.yaml, which name no folder of this machine.
+    toolchain = replace(compiler.toolchain, identity=digest(compiler.toolchain.identity))
+    flags = load_model(Settings, files["qx.yaml"].decode(), "qx.yaml").profile.flags
+    key = make_builder(workspace, replace(compiler, toolchain=toolchain, profile_flags=tuple(flags))).key
+    libraries = {
+        key(unit): entry.library for unit, entry in built.items() if isinstance(entry, Entry) and entry.library
+    }
     libraries[WORKER_KEY] = worker
-    cache = workspace.settings.build_folder
-    manifest = PackManifest(target=builder.compiler.target, compiler=toolchain.version, identity=toolchain.identity)
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w", zipfile.ZIP_LZMA, strict_timestamps=False) as archive:
-        archive.writestr(MANIFEST, manifest.model_dump_json(indent=2))
-        for path in sorted(path for path in paths if (root / path).is_file()):
-            archive.write(root / path, path)
-        for key, binary in libraries.items():
-            archive.writestr(f"{cache}/keys/{key}", bytes.fromhex(binary.sha256))
-        for binary in set(libraries.values()):
-            archive.write(binary.path, f"{cache}/binaries/{binary.sha256}")
-    return content.getvalue()
+    binaries = {binary: _without_home(binary.path.read_bytes()) for binary in set(libraries.values())}
+    hashes = {binary: digest(content) for binary, content in binaries.items()}
+    manifest = PackManifest(target=compiler.target, compiler=toolchain.version, identity=toolchain.identity)
+    members = {MANIFEST: manifest.model_dump_json(indent=2).encode(), **dict(sorted(files.items()))}
+    members |= {f"{cache}/keys/{name}": bytes.fromhex(hashes[binary]) for name, binary in libraries.items()}
+    members |= {f"{cache}/binaries/{hashes[binary]}": content for binary, content in binaries.items()}
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_LZMA) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return packed.getvalue()
 
 
-def open_pack(pack: Path, folder: Path) -> None:
-    """Makes a workspace of it. In one opened before, only the builds are restored, so no result is lost."""
-    is_reopened = (folder / MANIFEST).exists()
-    if not is_reopened and folder.exists() and any(folder.iterdir()):
-        raise BadInput(f"{folder}: not empty, and a pack overwrites nothing. Name a new or empty folder.")
-    try:
-        with zipfile.ZipFile(pack) as archive:
-            if sum(member.file_size for member in archive.infolist()) > PACK_BYTES:
-                raise BadInput(
-                    f"{pack}: unpacks to more than the limit of {PACK_BYTES // MIB} MiB. Pack fewer kernels."
-                )
-            PackManifest.model_validate_json(archive.read(MANIFEST))
-            if damaged := archive.testzip():
-                raise zipfile.BadZipFile(f"{damaged} is damaged")
-            wanted = [name for name in archive.namelist() if not is_reopened or name.startswith("build/")]
-            archive.extractall(folder, wanted)
-    except (zipfile.BadZipFile, lzma.LZMAError, FileNotFoundError, IsADirectoryError, KeyError, ValueError) as error:
-        raise BadInput(f"{pack}: not a whole pack of this qx ({error}). Make one with `qx build --pack`.") from error
-    for binary in folder.glob("build/*/binaries/*"):
-        binary.chmod(0o755)
+def _without_home(binary: bytes) -> bytes:
+    """The worker's search path names this machine's toolchain. A filler of the same length moves no offset."""
+    for home in {bytes(Path.home()), bytes(Path.home().resolve())} - {b"/"}:
+        binary = binary.replace(home + b"/", b"/".ljust(len(home), b"_") + b"/")
+    return binary

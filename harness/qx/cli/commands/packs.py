@@ -19,6 +19,7 @@ def build(
     target: Annotated[str | None, typer.Option(help="spir64 (JIT), intel_gpu_bmg_g21, nvidia_gpu_sm_90, ...")] = None,
     pack: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the workspace and its builds here.")] = None,
     patch: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Build this candidate too.")] = None,
+    uncommitted: Annotated[bool, typer.Option("--uncommitted", help="Pack your uncommitted work too.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Compile every setting ahead, for a named target. Needs no device. Exits with 1 if any does not build."""
@@ -30,7 +31,7 @@ def build(
 
     workspace = Workspace.find(Path.cwd())
     target = target or workspace.settings.profile.target or JIT_TARGET
-    summary = build_ahead(workspace, kernels or [], patch or [], target, pack, plain_progress())
+    summary = build_ahead(workspace, kernels or [], patch or [], target, pack, plain_progress(), uncommitted)
     for path, diagnostic in summary.failures.items():
         say(f"{path}:\n{diagnostic}", as_json)
     say(f"{summary.built} builds (one per setting and dtype) for {summary.target}; {summary.failed} failed.", as_json)
@@ -48,7 +49,7 @@ def open_command(
     as_json: JsonFlag = False,
 ) -> None:
     """Make a workspace of a pack. `run`, `tune`, `try` and `gate` work there as at home."""
-    from qx.packs.archive import open_pack
+    from qx.packs.opening import open_pack
 
     open_pack(pack, folder)
     say(f"Opened {pack} in {folder}. When the work there is done, run `qx pack results FILE`.", as_json)
