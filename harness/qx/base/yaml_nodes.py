@@ -27,7 +27,7 @@ class Loader(CCoreLoader, yaml.constructor.SafeConstructor):  # type: ignore[mis
 
     def __init__(self, text: str) -> None:
         # Text from a web page has no-break spaces, which would join a key to its value, or a command's words.
-        super().__init__(text.replace("\xa0", " "))
+        CCoreLoader.__init__(self, text.replace("\xa0", " "))
 
 
 Loader.add_implicit_resolver(f"{TAG}merge", re.compile("<<$"), ["<"])

@@ -51,7 +51,7 @@ _UNRECORDED = re.compile(r"overhead|spill|occupancy|error|regress")
 
 def kill_decision(family: BeamFamily, beam: BeamState, steps_left: bool) -> Decision:
     """Its outcome is `fires`, `holds` or `undecided`. What the figures cannot decide does not fire."""
-    readings, doubts = {}, []
+    readings, doubts = {}, list[str]()
     for clause in (clause.strip(" .,") for clause in _CLAUSE_BREAK.split(family.entry.kill_criteria)):
         try:
             readings[clause] = _criterion(_ASIDE.sub("", clause.lower()), family, beam, steps_left)

@@ -81,7 +81,7 @@ class Measured:
         """At equal sizes of the dimensions that both have, and in the same dtype unless `other` lacks it."""
         records = _comparable(self._beam.history.of_kernel[other.name])
         theirs = _running([each for each in records if _setup(each) == _setup(self.records[0])], self._beam).values()
-        times = {}
+        times: Times = {}
         for case in (at.case for at in self.timings):
             alike = [(at.case, side.median_us) for at, side in theirs if _same_sizes(case, at.case)]
             if case.dtype in other.contract.dtypes:
@@ -125,7 +125,7 @@ def _tokens(words: str) -> list[str]:
 
 def _benchmarked(words: str, timings: Sequence[CaseTiming]) -> Times:
     """From the newest `qx bench` of each case. `torch.compile` names torch_compile, and `fastest` the best."""
-    key, times = "_".join(_tokens(words)).replace("pytorch", "torch"), {}
+    key, times = "_".join(_tokens(words)).replace("pytorch", "torch"), dict[str, float]()
     for at in reversed(timings):
         name = (
             at.fastest_other

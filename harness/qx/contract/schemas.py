@@ -10,10 +10,11 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from qx.base.yamlfile import Written
 from qx.contract.kernel import Contract
 from qx.contract.settings import Settings
 
-_MODELS = {"qx.schema.json": Settings, "kernel.schema.json": Contract}
+_MODELS: dict[str, type[Written]] = {"qx.schema.json": Settings, "kernel.schema.json": Contract}
 
 
 def schema_files() -> dict[str, str]:

@@ -44,7 +44,8 @@ def settle(root: Path) -> Settlement:
     due = {experiment.id for experiment in history} - entered
     after = {path: _refreshed(page, history, due) for path, page in joined.items()}
 
-    result = Settlement(entered=sorted(due), damaged=store.damaged, operation=git and unfinished_operation(git))
+    operation = unfinished_operation(git) if git else None
+    result = Settlement(entered=sorted(due), damaged=store.damaged, operation=operation)
     result.other_conflicts = sorted(conflicts.keys() - after.keys())
     for path, page in after.items():
         markers = [at for at in page.conflict_markers if page.lines[at].startswith("<")]
