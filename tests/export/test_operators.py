@@ -122,6 +122,15 @@ def test_an_output_may_be_an_inputs_memory_where_the_contract_says_so(ops):
         ops.shift(block[:-1], torch.ones(32), out=block[1:])
 
 
+def test_a_written_tensor_that_is_less_aligned_than_the_contract_asks_is_copied_back(ops):
+    block = torch.ones(66)
+    x = block[1:65].view(2, 32)
+    ops.shift(x, torch.full((32,), 3.0), out=x)
+    assert block.tolist() == [1, *[4] * 64, 1]
+    with pytest.raises(RuntimeError, match="refer to a single memory location"):
+        ops.shift(block[2:].view(2, 32), torch.ones(32), out=x)
+
+
 @pytest.mark.parametrize(
     ("call", "words"),
     [

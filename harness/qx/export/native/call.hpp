@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 // From an operator's arguments to the pointers and sizes that a kernel takes.
 #pragma once
+#include <ATen/MemoryOverlap.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/core/function_schema.h>
 #include <ATen/core/stack.h>
@@ -54,7 +55,11 @@ struct Binding {
 class Call {
  public:
   Call(const Binding& binding, c10::ArrayRef<c10::IValue> arguments, c10::Device device)
-      : binding_(binding), kernel_(binding.kernel), device_(device), tensors_(binding.tensors.size()) {
+      : binding_(binding),
+        kernel_(binding.kernel),
+        arguments_(arguments),
+        device_(device),
+        tensors_(binding.tensors.size()) {
     for (std::size_t i = 0; i < tensors_.size(); ++i) {
       if (binding.tensors[i] >= 0) take(i, arguments[binding.tensors[i]]);
     }
@@ -102,8 +107,8 @@ class Call {
     const qx_description::Function& function = kernel_.functions[dtype_];
     const bool serial = !queue && runs_serially(std::max(bytes, function.flops(dims_.data())));
     const auto launch = [&] { function.run(queue, serial, pointers.data(), dims_.data(), scalars_.data()); };
-    if (queue || serial) return launch();
-    with_torchs_cores(launch);
+    queue || serial ? launch() : with_torchs_cores(launch);
+    for (const std::size_t i : to_copy_back_) given(i).copy_(tensors_[i]);
   }
 
   void push_results(Stack& stack) {
@@ -144,14 +149,30 @@ class Call {
     return reinterpret_cast<std::uintptr_t>(tensor.const_data_ptr()) % bytes == 0;
   }
 
-  // An input is copied only where the kernel could not read it as it lies.
+  const at::Tensor& given(std::size_t i) const { return arguments_[binding_.tensors[i]].toTensor(); }
+
+  // A tensor is copied only where the kernel could not use it as it lies.
   void make_dense(std::size_t i) {
-    const at::Tensor given = tensors_[i];
-    if (given.is_contiguous() && is_aligned(given)) return;
-    TORCH_CHECK_VALUE(kernel_.tensors[i].role == Role::kIn, kernel_.name, " changes ", kernel_.tensors[i].name,
-                      " in place, so it must be contiguous, and aligned to ",
-                      std::max<std::size_t>(kernel_.alignment, given.element_size()), " bytes");
-    tensors_[i] = empty(given.sizes(), given.scalar_type()).copy_(given);
+    if (given(i).is_contiguous() && is_aligned(given(i))) return;
+    if (kernel_.tensors[i].role != Role::kIn) {
+      TORCH_CHECK_VALUE(given(i).is_contiguous(), kernel_.name, " changes ", kernel_.tensors[i].name,
+                        " in place, so it must be contiguous");
+      refuse_overlap(i);
+      to_copy_back_.push_back(i);
+    }
+    tensors_[i] = empty(given(i).sizes(), given(i).scalar_type()).copy_(given(i));
+  }
+
+  // The library looks for overlaps too, but sees only the copy.
+  void refuse_overlap(std::size_t written) const {
+    for (std::size_t i = 0; i < tensors_.size(); ++i) {
+      if (i == written || binding_.tensors[i] < 0 || !arguments_[binding_.tensors[i]].isTensor() || !given(i).defined())
+        continue;
+      if (kernel_.tensors[i].role == Role::kIn)
+        at::assert_no_partial_overlap(given(written), given(i));
+      else
+        at::assert_no_overlap(given(written), given(i));
+    }
   }
 
   void allocate(std::size_t i, c10::IntArrayRef shape) {
@@ -172,8 +193,10 @@ class Call {
 
   const Binding& binding_;
   const qx_description::Kernel& kernel_;
+  const c10::ArrayRef<c10::IValue> arguments_;
   const c10::Device device_;
   List<at::Tensor> tensors_;
+  List<std::size_t> to_copy_back_;
   List<std::int64_t> dims_;
   List<qx_description::Scalar> scalars_;
   std::size_t dtype_ = 0;
