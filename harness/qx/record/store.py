@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: MIT
 """Reading the records under perf/results/. It takes no lock, since a record appears whole or not at all."""
 
+import gc
 import os
 import re
 import threading
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -26,6 +28,8 @@ RESULTS = "perf/results"
 RUN_FILE = "qx-run.json"
 PATCH_APPLIED = Decision(rule="landing", outcome="applied", reason="its patch was applied on request")
 
+_USUAL_HEAD_BYTES = 12_000
+_MANY_OBJECTS = 50_000
 _SAMPLES = re.compile(r'"samples_us":\[[^"}]*\]')
 
 RecordT = TypeVar("RecordT", Experiment, Run)
@@ -68,6 +72,31 @@ def parse_record(model: type[RecordT], text: str, path: str) -> RecordT:
     return record
 
 
+def _head(path: str) -> bytes | None:
+    with suppress(OSError), open(path, "rb", buffering=0) as file:  # noqa: PTH123 (as in _Files.load)
+        text = file.read(_USUAL_HEAD_BYTES)
+        if -1 < (verdict := text.rfind(b'"verdict":')) < (timings := text.find(b'"timings":', max(verdict, 0))):
+            return text[:timings]
+        text += file.read(RECORD_BYTES) if len(text) == _USUAL_HEAD_BYTES else b""
+        return text if text.rstrip().endswith(b"}") else None
+    return None
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Records hold no cycles, and the garbage collector would walk all that are loaded again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        # Freezing also keeps whatever garbage there is, so only a large first load is worth it.
+        if gc.get_count()[0] > _MANY_OBJECTS:
+            gc.freeze()
+        if was_on:
+            gc.enable()
+
+
 class _Files(Generic[RecordT]):
     """The records of one kind. A file is read again only when it has changed."""
 
@@ -80,7 +109,7 @@ class _Files(Generic[RecordT]):
     def load(self, paths: Iterable[str]) -> dict[str, RecordT | str]:
         """By path: the record, or what is wrong with it."""
         loaded: dict[str, RecordT | str] = {}
-        with self._lock:
+        with self._lock, _collector_paused():
             for path in paths:
                 try:
                     stat = os.stat(f"{self._root}/{path}")  # noqa: PTH116 (a Path for each costs more than the call)
@@ -121,14 +150,7 @@ class Store:
 
     def skim(self) -> Iterator[tuple[str, bytes | None]]:
         """Each experiment's path, and its JSON unparsed, as far as the timings. None where it is plainly damaged."""
-        for path in self._experiment_paths():
-            try:
-                with open(f"{self.root}/{path}", "rb", buffering=0) as file:  # noqa: PTH123 (as in _Files.load)
-                    text = file.readall() if os.fstat(file.fileno()).st_size <= RECORD_BYTES else b""
-            except OSError:
-                text = b""
-            head = text[: text.find(b'"timings":')]
-            yield path, (head if b'"verdict":' in head else text) if text[-8:].rstrip().endswith(b"}") else None
+        return ((path, _head(f"{self.root}/{path}")) for path in self._experiment_paths())
 
     def runs(self) -> list[Run]:
         """Oldest first."""

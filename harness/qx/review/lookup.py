@@ -2,6 +2,7 @@
 """One experiment with the records that bear on it, found without parsing the others."""
 
 import json
+import re
 from typing import NamedTuple
 
 from qx.contract.experiment import WINS, Experiment
@@ -9,7 +10,7 @@ from qx.contract.workspace import Workspace
 from qx.record.store import Store
 from qx.review.history import ReviewHistory
 
-_CHANGES_FILES = (b'"LANDED"', b'"KEPT"', b'"CANDIDATE"', b'"applied"')
+_WIN = re.compile(rb'"verdict":\s*"(?:LANDED|KEPT|CANDIDATE)"')
 # A win is traced through so many later changes of its files.
 _MOST_CHANGES = 500
 
@@ -31,10 +32,15 @@ def in_context(workspace: Workspace, experiment_id: str) -> Found:
     for path, text in store.skim():
         if text is None or name in text:
             naming.append(path)
-        elif files and any(word in text for word in _CHANGES_FILES) and any(file in text for file in files):
+        elif files and _changes_files(text) and any(file in text for file in files):
             changing.append(path)
     related, damaged = store.read([*naming, *sorted(changing)[-_MOST_CHANGES:]])
     return Found(experiment, ReviewHistory(related, workspace), damaged)
+
+
+def _changes_files(text: bytes) -> bool:
+    """A win, or a revert or unrouted variant, whose landing is a decision."""
+    return bool(_WIN.match(text, max(text.rfind(b'"verdict":'), 0))) or b'"applied"' in text
 
 
 def _quoted(text: str) -> bytes:
