@@ -29,7 +29,7 @@ def report_picture(page, overview):
     """From the top to the end of the first row of plots."""
     with tempfile.TemporaryDirectory() as folder:
         page.goto(write_page(overview, Path(folder) / "report.html").as_uri())
-        page.wait_for_selector("#progress .best", state="attached")
+        page.wait_for_selector("#progress .mark", state="attached")
         plot = page.locator("#progress figure").first.bounding_box()
         clip = {"x": 0, "y": 0, "width": page.viewport_size["width"], "height": plot["y"] + plot["height"] + 12}
         return page.screenshot(full_page=True, clip=clip)

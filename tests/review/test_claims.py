@@ -110,6 +110,7 @@ BY_HAND = {
     "kernel deleted": lambda root: shutil.rmtree(root / "kernels/scale"),
     "kernel renamed": lambda root: (root / "kernels/scale").rename(root / "kernels/stretch"),
     "shapes changed": lambda root: edit(root, "kernels/scale/kernel.yaml", "rows: 128", "rows: 64"),
+    "oracle changed": lambda root: edit(root, "kernels/scale/reference.py", "return ", "return 2 * "),
     "source edited": lambda root: edit(root, PLANTED_SOURCE, "factor", "gain"),
 }
 
@@ -127,10 +128,11 @@ def test_a_change_by_hand_ends_the_claim_everywhere(root, change):
         assert target(root) == "undecided"
 
 
-def test_an_edit_of_the_contract_for_other_devices_leaves_the_claim(root):
+def test_an_edit_of_the_contract_for_other_devices_or_baselines_leaves_the_claim(root):
     win = recorded(root, judged(root, 1))
     for_cpus = "  - {shape: {rows: 9, dim: 9}, classes: [cpu]}  # small\nguards:"
     edit(root, "kernels/scale/kernel.yaml", "guards:", for_cpus)
+    edit(root, "kernels/scale/reference.py", "def oracle", "def baseline_unfused(x): return x\n\n\ndef oracle")
     assert all(claims(root, win).values()) and target(root) == "reached"
     edit(root, "kernels/scale/kernel.yaml", "[cpu]", "[intel-gpu]")
     assert not any(claims(root, win).values())

@@ -12,7 +12,6 @@ from qx.contract.patch import FileChange, Patch
 from qx.contract.workspace import Workspace
 from qx.review.history import ReviewHistory, decided
 from qx.review.overview import Overview
-from qx.review.report.incumbents import setups
 from qx.review.report.tree import idea_tree
 from support import PLANTED_SOURCE, PROJECT, with_repeats
 
@@ -95,18 +94,6 @@ def test_the_last_win_standing_was_not_timed_against_the_first_version(planted):
     revert = after(first, 3, "revert", "RECORDED", "reverted").replace(patch=Patch())
     gain = gain_after(planted, first, second, revert)
     assert gain.wins == [second] and gain.ratio is None
-
-
-def test_the_plotted_incumbent_steps_at_wins_and_reverts_but_not_with_noise(planted):
-    win = applied_win(planted, 2, 8, 2.0)
-    noisy = record(1, "REJECTED", "slower", incumbent=win.incumbent, **measurement(random.Random(0), 0.5, 950, cases=1))
-    revert = after(win, 3, "revert", "RECORDED", "reverted").model_copy(update={"environment": None})
-    [track] = (
-        setups(ReviewHistory([noisy, win, revert], Workspace.find(planted)))[win.environment.label]
-        .tracks["scale"]
-        .values()
-    )
-    assert track.steps == [(0, 950), (1, 450), (2, 900)] and track.attempts == [(0, 1900), (1, 450)]
 
 
 def test_a_gain_on_some_cases_says_so(planted):

@@ -48,8 +48,8 @@ def reviewer(root, **options):
     return Reviewer(Workspace.find(root), Progress(), PipelineOptions(device="cpu", **options))
 
 
-def comment_on(path):
-    path.write_text(path.read_text() + "# a remark\n")
+def add_a_line(path):
+    path.write_text(path.read_text() + "UNUSED = 1\n")
 
 
 def test_accept_lands_on_evidence_that_holds_and_rerun_repeats_it(root, candidate, capsys):
@@ -68,13 +68,13 @@ def test_accept_lands_on_evidence_that_holds_and_rerun_repeats_it(root, candidat
 
 
 def test_a_changed_incumbent_is_measured_again(root, candidate):
-    comment_on(root / "kernels/scale/reference.py")
+    add_a_line(root / "kernels/scale/reference.py")
     commit_all(root)
     kept = reviewer(root).accept(candidate.id)
     assert kept.verdict == "KEPT" and kept.timings != candidate.timings
     assert "kRepeats = 1;" in (root / PLANTED_SOURCE).read_text()
 
-    comment_on(root / "kernels/scale/reference.py")
+    add_a_line(root / "kernels/scale/reference.py")
     assert Overview.read(Workspace.find(root)).gains[0].ratio is None
     [overall] = reviewer(root).measure_gains()
     assert Overview.read(Workspace.find(root)).gains[0].ratio == overall.comparison.ratio > 2

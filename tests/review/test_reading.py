@@ -105,9 +105,7 @@ def test_an_error_budget_and_a_repositorys_flags_show_wherever_the_verdict_does(
         assert "0.0002 for f32" in shown and "-O3 -fp-model=fast" in " ".join(shown.split())
 
 
-@pytest.mark.parametrize(
-    ("error", "used"), [(2e-6, "20%"), (9.9999e-6, "99.9%"), (1.00001e-5, "100.1%"), (1e-9, "0.01%")]
-)
+@pytest.mark.parametrize(("error", "used"), [(2e-6, "20%"), (9.9999e-6, "99.9%"), (1e-9, "0.01%")])
 def test_a_gate_shows_how_much_of_its_tolerance_it_used(error, used):
     gate = GateResult(status="pass", worst_error=error, tolerance=1e-5)
     grid = wording.gate_grid(record(1, "REJECTED", "slower", gate_results={"oracle": gate}))

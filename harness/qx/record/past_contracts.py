@@ -1,10 +1,15 @@
 # SPDX-License-Identifier: MIT
-"""A contract as a record knew it. An edit for another class of device or another variant leaves its figures true."""
+"""Whether an edit of a contract concerns a record. One for other devices, variants or baselines leaves it true."""
 
+import ast
+import re
 from collections.abc import Iterator, Sequence, Set
 from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
 
 from qx.base.errors import BadInput
+from qx.base.files import plain_text
 from qx.base.yamlfile import load_model
 from qx.contract.device import Device
 from qx.contract.evidence import Digests, digests
@@ -13,29 +18,43 @@ from qx.contract.patch import Change, FileChange
 from qx.contract.workspace import Kernel
 from qx.git.process import GitFailed, git_output
 
+_ONLY_FOR_BENCH = re.compile(r"ONEDNN\b|def baseline_")
 
-def past_contract(kernel: Kernel, wanted: Digests, changes: Sequence[Change], commit: str | None) -> Contract | None:
+
+def past_text(root: Path, path: str, wanted: Digests, changes: Sequence[Change], commit: str | None) -> str | None:
     """The version with one of the `wanted` digests, if a recorded change or `commit` has it."""
-    with suppress(BadInput, GitFailed, UnicodeDecodeError):
-        for text in _versions(kernel, changes, commit):
-            if text is not None and digests(text) & wanted:
-                return load_model(Contract, text, kernel.contract_path)
+
+    def versions() -> Iterator[str | None]:
+        for change in changes:
+            if isinstance(change, FileChange):
+                yield from (change.before, change.after)
+        if commit and commit.isalnum():
+            yield git_output(root, "cat-file", "blob", f"{commit}:./{path}").decode()
+
+    with suppress(GitFailed, UnicodeDecodeError):
+        return next((text for text in versions() if digests(text) & wanted), None)
     return None
 
 
-def asks_the_same(then: Contract, kernel: Kernel, device: Device, sources: Set[str]) -> bool:
-    """Whether today's contract times and checks the same on `device`, for the variants among `sources`."""
-    old = Kernel(kernel.name, kernel.workspace, then)
-    used = [name for name in then.variants if old.source_path(name) in sources]
-    return _terms(then, device, used) == _terms(kernel.contract, device, used)
+def asks_the_same(kernel: Kernel, path: str, then: str, device: Device, sources: Set[str]) -> bool:
+    """Whether `path` checks and times today what its text `then` did, on `device` and for the variants in `sources`."""
+    with suppress(BadInput, SyntaxError, ValueError):
+        if path == kernel.reference_path:
+            return _statements(then) == _statements(kernel.workspace.read(path) or "")
+        old = Kernel(kernel.name, kernel.workspace, _contract(then, path))
+        used = [name for name in old.contract.variants if old.source_path(name) in sources]
+        return _terms(old.contract, device, used) == _terms(kernel.contract, device, used)
+    return False
 
 
-def _versions(kernel: Kernel, changes: Sequence[Change], commit: str | None) -> Iterator[str | None]:
-    for change in changes:
-        if isinstance(change, FileChange):
-            yield from (change.before, change.after)
-    if commit and commit.isalnum():
-        yield git_output(kernel.workspace.root, "cat-file", "blob", f"{commit}:./{kernel.contract_path}").decode()
+@lru_cache(maxsize=64)
+def _contract(text: str, path: str) -> Contract:
+    return load_model(Contract, text, path)
+
+
+def _statements(reference: str) -> list[str]:
+    statements = map(ast.unparse, ast.parse(plain_text(reference)).body)
+    return [statement for statement in statements if not _ONLY_FOR_BENCH.match(statement)]
 
 
 def _terms(contract: Contract, device: Device, variants: list[str]) -> list[object]:

@@ -9,11 +9,11 @@ from qx.contract.device import Device
 from qx.contract.device_models import ran_on
 from qx.contract.evidence import ABSENT, Digests, digests, digests_after, digests_before
 from qx.contract.experiment import APPLIED, WINS, CaseTiming, Experiment, Timing
-from qx.contract.kernel import Case, Contract
+from qx.contract.kernel import Case
 from qx.contract.patch import Change
 from qx.contract.reasons import Reason
 from qx.contract.workspace import Kernel, Routing, Workspace
-from qx.record.past_contracts import asks_the_same, past_contract
+from qx.record.past_contracts import asks_the_same, past_text
 from qx.record.store import was_applied
 
 REVIEW = "review"
@@ -55,7 +55,7 @@ class Today:
         self._lineages: dict[tuple[object, ...], tuple[set[str], set[str | None]]] = {}
         self._routings: dict[tuple[str, Device], Routing | str] = {}
         self._route_paths: dict[tuple[str, Device], str] = {}
-        self._contracts: dict[tuple[str, Digests], Contract | None] = {}
+        self._past_texts: dict[tuple[str, Digests], str | None] = {}
         self._same_terms: dict[tuple[object, ...], bool] = {}
         self._settings: dict[tuple[str, Device, Case], str] = {}
 
@@ -117,7 +117,7 @@ class Today:
         if self._change_since(record, is_applied=is_applied, as_step=True):
             return []
         moved = [path for path, wanted in self._expected(record, is_applied).items() if not wanted & self._file(path)]
-        if not all(path.endswith(".yaml") for path in moved):
+        if not all(path.endswith(".yaml") or _is_of_contract(record, path) for path in moved):
             return []
         return [pair for pair in _incumbent_after(record, is_applied) if not moved or self._is_routed(record, *pair)]
 
@@ -157,25 +157,28 @@ class Today:
         return None
 
     def _has_same_terms(self, record: Experiment, path: str, wanted: Digests) -> bool:
-        """Whether `path` is the record's contract, and none of the edits to it concerns the record."""
+        """Whether `path` is part of the record's contract, and none of the edits to it concerns the record."""
         routing = self._routing(record)
-        if not isinstance(routing, Routing) or path != routing.kernel.contract_path:
+        if not isinstance(routing, Routing) or not _is_of_contract(record, path):
             return False
-        sources = frozenset([*record.inputs, *record.patch.paths])
+        sources = frozenset(self._expected(record, is_applied=True))
         if (key := (path, wanted, routing.device, sources)) not in self._same_terms:
-            if (version := (path, wanted)) not in self._contracts:
+            if (version := (path, wanted)) not in self._past_texts:
                 changes = [change for _, change in self._aftermath.changes.get(path, [])]
-                self._contracts[version] = past_contract(routing.kernel, wanted, changes, record.commit)
-            then = self._contracts[version]
-            self._same_terms[key] = then is not None and asks_the_same(then, routing.kernel, routing.device, sources)
+                self._past_texts[version] = past_text(self._workspace.root, path, wanted, changes, record.commit)
+            then = self._past_texts[version]
+            self._same_terms[key] = bool(then and asks_the_same(routing.kernel, path, then, routing.device, sources))
         return self._same_terms[key]
 
     def _expected(self, record: Experiment, is_applied: bool) -> dict[str, Digests]:
         """The files as the record left them."""
         expected: dict[str, Digests] = {path: frozenset([sha]) for path, sha in record.inputs.items()}
+        written = record.patch.files if is_applied else []
         if isinstance(routing := self._routing(record), Routing):
             expected.setdefault(self._route_paths[routing.kernel.name, routing.device], ABSENT)
-        return expected | {change.path: digests_after(change) for change in record.patch.files if is_applied}
+            idle = _idle_sources(routing, record) if len(written) > 1 else set()
+            written = [change for change in written if change.path in expected or change.path not in idle]
+        return expected | {change.path: digests_after(change) for change in written}
 
     def _lineage(self, path: str, record: Experiment) -> tuple[set[str], set[str | None]]:
         """Walks back from today's file through qx's own changes: their ids, and each state that the file was in.
@@ -236,6 +239,19 @@ class Today:
 
 def _judged(record: Experiment) -> str:
     return record.outcome_of(RERUN_VERDICT) or record.verdict
+
+
+def _is_of_contract(record: Experiment, path: str) -> bool:
+    return path in (f"kernels/{record.kernel}/kernel.yaml", f"kernels/{record.kernel}/reference.py")
+
+
+def _idle_sources(routing: Routing, record: Experiment) -> set[str]:
+    """Of the variants that the record did not time and that its device does not run: a patch may bring several."""
+    kernel = routing.kernel
+    timed = {timing.candidate.setting.partition(" ")[0] for timing in record.timings if timing.candidate}
+    used = {kernel.contract.default, *timed, *(rule.variant for rule in routing.rules)}
+    sources = {name: kernel.source_path(name) for name in kernel.contract.variants}
+    return {*sources.values()} - {path for name, path in sources.items() if name in used}
 
 
 def _incumbent_after(record: Experiment, is_applied: bool) -> list[tuple[CaseTiming, Timing]]:

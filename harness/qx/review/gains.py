@@ -27,6 +27,8 @@ class Gain:
     note: str
     unmeasured_since: Experiment | None = None
     """The newest of qx's changes that is in place, where no record says what they all gain today."""
+    is_partial: bool = False
+    """The evidence timed only some of the priority cases."""
 
     @property
     def unmeasured(self) -> bool:
@@ -90,7 +92,7 @@ def _gain(history: ReviewHistory, kernel: str, device: str, own: list[Experiment
         assert evidence.comparison
         scope = _scope(history.workspace, evidence)
         note = f"{wording.rounds(evidence.comparison)}{scope}; {wording.counted(len(in_place), 'win')} applied."
-        return Gain(kernel, device, wins, evidence, note)
+        return Gain(kernel, device, wins, evidence, note, is_partial=bool(scope))
     if applied and applied[-1].id in history.lapsed:
         note = f"{applied[-1].id} no longer holds: {history.lapsed[applied[-1].id]}."
     elif wins:

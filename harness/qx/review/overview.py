@@ -131,14 +131,22 @@ class Overview:
             return "No experiment is recorded yet. Start with `qx run --beam`."
         if not self.experiments:
             return f"No experiment is recorded {self.selection.words}. {self._waits}"
-        return f"{self.gained(self.gains)} {self._waits}"
+        return f"{self._gained} {self._waits}"
 
-    def gained(self, shown: Sequence[Gain]) -> str:
-        faster = {gain.kernel for gain in shown if gain.is_faster and (gain.kernel, gain.device) in self._won}
-        kernels = {gain.kernel for gain in shown}
-        which = f"{len(faster)} of {len(kernels)} kernels" if len(kernels) > 1 else "".join(kernels)
-        none = "No new speedup is applied." if self.selection.since else "No speedup is applied."
-        return f"{which} got faster." if faster else none
+    @property
+    def _gained(self) -> str:
+        """Counted on each device, as the rows are."""
+        clauses: list[str] = []
+        for board in self.scoreboards:
+            gains, where = [row.gain for row in board.rows], f" on {board.device}" * (len(self.scoreboards) > 1)
+            if faster := sum(gain.is_faster and (gain.kernel, gain.device) in self._won for gain in gains):
+                which = f"{faster} of {len(gains)}{'' if clauses else ' kernels'}" if gains[1:] else gains[0].kernel
+                clauses.append(f"{which}{'' if clauses else ' got faster'}{where}")
+        if clauses:
+            return f"{', and '.join(clauses)}."
+        if any((model.ratio or 0) > 1 for board in self.scoreboards for model in board.models):
+            return "The whole model got faster."
+        return "No new speedup is applied." if self.selection.since else "No speedup is applied."
 
     @property
     def seconds(self) -> float:

@@ -35,8 +35,9 @@ class Margin:
         return geometric_mean(self.ratios)
 
     @property
-    def spread(self) -> str:
-        return f"{min(self.ratios):.2f}–{max(self.ratios):.2f}" if len(self.ratios) > 1 else ""
+    def scope(self) -> str:
+        cases = wording.counted(len(self.ratios), "priority case")
+        return f"The geometric mean of {cases}, from {min(self.ratios):.2f}× to {max(self.ratios):.2f}×"
 
     def as_json(self) -> dict[str, object]:
         return {"ratio": round(self.mean, 4), "cases": len(self.ratios), "measured_in": self.record.id}

@@ -39,6 +39,7 @@ _REASONS = {
     "incumbent_fails": "today's code fails its gates",
 }
 _GATE_NAMES = {"oracle": "fp64 oracle", "parity": "torch parity"}
+_LONG_US = 10_000
 _BASELINE_NAMES = {"torch_eager": "eager torch", "torch_compile": "torch.compile", "onednn": "oneDNN"}
 
 
@@ -55,8 +56,12 @@ def microseconds(us: float) -> str:
     return f"{us:,.0f} µs" if us >= 999.5 else f"{us:.3g} µs"
 
 
+def milliseconds(us: float) -> str:
+    return f"{us / 1e3:,.1f} ms"
+
+
 def time(us: float) -> str:
-    return microseconds(us) if us < 10_000 else f"{us / 1e3:,.{int(us < 1e5)}f} ms"
+    return milliseconds(us) if us >= _LONG_US else microseconds(us)
 
 
 def duration(seconds: float) -> str:
@@ -240,8 +245,10 @@ def _role(timing: CaseTiming) -> str:
 def _side(side: Timing | None) -> str:
     if side is None:
         return ""
-    low, high = (microseconds(us).removesuffix(" µs") for us in side.range_us)
-    return f"{microseconds(side.median_us)} ({low}–{high})"
+    median, low, high = map(
+        milliseconds if side.median_us >= _LONG_US else microseconds, (side.median_us, *side.range_us)
+    )
+    return f"{median} ({low.split()[0]}–{high.split()[0]})"
 
 
 def _other(timing: CaseTiming, name: str) -> str:
@@ -252,12 +259,10 @@ def _other(timing: CaseTiming, name: str) -> str:
 
 
 def _used(result: GateResult) -> str:
-    """The worst error's share of its tolerance. Only the limit itself reads as 100%."""
-    if result.worst_error is None or not result.tolerance:
+    """Of a pass: the worst error's share of its tolerance. Only the limit itself reads as 100%."""
+    if result.status != "pass" or result.worst_error is None or not result.tolerance:
         return ""
     share = 100 * result.worst_error / result.tolerance
-    if share > 100:
-        return f"{max(share, 100.1):,.{int(share < 110)}f}%"
     return f"{min(share, 99.9):.1f}%" if 99 < share < 100 else f"{share:.0f}%" if share >= 1 else f"{share:.1g}%"
 
 

@@ -1,14 +1,12 @@
 # SPDX-License-Identifier: MIT
 """The report in a real browser."""
 
-import os
 import random
 import re
 
 import pytest
 from playwright.sync_api import expect
 
-from browser import CHROMIUM, MISSING, open_browser
 from made_up_records import ENVIRONMENT, measurement, night, record, write_workspace
 from qx.contract.experiment import Decision
 from qx.contract.patch import FileChange, Patch
@@ -48,25 +46,10 @@ def report(tmp_path_factory, experiments):
     return write_report(workspace).as_uri()
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not CHROMIUM:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(MISSING)
-    with open_browser() as opened:
-        yield opened
-
-
 @pytest.fixture
-def page(browser, report):
-    """Every test also shows that the page logs nothing and asks for nothing."""
-    page, trouble = browser.new_page(offline=True), []
-    page.on("console", lambda message: trouble.append(message.text))
-    page.on("pageerror", trouble.append)
-    page.on("request", lambda request: request.is_navigation_request() or trouble.append(request.url))
-    page.goto(report)
-    yield page
-    page.close()
-    assert trouble == []
+def page(blank_page, report):
+    blank_page.goto(report)
+    return blank_page
 
 
 def listed(page):
@@ -114,15 +97,11 @@ def test_links_and_keyboard(page, report):
     expect(page.locator("#evidence")).to_contain_text("build failed")
 
 
-def test_plots_keep_toolchains_apart_and_lead_to_the_evidence(page):
+def test_plots_say_where_toolchains_meet_and_lead_to_the_evidence(page):
     rope = page.locator("#progress figure", has=page.locator("h3", has_text="rope"))
-    assert ["2027.1" in caption for caption in rope.locator("figcaption").all_inner_texts()] == [False, True]
-    expect(rope.first.locator("a[href='#x00000065']")).to_have_count(0)
-    expect(page.locator("#progress a[href='#x00000066']")).to_have_count(1)
-    expect(page.locator("#roofline figure").first.locator(".kernel")).to_have_count(4)
-    rope.last.locator("select").select_option("f32 rows=1024 dim=4096")
-    expect(rope.last.locator(".label")).to_have_text("now 900 µs")
-    rope.last.locator(".mark").click()
+    expect(rope).to_contain_text("different drivers, toolchains or hosts")
+    expect(page.locator("#progress svg a[href='#x00000066']")).to_have_count(1)
+    rope.locator("a[href='#x00000065'] .mark").click()
     expect(page.locator("#evidence .top")).to_contain_text("x00000065")
 
 
@@ -142,7 +121,7 @@ def test_the_samples_are_drawn_where_they_were_measured(page, report, experiment
 
 def test_phone_dark_and_a_damaged_record(page):
     page.set_viewport_size({"width": 360, "height": 740})
-    page.wait_for_selector("#roofline .kernel")
+    page.wait_for_selector("#roofline .today")
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     background = "getComputedStyle(document.body).backgroundColor"
     light = page.evaluate(background)
@@ -154,7 +133,8 @@ def test_phone_dark_and_a_damaged_record(page):
 
 
 @pytest.mark.parametrize("count", [0, 1])
-def test_a_workspace_with_next_to_nothing(page, tmp_path, count):
+def test_a_workspace_with_next_to_nothing(blank_page, tmp_path, count):
+    page = blank_page
     page.goto(write_report(workspace_with(tmp_path, night(1) if count else [])).as_uri())
     expect(page.locator("#count")).to_have_text(f"{count} of {count} match")
     expect(page.locator("#progress .mark")).to_have_count(count)

@@ -36,11 +36,11 @@ def show_overview(console: Console, overview: Overview, everything: bool = False
 
     how = text("qx review accept ID  |  qx review reject ID --why TEXT", "dim")
     listed("Waiting for your decision", overview.waiting, how, most=_LATEST_WAITING)
+    listed("Today's code fails its gates: mend it, or revert what broke it", overview.broken, most=_LATEST_WAITING)
     for board in boards if everything else boards[:1]:
         section(console, f"On {board.device}", *_scoreboard(history, board, console.width))
     for board in [] if everything else boards[1:]:
-        gained = overview.gained([row.gain for row in board.rows])
-        console.print(text(f"On {board.device}: {gained} See `qx review --device {shlex.quote(board.device)}`."))
+        console.print(text(f"  Another device: `qx review --device {shlex.quote(board.device)}`", "dim"))
     listed("Wins, each against the version before it", overview.wins if everything else [])
     listed("Wins that no longer hold", overview.lapsed)
     listed(f"Failed: {overview.failure_tally}", overview.failures)
@@ -66,10 +66,11 @@ def _scoreboard(history: ReviewHistory, board: Scoreboard, width: int) -> Iterat
             rows.add_row(text(row.gain.kernel), _gain(row), *margins, _wins(history, row, most))
         yield rows
     for model in board.models:
-        yield Text.assemble(text(f"{wording.one_line(model.record.title)}: ", "bold"), text(model.words))
+        yield Text.assemble(text(f"Whole model, {wording.one_line(model.record.title)}: ", "bold"), text(model.words))
         yield from (text(f"  {line}", "dim") for line in [*model.times, f"qx review show {model.record.id}"])
     hints = [
         "Above 1×, qx is faster. In brackets: the lowest and highest round." * any(row.wins for row in board.rows),
+        "* Only on the priority cases that changed." * any(row.gain.is_partial for row in board.rows),
         f"Gains are never multiplied up: `{HOW_TO_MEASURE}` times them." * bool(board.unmeasured),
         "`qx bench` times today's code against torch." * any(not row.margins for row in board.rows),
     ]
@@ -81,7 +82,7 @@ def _gain(row: KernelRow) -> Text:
     if gain.ratio is None:
         return text(gain.headline, "yellow" if gain.unmeasured else "dim")
     style = "bold green" if gain.is_faster else "yellow"
-    return Text.assemble((gain.headline, style), (f" ({gain.spread.removesuffix('×')})", "dim"))
+    return Text.assemble((gain.headline, style), (f" ({gain.spread.removesuffix('×')}){'*' * gain.is_partial}", "dim"))
 
 
 def _wins(history: ReviewHistory, row: KernelRow, most: int) -> Text:

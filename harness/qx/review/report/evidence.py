@@ -4,13 +4,15 @@
 import base64
 import json
 import math
+import statistics
 import zlib
 from collections.abc import Sequence
 
 import numpy as np
 
-from qx.contract.experiment import Experiment, Timing
+from qx.contract.experiment import CaseTiming, Experiment, Timing
 from qx.review import wording
+from qx.review.history import ReviewHistory
 
 PACK_SIZE = 50
 """Experiments compressed together. Neighbours share most of their words."""
@@ -18,33 +20,43 @@ _SAMPLES_PER_ROUND = 40
 _FINE_SCALE = 0.005
 
 
-def packs(experiments: Sequence[Experiment]) -> list[str]:
+def packs(history: ReviewHistory, experiments: Sequence[Experiment]) -> list[str]:
     groups = (experiments[start : start + PACK_SIZE] for start in range(0, len(experiments), PACK_SIZE))
-    return [_base64(zlib.compress(json.dumps(list(map(_evidence, group))).encode())) for group in groups]
+    return [
+        _base64(zlib.compress(json.dumps([_evidence(history, each) for each in group]).encode())) for group in groups
+    ]
 
 
-def _evidence(experiment: Experiment) -> dict[str, object]:
+def _evidence(history: ReviewHistory, experiment: Experiment) -> dict[str, object]:
     profile = experiment.profile
     return {
-        "waits": experiment.waits,
+        "waits": history.reasons_to_wait(experiment) if history.waits(experiment) else [],
+        "allowances": wording.allowances(experiment),
         "diff": experiment.patch.diff(),
         "gates": wording.gate_grid(experiment) if experiment.patch.files or experiment.gate_results else None,
         "diagnostic": experiment.diagnostic,
         "timings": wording.timing_grid(experiment),
-        "measured": f"{wording.TIMING_NOTE} {wording.measured(experiment)}",
-        "samples": [
-            [_samples(side) for side in (timing.baseline, timing.candidate) if side] for timing in experiment.timings
-        ],
+        "measured": wording.timing_note(experiment),
+        "samples": [_sides(experiment, timing) for timing in experiment.timings],
         "profile": f"{profile.case.label}: {profile.conclusion}" if profile else "",
         "decisions": [[each.rule, each.outcome, each.reason] for each in experiment.decisions],
         "provenance": wording.provenance(experiment),
     }
 
 
+def _sides(experiment: Experiment, timing: CaseTiming) -> list[dict[str, object]]:
+    sides = [*zip(wording.side_names(experiment), (timing.baseline, timing.candidate), strict=True)]
+    sides += [(wording.baseline_name(name), side) for name, side in timing.others.items()]
+    return [_samples(side) | {"name": name} for name, side in sides if side and any(side.samples_us)]
+
+
 def _samples(side: Timing) -> dict[str, object]:
-    """A byte per sample, on a scale that is fine near the median and coarse among outliers. plots.js reverses it."""
+    """A byte per sample, on a scale that is fine near the median and coarse among outliers. samples.js reverses it."""
     rounds = [samples[:: math.ceil(len(samples) / _SAMPLES_PER_ROUND)] for samples in side.samples_us if samples]
-    times = np.array([sample for samples in rounds for sample in samples] or [side.median_us])
+    # Thinning would move the rounds' medians, so they then follow the samples.
+    is_thinned = any(len(samples) > _SAMPLES_PER_ROUND for samples in side.samples_us)
+    medians = [statistics.median(samples) for samples in side.samples_us if samples and is_thinned]
+    times = np.array([sample for samples in rounds for sample in samples] + medians)
     median = max(side.median_us, 1e-6)
     scaled = np.arcsinh(np.log(np.maximum(times, 1e-6) / median) / _FINE_SCALE)
     low, step = float(scaled.min()), float(np.ptp(scaled)) / 255 or 1

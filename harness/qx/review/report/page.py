@@ -10,24 +10,23 @@ import jinja2
 from qx.base.errors import BadInput
 from qx.base.files import write_atomic
 from qx.base.overwriting import opens_with, require_replaceable
-from qx.contract.device import Roofline
 from qx.contract.experiment import Experiment, now
+from qx.contract.reasons import Reason
 from qx.contract.workspace import Workspace
 from qx.record.backlog.reader import PATH as BACKLOG_PATH
 from qx.record.backlog.reader import read_backlog
 from qx.review import wording
-from qx.review.gains import HOW_TO_MEASURE
+from qx.review.gains import HOW_TO_MEASURE, by_kernel_and_device
 from qx.review.history import ReviewHistory
-from qx.review.overview import Overview
-from qx.review.report import evidence
-from qx.review.report.incumbents import Setup, Track, by_importance, setup_label, setups
-from qx.review.report.tree import idea_tree
+from qx.review.overview import Overview, has_failed
+from qx.review.report import evidence, figures
+from qx.review.report.tree import idea_tree, narrowed
+from qx.review.scoreboard import Scoreboard
 
 _PAGE = Path(__file__).parent / "assets"
 _SEARCHED = ("id", "kernel", "family", "title", "hypothesis", "explanation", "verdict", "reason", "device")
-_LEAST_US = 0.001  # zero has no place on a logarithmic axis
 _IS_REPORT = opens_with(rb"\s*<!doctype html>.*<title>qx report: ")
-_SCRIPTS = ("dom.js", "plots.js", "evidence.js", "report.js")
+_SCRIPTS = ("dom.js", "plots.js", "progress.js", "roofline.js", "samples.js", "evidence.js", "table.js", "report.js")
 
 
 def write_report(workspace: Workspace, out: Path | None = None) -> Path:
@@ -66,8 +65,8 @@ def _render(overview: Overview) -> str:
         overview=overview,
         history=overview.history,
         problems=problems,
-        ideas=idea_tree(overview.history, beam),
-        data=_data(overview.history),
+        ideas=narrowed(idea_tree(overview.history, beam), overview),
+        data=_data(overview),
         written=now(),
         wording=wording,
         how_to_measure=HOW_TO_MEASURE,
@@ -82,51 +81,64 @@ def _hash(code: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()}'"
 
 
-def _data(history: ReviewHistory) -> dict[str, object]:
-    found = setups(history)
-    numbers = {label: number for number, label in enumerate(found)}
+def _data(overview: Overview) -> dict[str, object]:
+    history, groups = overview.history, by_kernel_and_device(overview.history)
+    ids = {each.id for each in (*overview.experiments, *overview.waiting)}
+    shown = [each for each in history.experiments if each.id in ids]
+
+    def plots(board: Scoreboard) -> dict[str, object]:
+        kernels = [row.gain.kernel for row in board.rows]
+        today = {kernel: figures.current_times(history, groups[kernel, board.device]) for kernel in kernels}
+        return {
+            "device": board.device,
+            "kernels": [[kernel, list(map(figures.time_row, cases))] for kernel, cases in today.items()],
+            "rooflines": figures.rooflines(today),
+        }
+
+    setups = {label: number for number, label in enumerate(dict.fromkeys(map(wording.setup, shown)))}
     return {
         "marks": wording.MARKS,
         "meanings": wording.MEANINGS,
-        "rows": [_row(history, each) | {"setup": numbers[setup_label(each)]} for each in history.experiments],
-        "setups": [_setup(label, setup) for label, setup in found.items()],
+        "selection": overview.selection.words,
+        "rows": [_row(history, each) | {"setup": setups[wording.setup(each)]} for each in shown],
+        "boards": list(map(plots, overview.scoreboards)),
         "searched": _SEARCHED,
         "packSize": evidence.PACK_SIZE,
-        "packs": evidence.packs(history.experiments),
+        "packs": evidence.packs(history, shown),
     }
 
 
 def _row(history: ReviewHistory, experiment: Experiment) -> dict[str, object]:
     return experiment.model_dump(include={*_SEARCHED, "run"}) | {
-        "at": round(experiment.finished.timestamp()),
+        "device": history.device_of(experiment),
         "when": f"{experiment.finished:%b %d %H:%M}",
         "outcome": history.result(experiment),
         "speedup": history.speedup_of(experiment),
         "standing": history.standing(experiment),
         "waiting": history.waits(experiment),
-        "untimed": bool(experiment.patch.files)
-        and not experiment.timings
-        and experiment.verdict in ("REJECTED", "INCONCLUSIVE"),
+        "applied": history.is_applied(experiment),
+        "lapsed": bool(history.doubt(experiment)),
+        "failed": has_failed(experiment),
+        "plotted": _is_plotted(history, experiment),
+        "paired": _paired(experiment),
         "related": [*experiment.refers_to, *(later.id for later in history.followers(experiment))],
     }
 
 
-def _setup(label: str, setup: Setup) -> dict[str, object]:
-    kernels = {kernel: by_importance(tracks) for kernel, tracks in sorted(setup.tracks.items()) if tracks}
-    return {
-        "label": label,
-        "roofline": setup.roofline.model_dump() if setup.roofline else None,
-        "kernels": {kernel: [_track(track, setup.roofline) for track in tracks] for kernel, tracks in kernels.items()},
-    }
+def _is_plotted(history: ReviewHistory, experiment: Experiment) -> bool:
+    """A win that was accepted on its old evidence is one measurement, and so one mark."""
+    later = history.settled_by(experiment)
+    if later and experiment.comparison and later.comparison == experiment.comparison:
+        return False
+    is_attempt = experiment.verdict not in ("RECORDED", "DEFERRED")
+    return is_attempt or bool(experiment.comparison) or experiment.reason in (Reason.NO_GAIN, Reason.REVERTED)
 
 
-def _track(track: Track, roofline: Roofline | None) -> dict[str, object]:
-    timing = track.timing
-    return {
-        "label": timing.case.label,
-        "bytes": timing.bytes_moved,
-        "flops": timing.flops,
-        "floor": timing.floor_us(roofline) if roofline else None,
-        "steps": [(position, round(us, 3) or _LEAST_US) for position, us in track.steps],
-        "attempts": [(position, round(us, 3) or _LEAST_US) for position, us in track.attempts],
-    }
+def _paired(experiment: Experiment) -> list[float] | None:
+    """The ratio, and the lowest and highest round's."""
+    comparison = experiment.comparison
+    if not comparison or experiment.reason == Reason.IMPLAUSIBLE:
+        return None
+    rounds = comparison.round_ratios or [comparison.ratio]
+    ratios = [round(ratio, 4) for ratio in (comparison.ratio, min(rounds), max(rounds))]
+    return ratios if min(ratios) > 0 else None

@@ -3,11 +3,12 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from qx.contract.experiment import BeamChange, Experiment
 from qx.record.backlog.reader import Family
 from qx.review.history import ReviewHistory
+from qx.review.overview import Overview
 
 _STATES = {"kill": "killed", "retire": "retired", "remove": "left the beam", "park": "parked"}
 _DEEPEST = 12
@@ -42,6 +43,24 @@ def idea_tree(history: ReviewHistory, beam: Sequence[Family]) -> dict[str, list[
         idea.parent_result = family.parent_result or idea.parent_result
         idea.state = idea.state if idea.state.startswith(("killed", "retired")) else f"on the beam, place {rank}"
     return _grown(ideas, history)
+
+
+def narrowed(roots: dict[str, list[FamilyNode]], overview: Overview) -> dict[str, list[FamilyNode]]:
+    """The ideas with an attempt in the selection, and those that they grew from."""
+    selected = {each.id for each in overview.experiments}
+
+    def kept(ideas: list[FamilyNode]) -> list[FamilyNode]:
+        cut = (
+            replace(
+                idea, attempts=[each for each in idea.attempts if each.id in selected], children=kept(idea.children)
+            )
+            for idea in ideas
+        )
+        return [idea for idea in cut if idea.attempts or idea.children]
+
+    if not overview.selection.words:
+        return roots
+    return {kernel: left for kernel, ideas in roots.items() if (left := kept(ideas))}
 
 
 def _enter(idea: FamilyNode, change: BeamChange, experiment: Experiment, history: ReviewHistory) -> None:

@@ -3,7 +3,7 @@
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const rows = data.rows.map((row, position) => ({ ...row, position }));
-const rowsById = new Map(rows.map((row) => [row.id, row]));
+const rowsById = new Map(rows.map((row) => [row.id.toLowerCase(), row]));
 const find = (selector) => document.querySelector(selector);
 
 // Characters that reorder their line could make a diff read as other code than it is.
@@ -20,6 +20,11 @@ function fill(node, attributes, children) {
   return node;
 }
 
+function refill(node, children) {
+  node.replaceChildren();
+  fill(node, {}, children);
+}
+
 const html = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
 const svg = (tag, attributes, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
@@ -29,11 +34,16 @@ const badge = (verdict) =>
   html("span", { class: `badge ${verdict}`, title: data.meanings[verdict] }, `${data.marks[verdict]} ${verdict}`);
 const subject = (row) => (row.title.includes(row.kernel ?? "") ? row.title : `${row.kernel}: ${row.title}`);
 
+const link = (id, ...label) => html("a", { href: `#${id}` }, label.length ? label : id);
+const hasWon = (row) => ["LANDED", "KEPT", "CANDIDATE"].includes(row.verdict);
+
+// Columns that are empty in every row are left out. On a phone a row becomes a block, and each cell names its column.
 function table(head, body) {
-  const cell = (text) => html("td", text === "pass" || text === "fail" ? { class: text } : {}, text);
-  const filled = (cells) => cells.filter((_, column) => body.some((row) => row[column]));
-  return html("div", { class: "scrolls", tabindex: 0 },
-    html("table", {},
-      html("thead", {}, html("tr", {}, filled(head).map((text) => html("th", {}, text)))),
-      html("tbody", {}, body.map((row) => html("tr", {}, filled(row).map(cell))))));
+  const columns = head.map((_, column) => column).filter((column) => body.some((row) => row[column]));
+  const cell = (content, label) =>
+    html("td", { "data-label": label, class: ["pass", "fail"].includes(content) ? content : "" }, content);
+  return html("div", { class: "scrolls" },
+    html("table", { class: "stacks" },
+      html("thead", {}, html("tr", {}, columns.map((column) => html("th", {}, head[column])))),
+      html("tbody", {}, body.map((row) => html("tr", {}, columns.map((column) => cell(row[column], head[column])))))));
 }

@@ -20,35 +20,35 @@ function diffView(diff) {
 }
 
 function nextSteps(row) {
-  const applied = ["LANDED", "KEPT"].includes(row.verdict) && !row.standing;
-  const commands = row.waiting ? [`accept ${row.id}`, `reject ${row.id} --why TEXT`] : applied ? [`revert ${row.id}`] : [];
-  return commands.length && part("In a terminal", html("p", { class: "legend" },
-    [...commands, `rerun ${row.id}`].map((command) => html("code", {}, `qx review ${command}`))));
+  const commands = row.waiting ? [`accept ${row.id}`, `reject ${row.id} --why TEXT`] : row.applied ? [`revert ${row.id}`] : [];
+  if (commands.length && row.kernel) commands.push(`rerun ${row.id}`);
+  return commands.length && part("In a terminal",
+    html("p", { class: "legend" }, commands.map((command) => html("code", {}, `qx review ${command}`))));
 }
 
 function samplesPart(evidence) {
-  const paired = evidence.samples.some((sides) => sides.length > 1);
-  return part("Samples",
-    hint(html("b", { class: "side0" }, "● incumbent"), paired && [", and to its right the ", html("b", { class: "side1" }, "■ candidate")],
-      ". Lower is faster. A bar is a round’s median; far outliers sit on the top edge."),
-    html("div", { class: "plots" }, evidence.samples.map((sides, index) => samplesFigure(evidence.timings[1][index][0], sides))));
+  const figures = evidence.samples.map((sides, index) => sides.length && samplesFigure(evidence.timings[1][index][0], sides));
+  return figures.some(Boolean) && part("Samples",
+    hint("Lower is faster. A bar is a round’s median; far outliers sit on the top edge."),
+    html("div", { class: "plots" }, figures));
 }
 
 function evidenceParts(row, evidence) {
-  const related = row.related.map((id) => rowsById.get(id)).filter(Boolean);
+  const related = row.related.map((id) => rowsById.get(id.toLowerCase())).filter(Boolean);
   return [
     html("h2", { id: "evidence-title" }, subject(row)),
     html("p", {}, html("b", {}, row.outcome), ` on ${row.device}`, row.standing && `; ${row.standing}`),
     row.hypothesis && part("Hypothesis", words(row.hypothesis)),
     part(`Why ${row.verdict}`, words(row.explanation), evidence.waits.map((wait) => words(`It waits: ${wait}`))),
     nextSteps(row),
-    evidence.gates && part("Correctness", table(...evidence.gates)),
+    (evidence.gates || evidence.allowances.length) &&
+      part("Correctness", evidence.gates && table(...evidence.gates), evidence.allowances.map(words)),
     evidence.diagnostic && part("Diagnostic", html("pre", { tabindex: 0 }, evidence.diagnostic)),
     evidence.samples.length && [part("Timings", table(...evidence.timings), hint(evidence.measured)), samplesPart(evidence)],
     evidence.profile && part("Profile", words(evidence.profile)),
     evidence.diff && part("Change", diffView(evidence.diff)),
     related.length && part("Related", related.map((other) =>
-      html("p", {}, badge(other.verdict), " ", html("a", { href: `#${other.id}` }, subject(other))))),
+      html("p", {}, badge(other.verdict), " ", link(other.id, subject(other))))),
     evidence.decisions.length && part("Decisions on the way", evidence.decisions.map(([rule, outcome, reason]) =>
       hint(html("b", {}, `${rule}: ${outcome}. `), reason))),
     part("Provenance", html("dl", { class: "facts" },
@@ -56,33 +56,46 @@ function evidenceParts(row, evidence) {
   ];
 }
 
-function stepThroughTable(by) {
-  const place = listed.findIndex((row) => `#${row.id}` === location.hash);
-  if (place >= 0 && listed[place + by]) location.replace(`#${listed[place + by].id}`);
+function missingParts(id) {
+  const scope = data.selection ? `It holds only experiments ${data.selection}.` : "It may be newer than the page.";
+  return [
+    html("h2", { id: "evidence-title" }, `This page has no experiment ${id}`),
+    html("p", {}, `${scope} Check the id with `, html("code", {}, "qx review show ID"),
+      ", or write the page again with ", html("code", {}, "qx report"), "."),
+  ];
 }
 
-async function followLink() {
-  const row = rowsById.get(location.hash.slice(1));
-  if (!row) return dialog.close();
-  const evidence = await unpack(row.position);
-  if (location.hash !== `#${row.id}`) return;
-  const button = (click, ...label) => html("button", { type: "button", click }, ...label);
-  const close = button(() => dialog.close(), "Close");
-  dialog.replaceChildren();
-  fill(dialog, {}, [
-    html("div", { class: "top" }, badge(row.verdict), hint(row.id),
-      button(() => stepThroughTable(-1), "←", html("span", {}, " Previous (k)")),
-      button(() => stepThroughTable(1), html("span", {}, "Next (j) "), "→"), close),
-    evidenceParts(row, evidence),
-  ]);
+// The id in the address. A section's name is none.
+function linkedId() {
+  const id = location.hash.slice(1);
+  return id && !document.getElementById(id) ? id : null;
+}
+
+// In the table's order; and past its filters where they leave this experiment out.
+function neighbour(by) {
+  const row = rowsById.get(linkedId()?.toLowerCase());
+  const order = listed.includes(row) ? listed : rows.toReversed();
+  return row && order[order.indexOf(row) + by];
+}
+
+function step(by) {
+  if (!neighbour(by)) return;
+  history.replaceState(history.state, "", `#${neighbour(by).id}`);
+  showEvidence();
+}
+
+async function showEvidence() {
+  const id = linkedId();
+  if (!id) return dialog.close();
+  const row = rowsById.get(id.toLowerCase());
+  const parts = row ? evidenceParts(row, await unpack(row.position)) : missingParts(id);
+  if (linkedId() !== id) return;
+  const [body, focused] = [find("#evidence-body"), document.activeElement];
+  refill(find("#evidence-name"), row ? [badge(row.verdict), " ", html("span", { class: "hint" }, row.id)] : []);
+  refill(body, parts);
+  find("#previous").disabled = !neighbour(-1);
+  find("#next").disabled = !neighbour(1);
   if (!dialog.open) dialog.showModal();
-  close.focus();
+  else if (!focused.isConnected || focused.disabled) body.focus({ preventScroll: true });
   dialog.scrollTop = 0;
 }
-
-dialog.addEventListener("close", () => {
-  // An address that names no element closes the evidence without scrolling the page.
-  if (!dialog.open && rowsById.has(location.hash.slice(1))) location.replace("#-");
-});
-dialog.addEventListener("keydown", ({ key }) => ({ j: 1, k: -1 })[key] && stepThroughTable(key === "j" ? 1 : -1));
-addEventListener("hashchange", followLink);

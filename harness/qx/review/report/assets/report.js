@@ -1,49 +1,58 @@
 // SPDX-License-Identifier: MIT
-// The table with its filters, and the page's start.
+// The choice of device, the browser's history, and the page's start.
+//
+// Each step of the history holds the device and the filters, so that Back and a reload bring back what was shown.
+// `depth` counts the steps that opened evidence, all of which Close takes back.
 
-const PAGE_ROWS = 50;
-const filters = [...document.querySelectorAll("#filters select[name]")];
-const searchText = rows.map((row) =>
-  [...data.searched, "outcome", "standing"].map((field) => row[field]).join(" ").toLowerCase());
-const orders = {
-  newest: (a, b) => b.position - a.position,
-  oldest: (a, b) => a.position - b.position,
-  gain: (a, b) => (b.speedup ?? 0) - (a.speedup ?? 0),
-};
-let listed = [];
+let device = null;
+let depth = 0;
+let isClosing = false;
 
-function tableRow(row) {
-  return html("tr", {},
-    html("td", {}, badge(row.verdict)),
-    html("td", {}, html("a", { href: `#${row.id}` }, subject(row)), hint(`${row.id} on ${row.device}`)),
-    html("td", {}, row.speedup ? html("b", {}, row.outcome) : row.outcome, hint(row.standing)),
-    html("td", { class: "hint" }, row.when));
+const remember = () => history.replaceState({ device, depth, filters: chosenFilters() }, "");
+
+function showFigures(section, figures, otherwise) {
+  find(`${section} .device`).textContent = device ? `on ${device}` : "";
+  refill(find(`${section} .plots`), figures.length ? figures : [html("p", { class: "card hint" }, otherwise)]);
 }
 
-function showMore(count) {
-  const body = find("#table tbody");
-  fill(body, {}, listed.slice(body.rows.length, body.rows.length + count).map(tableRow));
-  find("#more").hidden = body.rows.length === listed.length;
-  find("#count").textContent = `${listed.length} of ${rows.length} match` +
-    (body.rows.length < listed.length ? `; the first ${body.rows.length} are shown` : "");
+function showDevice(name) {
+  const place = Math.max(data.boards.findIndex((each) => each.device === name), 0);
+  const board = data.boards[place] ?? { device: "", kernels: [], rooflines: [] };
+  if (board.device === device) return;
+  device = board.device;
+  document.querySelectorAll(".board").forEach((each, index) => (each.hidden = index !== place));
+  document.querySelectorAll("#devices button").forEach((each, index) => each.setAttribute("aria-pressed", index === place));
+  showFigures("#progress", board.kernels.map(([kernel, now]) => progressFigure(device, kernel, now)), "No kernel has a record yet.");
+  showFigures("#roofline", board.rooflines.map(rooflineFigure), "No record has timed today’s code beside the device’s roofline.");
 }
 
-function applyFilters() {
-  const wanted = find("#search").value.toLowerCase().split(/\s+/);
-  listed = rows
-    .filter((row) => filters.every(({ name, value }) => !value || row[name] === value))
-    .filter((row) => wanted.every((word) => searchText[row.position].includes(word)))
-    .sort(orders[find("#order").value]);
-  find("#table tbody").replaceChildren();
-  showMore(PAGE_ROWS);
+// A step that a link has just made holds nothing yet, and takes over what is shown.
+function followHistory() {
+  const saved = history.state;
+  depth = saved?.depth ?? (linkedId() && device !== null ? depth + 1 : 0);
+  if (isClosing && linkedId()) history.replaceState(saved, "", location.pathname + location.search);
+  isClosing = false;
+  // Rebuilding the table would take the focus from the link that opened the evidence.
+  if (device === null || (saved && JSON.stringify(saved.filters) !== JSON.stringify(chosenFilters()))) {
+    setFilters(saved?.filters ?? {});
+  }
+  showDevice(saved?.device ?? device);
+  remember();
+  showEvidence();
 }
 
-function listFamily(title) {
-  for (const filter of filters) filter.value = filter.name === "family" ? title : "";
-  find("#search").value = "";
-  applyFilters();
+function closeEvidence() {
+  if (dialog.open || !linkedId()) return;
+  isClosing = true;
+  if (depth) history.go(-depth);
+  else followHistory();
+}
+
+function list(name, value) {
+  setFilters({ [name]: value });
+  remember();
   find("#experiments").scrollIntoView();
-  find("#filters [name=family]").focus();
+  controls[name].focus();
 }
 
 function switchTheme() {
@@ -52,31 +61,33 @@ function switchTheme() {
   root.theme = dark ? "light" : "dark";
 }
 
-function showFigures(section, figures, otherwise) {
-  fill(find(`${section} .plots`), {}, figures.length ? figures : [html("p", { class: "card hint" }, otherwise)]);
+function onKey(event) {
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (dialog.open && ["j", "k"].includes(event.key)) step(event.key === "j" ? 1 : -1);
+  if (!dialog.open && event.key === "/" && event.target !== controls.search) {
+    event.preventDefault();
+    controls.search.focus();
+  }
 }
 
-for (const filter of filters) {
-  const values = [...new Set(rows.map((row) => row[filter.name]))].filter(Boolean).sort();
-  fill(filter, {}, values.map((value) => html("option", { value }, value)));
+const andRemember = (action) => () => {
+  action();
+  remember();
+};
+
+fill(find("#devices"), {}, data.boards.length < 2 ? [] : data.boards.map((board) =>
+  html("button", { type: "button", click: andRemember(() => showDevice(board.device)) }, board.device)));
+for (const name of ["family", "result"]) {
+  for (const button of document.querySelectorAll(`[data-${name}]`)) {
+    button.addEventListener("click", () => list(name, button.dataset[name]));
+  }
 }
-find("#filters").addEventListener("input", applyFilters);
-find("#more").addEventListener("click", () => showMore(4 * PAGE_ROWS));
+find("#filters").addEventListener("input", andRemember(applyFilters));
 find("#theme").addEventListener("click", switchTheme);
-for (const button of document.querySelectorAll("[data-family]")) {
-  button.addEventListener("click", () => listFamily(button.dataset.family));
-}
-addEventListener("keydown", (event) => {
-  if (event.key !== "/" || dialog.open || event.target === find("#search")) return;
-  event.preventDefault();
-  find("#search").focus();
-});
-
-applyFilters();
-showFigures("#progress",
-  data.setups.flatMap((setup) => Object.entries(setup.kernels).map(([name, tracks]) => progressFigure(name, tracks, setup))),
-  "Nothing has been timed yet.");
-showFigures("#roofline",
-  data.setups.filter((setup) => setup.roofline && Object.keys(setup.kernels).length).map(rooflineFigure),
-  "No record holds both a timing and the device’s roofline yet.");
-followLink();
+find("#previous").addEventListener("click", () => step(-1));
+find("#next").addEventListener("click", () => step(1));
+find("#close").addEventListener("click", () => dialog.close());
+dialog.addEventListener("close", closeEvidence);
+addEventListener("keydown", onKey);
+addEventListener("popstate", followHistory);
+followHistory();
