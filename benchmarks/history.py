@@ -57,7 +57,7 @@ def measure(root: Path, experiments: int) -> list[dict[str, float]]:
         phases = Phases(inputs, RunLimits(), [pipeline.runner], pipeline, spending, None, watcher)
         for number in range(experiments):
             started = time.process_time()
-            beam = replace(phases.look(judge.device.name), no_author=None)
+            beam = replace(phases.look(judge.device.label), no_author=None)
             move = plan(survey(beam), beam)
             planned = time.process_time()
             assert isinstance(move, Move), move

@@ -161,6 +161,16 @@ def test_unlike_devices_each_take_the_step_and_get_their_own_route(root):
     assert records[1].verdict == "KEPT" and routed(root, "one", "Max 1550").origin.endswith("max-1550.yaml")
 
 
+def test_two_architectures_of_one_name_are_unlike_devices(root):
+    write_backlog(root, family("A", "tune a", "one"))
+    made = environment("B60")
+    models = [made.replace(device=made.device.replace(architecture=name)) for name in ("g21", "g31")]
+    fleet = SimulatedFleet([SimulatedRunner(root, f"n{at}", model, wins) for at, model in enumerate(models)])
+    assert [record.verdict for record in work(root, fleet)[1]] == ["KEPT", "KEPT"]
+    origins = [Workspace.find(root).kernel("one").routing(model.device).origin for model in models]
+    assert origins == ["kernels/one/routes/b60.yaml", "kernels/one/routes/b60-g31.yaml"]
+
+
 @pytest.mark.parametrize("error", [NodeLost("gone"), DeviceFails("it fails its self-test")], ids=["lost", "failing"])
 def test_a_failed_device_is_set_aside_and_its_work_goes_elsewhere(root, error):
     write_backlog(root, family("A", "tune a; tune b", "one"), family("B", "tune a", "two"))

@@ -9,6 +9,7 @@ import pytest
 from beam.beams import family, write_backlog
 from made_up_records import DEVICE, ENVIRONMENT, measurement, record
 from qx.base.errors import BadInput
+from qx.base.files import digest
 from qx.base.progress import Progress
 from qx.beam.describe import describe_beam
 from qx.contract.experiment import BeamChange, Decision
@@ -17,8 +18,8 @@ from qx.contract.workspace import Workspace
 from qx.experiment.pipeline import PipelineOptions
 from qx.judge.sides import Side
 from qx.propose.patches.candidates import from_source, routed_to
+from qx.record.aftermath import RERUN_VERDICT
 from qx.record.recorder import open_recorder
-from qx.record.standing import RERUN_VERDICT
 from qx.record.store import Store
 from qx.review.actions import Reviewer
 from qx.review.carry import carried
@@ -147,6 +148,14 @@ def test_a_win_that_was_taken_out_by_hand_can_be_reverted(root, change):
     assert overview(root).lapsed == [] and git(root, "status", "--short") == ""
 
 
+@pytest.mark.parametrize("repeats", [1, 96])
+def test_a_win_after_the_route_was_deleted_is_the_only_one(root, repeats):
+    recorded(root, judged(root, 1))
+    BY_HAND["routes deleted"](root)
+    commit_all(root)
+    assert all(claims(root, recorded(root, judged(root, 2, repeats=repeats))).values())
+
+
 def test_reverting_a_variant_whose_route_was_deleted_takes_out_the_rest(root):
     kernel = Workspace.find(root).kernel("scale")
     win = recorded(root, judged(root, 1, from_source(kernel, DEVICE, "once", with_repeats(root, 1))))
@@ -183,6 +192,15 @@ def test_a_win_is_claimed_only_while_its_newest_rerun_confirms_it(root):
     assert against.id in qx(root, "review").stdout
     rerun(root, 3, win, "CANDIDATE")
     assert all(claims(root, win).values())
+
+
+def test_a_rerun_on_todays_files_brings_a_lapsed_claim_back(root):
+    win = recorded(root, judged(root, 1))
+    BY_HAND["source edited"](root)
+    commit_all(root)
+    edited = {PLANTED_SOURCE: digest((root / PLANTED_SOURCE).read_text())}
+    again = rerun(root, 2, win.replace(incumbent=win.incumbent | edited), "CANDIDATE")
+    assert all(claims(root, win).values()) and f"record `{again.id}`" in summarize(overview(root)).body
 
 
 def test_a_waiting_win_that_a_rerun_did_not_confirm_shows_no_figure(root):

@@ -11,7 +11,7 @@ from qx.contract.device_models import ran_on
 from qx.contract.experiment import APPLIED, WINS, BeamChange, Experiment
 from qx.contract.patch import Patch
 from qx.contract.reasons import Reason
-from qx.record.standing import Aftermath
+from qx.record.aftermath import Aftermath
 from qx.record.store import was_applied
 
 ENDINGS = ("kill", "retire")

@@ -24,7 +24,7 @@ MOST_FAILURES = 2
 class Assignment:
     """One job on its way to a record. Any device of that name may run it."""
 
-    device_name: str
+    device_label: str
     move: Move
     job: Job | Callable[[FleetRunner], Job]
     """A function where a model has yet to write it."""
@@ -41,7 +41,7 @@ class Assignment:
     failures: int = 0
 
     def suits(self, runner: FleetRunner) -> bool:
-        return runner.device.name == self.device_name and self.setup in (None, runner.setup)
+        return runner.device.label == self.device_label and self.setup in (None, runner.setup)
 
     def run(self, runner: FleetRunner) -> Experiment:
         runner.progress.deadline = self.deadline
@@ -57,7 +57,7 @@ class Dispatch:
         self._fleet, self._progress, self._device_counts = fleet, progress, device_counts
         self._idle: dict[str, list[FleetRunner]] = {}
         for runner in fleet.runners:
-            self._idle.setdefault(runner.device.name, []).append(runner)
+            self._idle.setdefault(runner.device.label, []).append(runner)
         self._usable = list(fleet.runners)
         self._away: dict[Future[Experiment], tuple[Assignment, FleetRunner]] = {}
         self._due: list[Assignment] = []
@@ -70,19 +70,19 @@ class Dispatch:
     def is_due(self, assignment: Assignment) -> bool:
         return assignment in self._due
 
-    def idle(self, device_name: str) -> list[FleetRunner]:
-        return list(self._idle[device_name])
+    def idle(self, device_label: str) -> list[FleetRunner]:
+        return list(self._idle[device_label])
 
-    def under_way(self, device_name: str) -> tuple[Move, ...]:
+    def under_way(self, device_label: str) -> tuple[Move, ...]:
         assignments = [*self._due, *(assignment for assignment, _ in self._away.values())]
-        return tuple({id(each.move): each.move for each in assignments if each.device_name == device_name}.values())
+        return tuple({id(each.move): each.move for each in assignments if each.device_label == device_label}.values())
 
     def send(self, assignment: Assignment, runner: FleetRunner | None = None) -> None:
         """To `runner`, which must be idle; or else to the first device that comes free."""
         if runner is None:
             self._due.append(assignment)
             return
-        self._idle[assignment.device_name].remove(runner)
+        self._idle[assignment.device_label].remove(runner)
         self._away[self._fleet.start(runner, assignment.snapshot, lambda: assignment.run(runner))] = assignment, runner
 
     def start_due(self) -> None:
@@ -90,7 +90,7 @@ class Dispatch:
         if self._last_failure and not (self._due or self._usable):
             raise self._last_failure
         for assignment in list(self._due):
-            if runner := next(filter(assignment.suits, self._idle[assignment.device_name]), None):
+            if runner := next(filter(assignment.suits, self._idle[assignment.device_label]), None):
                 self._due.remove(assignment)
                 self.send(assignment, runner)
 
@@ -105,7 +105,7 @@ class Dispatch:
         assignment, runner = self._away.pop(future)
         if isinstance(failure := future.exception(), DeviceFails):
             return assignment, self._set_aside(runner, assignment, failure)
-        self._idle[assignment.device_name].append(runner)
+        self._idle[assignment.device_label].append(runner)
         return assignment, assignment.fallback if assignment.fallback and isinstance(
             failure, OutOfTime
         ) else future.result()
@@ -115,13 +115,13 @@ class Dispatch:
 
     def _set_aside(self, runner: FleetRunner, assignment: Assignment, failure: DeviceFails) -> Experiment | None:
         self._usable.remove(runner)
-        self._device_counts[runner.device.name] -= 1
+        self._device_counts[runner.device.label] -= 1
         self._last_failure = failure
         assignment.failures += 1
         if self._usable:
             self._progress.note(f"{label(runner)} is set aside, and the run goes on: {failure}")
         if self._can_run(assignment) and assignment.failures < MOST_FAILURES:
-            self._progress.note(f"{assignment.move.proposal.title!r} goes to another {assignment.device_name}.")
+            self._progress.note(f"{assignment.move.proposal.title!r} goes to another {assignment.device_label}.")
             self.send(assignment)
             return None
         return assignment.fallback or _unfinished(assignment, runner, failure)
@@ -145,6 +145,6 @@ def _unfinished(assignment: Assignment, runner: FleetRunner, failure: DeviceFail
         verdict="INCONCLUSIVE",
         reason=reason,
         explanation=said,
-        device=assignment.device_name,
+        device=runner.device.name,
         node=runner.node,
     )

@@ -73,14 +73,14 @@ class Scheduler:
                 self._progress.note(NO_TIME_FOR_OVERALL)
             self._dispatch.start_due()
 
-    def _fill_idle(self, device_name: str) -> Stop | None:
+    def _fill_idle(self, device_label: str) -> Stop | None:
         """Gives a move to each idle device of that name. Returns why some got none."""
-        if not (idle := self._dispatch.idle(device_name)):
+        if not (idle := self._dispatch.idle(device_label)):
             return None
-        beam, self._snapshot = self._phases.look(device_name), None
+        beam, self._snapshot = self._phases.look(device_label), None
         moves, stop = plan_several(self._phases.survey(beam), beam, len(idle))
         # Devices that are left over help with the searches, in equal shares.
-        share = self._phases.device_counts[device_name] // (len(beam.under_way) + len(moves) or 1) if stop else 1
+        share = self._phases.device_counts[device_label] // (len(beam.under_way) + len(moves) or 1) if stop else 1
         runners, spare = idle[: len(moves)], idle[len(moves) :]
         for move, runner in zip(moves, runners, strict=True):
             helpers = [other for other in spare if other.setup == runner.setup][: max(share - 1, 0)]
@@ -92,7 +92,8 @@ class Scheduler:
         """On the first of `runners`, or on several for a search. Returns those that it took."""
         self._phases.watcher.on_move(move)
         job = self._job_for(move, beam)
-        assignment = self._assignment(beam.history.device_name, move, job)
+        assert beam.device
+        assignment = self._assignment(beam.device.label, move, job)
         kernel = beam.inputs.kernels.get(str(move.proposal.kernel))
         if kernel and isinstance(job, TryJob) and (search := SharedSearch.of(job, kernel, len(runners))):
             for part, runner in zip(search.parts, runners, strict=False):
@@ -108,18 +109,18 @@ class Scheduler:
         assert beam.device
         return partial(self._phases.propose, pinned(move, beam.device), replace(beam, history=beam.history.copy()))
 
-    def _assignment(self, device_name: str, move: Move, job: Job | Callable[[FleetRunner], Job]) -> Assignment:
+    def _assignment(self, device_label: str, move: Move, job: Job | Callable[[FleetRunner], Job]) -> Assignment:
         self._snapshot = self._snapshot or self._fleet.snapshot()
-        deadline = self._phases.deadline(device_name)
+        deadline = self._phases.deadline(device_label)
         job = replace(job, in_run=True) if isinstance(job, Job) else job
-        return Assignment(device_name, move, job, deadline, self._snapshot, len(self._applied))
+        return Assignment(device_label, move, job, deadline, self._snapshot, len(self._applied))
 
     def _settle(self, assignment: Assignment, result: Experiment | None) -> None:
         """Records what came back, unless more has to be done with it first."""
         if assignment.search and not self._dispatch.is_due(assignment):
             assignment.search.reports.append(result)
             if final := assignment.search.final_job():
-                self._dispatch.send(self._assignment(assignment.device_name, assignment.move, final))
+                self._dispatch.send(self._assignment(assignment.device_label, assignment.move, final))
         elif result:
             needs_today = result.profile or (result.verdict == "CANDIDATE" and not result.waits)
             since = self._applied[assignment.changes_seen :] if needs_today else []
@@ -133,7 +134,7 @@ class Scheduler:
         job = assignment.job if result.profile else judged_again(result, newer, self._phases.workspace)
         if job:
             self._progress.note(f"{result.kernel} changed while {result.title!r} ran, so it is taken up again.")
-            again = self._assignment(assignment.device_name, assignment.move, job)
+            again = self._assignment(assignment.device_label, assignment.move, job)
             self._dispatch.send(replace(again, fallback=waiting))
         elif waiting:
             self._record(waiting)

@@ -28,7 +28,7 @@ class OneDevice:
 
     def _work_the_beam(self, phases: Phases) -> Stop:
         while True:
-            beam = phases.look(self._runner.device.name)
+            beam = phases.look(self._runner.device.label)
             move = plan(phases.survey(beam), beam)
             if isinstance(move, Stop):
                 if phases.waited_for_model():
@@ -43,7 +43,7 @@ class OneDevice:
 
     def take(self, move: Move, beam: BeamState, phases: Phases) -> Experiment:
         runner = self._runner
-        runner.progress.deadline = phases.deadline(runner.device.name)
+        runner.progress.deadline = phases.deadline(runner.device.label)
         phases.watcher.on_move(move)
         job = phases.propose(move, beam, runner, draft_ahead=True)
         experiment = runner.run(job)  # build, gate, time, decide
@@ -51,7 +51,7 @@ class OneDevice:
 
     def _measure_overall(self, phases: Phases) -> None:
         runner = self._runner
-        for job in phases.overall_jobs(runner.device.name):
+        for job in phases.overall_jobs(runner.device.label):
             runner.progress.deadline = phases.closing_time()
             try:
                 phases.record(runner.run(phases.if_in_time(job, runner)))

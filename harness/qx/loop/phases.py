@@ -17,6 +17,7 @@ from qx.beam.history import ENDINGS, History
 from qx.beam.moves import AskAuthor, Move, Stop
 from qx.beam.state import BeamInputs, BeamState, Focus, Obstacle
 from qx.beam.status import FamilyStatus, status_of, survey
+from qx.contract.device_models import ran_on
 from qx.contract.experiment import Decision, Experiment
 from qx.contract.reasons import Reason, StopReason
 from qx.experiment.jobs import Job, NoteJob, OverallJob, TryJob, measurement_of
@@ -65,13 +66,13 @@ class Phases:
         watcher: Watcher,
     ) -> None:
         self.workspace, self.watcher = inputs.workspace, watcher
-        self.device_counts = Counter(runner.device.name for runner in runners)
-        """How many of each name are still usable."""
-        self.under_way: Callable[[str], tuple[Move, ...]] = lambda device_name: ()
-        """What other devices of a name are working on."""
+        self.device_counts = Counter(runner.device.label for runner in runners)
+        """How many of each model are still usable."""
+        self.under_way: Callable[[str], tuple[Move, ...]] = lambda device_label: ()
+        """What other devices of a model are working on."""
         self._inputs, self._limits, self._pipeline, self._client = inputs, limits, pipeline, client
-        self._devices = {runner.device.name: runner.device for runner in runners}
-        self._unsandboxed = {runner.device.name for runner in runners if not runner.runs_model_code}
+        self._devices = {runner.device.label: runner.device for runner in runners}
+        self._unsandboxed = {runner.device.label for runner in runners if not runner.runs_model_code}
         self._drafters = {each: Drafter(client, spending, each, each.progress) for each in runners} if client else {}
         experiments = pipeline.store.experiments()
         self._histories = {name: History(device, experiments) for name, device in self._devices.items()}
@@ -82,7 +83,7 @@ class Phases:
         self._shelf = Shelf(self.workspace.root)
         self._shelf.tidy(experiments)
 
-    def look(self, device_name: str) -> BeamState:
+    def look(self, device_label: str) -> BeamState:
         """Reads the backlog, findings and contracts again, since people steer a run by editing them."""
         try:
             self._inputs, self._unreadable = BeamInputs.read(self.workspace, self._inputs), None
@@ -90,20 +91,20 @@ class Phases:
             if str(error) != self._unreadable:
                 self.watcher.progress.note(f"{error} Until then the run keeps to the last backlog that it could read.")
             self._unreadable = str(error)
-        device, recorder = self._devices[device_name], self._pipeline.recorder
+        device, recorder = self._devices[device_label], self._pipeline.recorder
         return BeamState(
             self._inputs,
-            self._histories[device_name],
+            self._histories[device_label],
             device,
             self._limits.focus,
             model=self._client.description if self._client else "",
-            no_author=self._obstacle(device_name),
-            may_run_model_code=device_name not in self._unsandboxed,
+            no_author=self._obstacle(device_label),
+            may_run_model_code=device_label not in self._unsandboxed,
             run_id=recorder.run_id,
             applies=recorder.applies and self.workspace.settings.is_target(device),
-            seconds_left=self.deadline(device_name) - time.monotonic(),
+            seconds_left=self.deadline(device_label) - time.monotonic(),
             tune_seconds=budget.tune_seconds(self._limits.budget_s),
-            under_way=self.under_way(device_name),
+            under_way=self.under_way(device_label),
         )
 
     def survey(self, beam: BeamState) -> list[FamilyStatus]:
@@ -138,15 +139,15 @@ class Phases:
         self.watcher.on_record(final)
         return final
 
-    def overall_jobs(self, device_name: str) -> Iterator[OverallJob]:
+    def overall_jobs(self, device_label: str) -> Iterator[OverallJob]:
         """The closing measurements."""
         asked = Decision(rule="measure", outcome="overall", reason="Several wins' gains do not multiply.")
-        for kernel in budget.overall_due(self._histories[device_name], self._kernels_in_focus()):
-            if (to_first := self._pipeline.store.patch_to_first(kernel, self._devices[device_name])).files:
+        for kernel in budget.overall_due(self._histories[device_label], self._kernels_in_focus()):
+            if (to_first := self._pipeline.store.patch_to_first(kernel, self._devices[device_label])).files:
                 yield OverallJob(measurement_of(kernel).with_decisions(asked), to_first)
 
     def if_in_time(self, job: OverallJob, runner: JobRunner) -> Job:
-        if budget.judge_seconds(self._histories[runner.device.name], job.kernel) > runner.progress.seconds_left:
+        if budget.judge_seconds(self._histories[runner.device.label], job.kernel) > runner.progress.seconds_left:
             raise OutOfTime
         runner.progress.note(f"Measuring {job.kernel} against its first incumbent.")
         return job
@@ -191,14 +192,14 @@ class Phases:
     def closing_time(self) -> float:
         return self._limits.ends - budget.report_seconds(self._count)
 
-    def deadline(self, device_name: str) -> float:
+    def deadline(self, device_label: str) -> float:
         """For an experiment: the closing measurements come after it."""
-        history, devices = self._histories[device_name], self.device_counts[device_name]
+        history, devices = self._histories[device_label], self.device_counts[device_label]
         return self.closing_time() - budget.overall_seconds(history, self._kernels_in_focus(), devices)
 
     def _with_conclusions(self, experiment: Experiment) -> Experiment:
         """One record holds a verdict and what it does to the beam, so that no kill can come between the two."""
-        beam = self.look(experiment.device)
+        beam = self.look(next(label for label, device in self._devices.items() if ran_on(experiment, device)))
         beam = replace(beam, history=beam.history.including(self._pipeline.recorder.foresee(experiment)))
         joining = sum(change.action == "add" for change in experiment.beam_changes)
         found = conclude(survey(beam), beam, joining)
@@ -206,12 +207,12 @@ class Phases:
         changes = [change for change in found.changes if not (self._unreadable and change.action == "remove")]
         return experiment.replace(beam_changes=[*experiment.beam_changes, *changes]).with_decisions(*found.decisions)
 
-    def _obstacle(self, device_name: str) -> Obstacle | None:
+    def _obstacle(self, device_label: str) -> Obstacle | None:
         if self._client is None:
             return Obstacle(
                 Reason.NEEDS_MODEL, f"This step needs a model. {why_no_model(self.workspace.settings.models)}"
             )
-        if device_name in self._unsandboxed:
+        if device_label in self._unsandboxed:
             return Obstacle(Reason.NEEDS_SANDBOX, NO_SANDBOX)
         outage = self._client.outage
         if outage and outage.next_try > time.monotonic() and not self._out_of_money:

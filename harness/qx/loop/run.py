@@ -89,7 +89,7 @@ def ask_advisor(workspace: Workspace, options: RunOptions, watcher: Watcher) -> 
 
 
 def _advise(device: OneDevice, phases: Phases) -> Stop:
-    name = device.runners[0].device.name
+    name = device.runners[0].device.label
     beam = phases.look(name)
     for kernel in pressing_kernels(beam)[:MOST_KERNELS]:
         if beam.history.current_profile(kernel.name) is None:
@@ -139,12 +139,12 @@ def _run(
 
 
 def _introduce(runners: Sequence[JobRunner], workspace: Workspace, progress: Progress) -> str:
-    counts = Counter(runner.device.name for runner in runners)
-    for name, device in {runner.device.name: runner.device for runner in runners}.items():
+    counts = Counter(runner.device.label for runner in runners)
+    for name, device in {runner.device.label: runner.device for runner in runners}.items():
         several = f", {counts[name]} of them" if counts[name] > 1 else ""
         lands = "" if workspace.settings.is_target(device) else ". It is no target, so wins stay CANDIDATE"
         progress.note(f"Device: {name} ({device.device_class}){several}{lands}.")
-    return ", ".join(counts)
+    return ", ".join(dict.fromkeys(runner.device.name for runner in runners))
 
 
 def _money_cap(client: Client | None, max_usd: float, workspace: Workspace, options: RunOptions) -> str:

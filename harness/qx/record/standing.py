@@ -1,8 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Whether a record still describes the workspace. Whatever shows or acts on a figure asks `Today.doubt`."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from qx.base.errors import BadInput
 from qx.contract.device import Device
@@ -13,37 +12,8 @@ from qx.contract.kernel import Case
 from qx.contract.patch import Change
 from qx.contract.reasons import Reason
 from qx.contract.workspace import Kernel, Routing, Workspace
+from qx.record.aftermath import RERUN_VERDICT, Aftermath
 from qx.record.past_contracts import asks_the_same, past_text
-from qx.record.store import was_applied
-
-REVIEW = "review"
-RERUN_VERDICT = "verdict of the rerun"
-"""The rules of the decisions in which a record names a person's action, and what the judge said of a rerun."""
-
-
-class Aftermath:
-    """What later records did to earlier ones, and to the files."""
-
-    def __init__(self, experiments: Iterable[Experiment] = ()) -> None:
-        self.reviews: dict[str, tuple[Experiment, ...]] = {}
-        """By id: the records that accepted, rejected, reverted or reran it."""
-        self.changes: dict[str, list[tuple[Experiment, Change]]] = defaultdict(list)
-        """By path: what qx wrote there, oldest first."""
-        for experiment in experiments:
-            self.add(experiment)
-
-    def add(self, record: Experiment) -> None:
-        if record.outcome_of(REVIEW) or record.reason == Reason.REVERTED:
-            for earlier in record.refers_to:
-                self.reviews[earlier] = (*self.reviews.get(earlier, ()), record)
-        for change in record.patch.files if was_applied(record) else []:
-            self.changes[change.path].append((record, change))
-
-    def __copy__(self) -> "Aftermath":
-        twin = Aftermath()
-        twin.reviews = dict(self.reviews)
-        twin.changes.update({path: list(changes) for path, changes in self.changes.items()})
-        return twin
 
 
 class Today:
@@ -75,6 +45,8 @@ class Today:
                 return f"it was rejected in {later.id}"
             if record.verdict == "CANDIDATE" and later.verdict in APPLIED:
                 return self.doubt(later)
+        if repeat := self._aftermath.repeats.get(record.id):
+            return f"its change was taken out, and made again by {repeat.id}"
         if rerun := self.contradiction(record):
             return f"the rerun {rerun.id} did not confirm it ({_judged(rerun)})"
         is_applied = record.verdict in APPLIED
@@ -100,7 +72,14 @@ class Today:
 
     def is_undone(self, win: Experiment) -> bool:
         """Whether someone has taken the change out by hand, or the kernel with it."""
-        return not self.has_kernel(win.kernel) or any(map(self.is_taken_out, win.patch.files))
+        if not self.has_kernel(win.kernel) or any(map(self.is_taken_out, win.patch.files)):
+            return True
+        # Or before a later win, which then started where this one had.
+        return any(
+            writer.finished > win.finished and later.digests[0] == change.digests[0]
+            for change in win.patch.files
+            for writer, later in self._aftermath.changes[change.path][-1:]
+        )
 
     def is_taken_out(self, change: Change) -> bool:
         """Whether its file is gone, or reads as it did before."""

@@ -18,7 +18,7 @@ from qx.experiment.validity import doubt
 from qx.experiment.waits import waived
 from qx.git.repo import head_commit
 from qx.propose.patches.rebase import Conflict
-from qx.record.standing import RERUN_VERDICT
+from qx.record.aftermath import RERUN_VERDICT
 from qx.record.store import was_applied
 from qx.record.whole import whole_patch
 from qx.review import wording

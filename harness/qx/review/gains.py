@@ -121,9 +121,14 @@ def _sole_win(history: ReviewHistory, own: list[Experiment], in_place: list[Expe
         return None
     place = history.position[win.id]
     earlier = [each for each in own if each.verdict in APPLIED and history.position[each.id] < place]
-    reverts = (history.settled_by(each) for each in earlier)
-    is_first = all(revert and history.position[revert.id] < place for revert in reverts)
-    return history.claim_of(win) if is_first else None
+    start = win.patch.reversed().after_digests.items()
+
+    def was_taken_out(each: Experiment) -> bool:
+        revert = history.settled_by(each)
+        is_reverted = revert is not None and history.position[revert.id] < place
+        return is_reverted or bool(each.patch.files and each.patch.reversed().after_digests.items() <= start)
+
+    return history.claim_of(win) if all(map(was_taken_out, earlier)) else None
 
 
 def _scope(workspace: Workspace, evidence: Experiment) -> str:

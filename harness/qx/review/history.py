@@ -10,7 +10,8 @@ from qx.contract.device_models import device_labels
 from qx.contract.experiment import APPLIED, WINS, Decision, Experiment
 from qx.contract.reasons import Reason
 from qx.contract.workspace import Workspace
-from qx.record.standing import RERUN_VERDICT, REVIEW, Aftermath, Today
+from qx.record.aftermath import RERUN_VERDICT, REVIEW, Aftermath
+from qx.record.standing import Today
 from qx.review import wording
 
 Action = Literal["accept", "reject", "revert", "rerun"]
@@ -33,7 +34,8 @@ def verdict_of(experiment: Experiment) -> tuple[str, str]:
 class ReviewHistory:
     def __init__(self, experiments: Sequence[Experiment], workspace: Workspace) -> None:
         self.experiments, self.workspace = experiments, workspace
-        self.today = Today(workspace, Aftermath(experiments))
+        self._aftermath = Aftermath(experiments)
+        self.today = Today(workspace, self._aftermath)
         self.position = {experiment.id: index for index, experiment in enumerate(experiments)}
         self._devices = device_labels(experiments)
         self._doubts: dict[str, str | None] = {}
@@ -108,9 +110,10 @@ class ReviewHistory:
         return wording.faster(speedup, self.claim_of(experiment).comparison) if speedup else wording.outcome(experiment)
 
     def settled_by(self, experiment: Experiment) -> Experiment | None:
-        """The later record that reverted this win, or that ended its wait."""
+        """The later record that reverted or repeated this win, or that ended its wait."""
         if experiment.verdict in APPLIED:
-            return next((later for later in self.followers(experiment) if later.reason == Reason.REVERTED), None)
+            reverts = (later for later in self.followers(experiment) if later.reason == Reason.REVERTED)
+            return next(reverts, self._aftermath.repeats.get(experiment.id))
         settling = next((later for later in self.followers(experiment) if self._settles(later, experiment)), None)
         return settling or (self._repeats.get(experiment.id) if experiment.verdict == "CANDIDATE" else None)
 

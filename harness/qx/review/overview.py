@@ -136,14 +136,15 @@ class Overview:
     @property
     def _gained(self) -> str:
         """Counted on each device, as the rows are."""
-        clauses: list[str] = []
+        devices: dict[str, list[str]] = {}
         for board in self.scoreboards:
-            gains, where = [row.gain for row in board.rows], f" on {board.device}" * (len(self.scoreboards) > 1)
+            gains = [row.gain for row in board.rows]
             if faster := sum(gain.is_faster and (gain.kernel, gain.device) in self._won for gain in gains):
-                which = f"{faster} of {len(gains)}{'' if clauses else ' kernels'}" if gains[1:] else gains[0].kernel
-                clauses.append(f"{which}{'' if clauses else ' got faster'}{where}")
-        if clauses:
-            return f"{', and '.join(clauses)}."
+                which = f"{faster} of {len(gains)} kernels" if len(gains) > 1 else gains[0].kernel
+                devices.setdefault(which, []).append(board.device)
+        if devices:
+            places = (f" on {' and '.join(names)}" * (len(self.scoreboards) > 1) for names in devices.values())
+            return " ".join(f"{which} got faster{where}." for which, where in zip(devices, places, strict=True))
         if any((model.ratio or 0) > 1 for board in self.scoreboards for model in board.models):
             return "The whole model got faster."
         return "No new speedup is applied." if self.selection.since else "No speedup is applied."

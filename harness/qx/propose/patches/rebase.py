@@ -29,7 +29,7 @@ def rebased(workspace: Workspace, patch: Patch, *, undo: bool = False) -> Patch:
 def rebased_with_rules(kernel: Kernel, device: Device, patch: Patch) -> Patch | None:
     """Edits merge line by line, and the patch's new rules go ahead of today's route. None where it no longer fits."""
     workspace = kernel.workspace
-    route = next((change for change in patch.files if change.path == kernel.route_path(device)), None)
+    route = next((change for change in patch.files if change.path.startswith(f"{kernel.folder}/routes/")), None)
     others = [change for change in patch.files if change is not route]
     try:
         edits = workspace.patch_to({change.path: _merged(change, workspace.read(change.path)) for change in others})
