@@ -11,7 +11,8 @@ from qx.contract.evidence import has_digest
 from qx.contract.experiment import APPLIED, CaseTiming, Experiment, Goal, Proposal, now
 from qx.contract.workspace import Kernel
 from qx.device.builds.compiler import first_diagnostic
-from qx.device.builds.units import glue_for, local_headers
+from qx.device.builds.glue import glue_for
+from qx.device.builds.units import local_headers
 from qx.propose.models.prompts import clip
 
 # In characters.
