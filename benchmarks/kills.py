@@ -43,8 +43,8 @@ from qx.record.store import Store, record_path
 
 PLANTED = Path(__file__).parent.parent / "tests" / "workspaces" / "planted"
 SOURCE = "kernels/scale/variants/plain.cpp"
-CUES = {"recording": (7, 0.4), "child": (2, 2.0), "start": (1, 1.5)}
-"""Each cue's weight, and the most seconds from it to the blow. A recording takes about its 0.4."""
+CUES = {"recording": (7, 0.8), "child": (2, 2.0), "start": (1, 1.5)}
+"""Each cue's weight, and the most seconds from it to the blow. Recordings follow one another closely."""
 BLOWS = ("kill", "kill of the group", "hang-up")
 GRACE_S = 5.0
 CLOSING_S = 60.0
@@ -124,10 +124,10 @@ def make_workspace(root, cache):
     contents = {path: pages.starter(path, "Planted") for path in pages.PATHS} | {"notes.txt": "Notes\n"}
     edits = {"win": {SOURCE: workspace.read(SOURCE).replace("kRepeats = 16", "kRepeats = 1")}}
     reference = "kernels/scale/reference.py"
-    edits |= {f"forbidden{n}": {reference: f"{workspace.read(reference)}CHEAT = {n}\n"} for n in range(15)}
+    edits |= {f"forbidden{n}": {reference: f"{workspace.read(reference)}CHEAT = {n}\n"} for n in range(36)}
     contents |= {f"perf/patches/{name}.diff": workspace.patch_to(files).diff() for name, files in edits.items()}
     names = list(edits)
-    families = [names[1:3], [names[0]], names[3:7], names[7:11], names[11:]]
+    families = [names[:1], *(names[start::4] for start in range(1, 5))]
     beam = "".join(
         f"\n### {number}. scale: idea {number}\n- Parent result: none\n- Hypothesis: guess {number}\n"
         "- Evidence so far: none\n- Next action: try the patches\n- Kill criteria: no step is left\n- Kernel: scale\n"
@@ -302,7 +302,7 @@ def kills(count=100, seed=0, cache=None):
     """`cache` is a build cache to start from; by default a cold one."""
     random_source, started = random.Random(seed), time.monotonic()
     blows, moments, verdicts, problems, workspaces = Counter(), Counter(), Counter(), [], 0
-    for heavy in ("torch", "qx.loop.loop", "qx.judge.judge"):
+    for heavy in ("torch", "git", "qx.loop.run", "qx.judge.judge", "qx.cli.views.summary"):
         importlib.import_module(heavy)
     with tempfile.TemporaryDirectory(prefix="qx-kills-") as folder:
         cache = cache or Path(folder) / "cache"
@@ -317,7 +317,7 @@ def kills(count=100, seed=0, cache=None):
                 campaign.finish()
             verdicts.update(record.verdict for record in campaign.audit())
             problems += campaign.problems
-            print(f"{moments.total()} of {count}, with {len(problems)} problems", file=sys.stderr, flush=True)
+            print(f"{moments.total()} of {count}, with problems: {problems}", file=sys.stderr, flush=True)
     return {
         "kills": moments.total(),
         "blows": dict(blows),

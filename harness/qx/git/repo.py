@@ -32,6 +32,7 @@ class Git:
     folder: Path
     """The git directory; a linked worktree has its own."""
     _blobs: dict[str, bytes] = field(default_factory=dict)
+    _places: dict[str, Path] = field(default_factory=dict)
 
     @classmethod
     def at(cls, root: Path) -> "Git | None":
@@ -61,7 +62,9 @@ class Git:
 
     def path(self, name: str) -> Path:
         """Where git keeps `name`, such as hooks or index."""
-        return self.root / self.run("rev-parse", "--git-path", name)
+        if name not in self._places:
+            self._places[name] = self.root / self.run("rev-parse", "--git-path", name)
+        return self._places[name]
 
     def tree(self, commit: str | None, *paths: str) -> Tree:
         """Every file, or just these entries."""
