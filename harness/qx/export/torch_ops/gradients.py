@@ -45,7 +45,7 @@ class _Opaque(torch.autograd.Function):
 def recorded_call(op: Any, kernel: str, signature: Signature, /, *arguments: Any, **outputs: torch.Tensor) -> Results:
     given = dict(zip(signature.parameters, (*arguments, *outputs.values()), strict=True))
     tensors = [each for each in given.values() if isinstance(each, torch.Tensor)]
-    if any(torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors):
+    if any(dual.tangent is not None for dual in map(torch.autograd.forward_ad.unpack_dual, tensors)):
         raise NotImplementedError(f"{kernel} has no forward derivative. Use torch's own operation.")
 
     def opaque(compute: Callable[[], Results]) -> Any:

@@ -34,7 +34,7 @@ def packed(outputs: list[torch.Tensor]) -> Results:
 
 
 def empty_results(kernel: str, signature: Signature, /, *arguments: Any, **outputs: torch.Tensor) -> Results:
-    given = dict(zip(signature.parameters, (*arguments, *outputs.values()), strict=True))
+    given: dict[str, Any] = dict(zip(signature.parameters, (*arguments, *outputs.values()), strict=True))
     tensors = {name: given[name] for name in (*signature.inputs, *signature.given_outputs) if given[name] is not None}
     for name in {*signature.inputs, *signature.given_outputs} - {*tensors, *signature.optional}:
         raise TypeError(f"{kernel} needs a tensor for {name}, not None")
