@@ -84,7 +84,7 @@ class PackContents:
 
         today = self._workspace.read("qx.yaml") or ""
         data = clean(load_data(today, "qx.yaml"))
-        for text in filter(None, [self._git and self._git.text(self._head, "qx.yaml"), today]):
+        for text in filter(None, [self._git.text(self._head, "qx.yaml") if self._git else None, today]):
             with suppress(BadInput):
                 if cleaned(text, self._workspace.root) == text and load_data(text, "qx.yaml") == data:
                     return text
