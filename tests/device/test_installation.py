@@ -114,3 +114,12 @@ def test_the_identity_follows_the_gcc_that_the_compiler_finds(home):
         (home / "gcc").write_text(f"/usr/lib/gcc/{version}")
         identities.add(find_toolchain(str(compiler)).identity)
     assert len(identities) == 2
+
+
+def test_a_pack_is_built_by_the_compiler_for_other_machines(home, planted):
+    (pinned_prefix() / "bin").mkdir(parents=True)
+    (pinned_prefix() / ".qx-installed").touch()
+    for name in ("icpx", "icpx-portable"):
+        (pinned_prefix() / "bin" / name).write_text(ICPX)
+        (pinned_prefix() / "bin" / name).chmod(0o755)
+    assert "bin/icpx-portable cannot build" in qx(planted, "build", "--pack", home / "scale.qxpack", status=3).stderr

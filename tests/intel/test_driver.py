@@ -60,11 +60,11 @@ def test_a_kernel_launches_and_zero_timestamps_give_way_to_the_hosts_clock(plant
     assert session.environment().clock == "host" and "the host's clock" in session.environment().label
 
 
-@pytest.mark.parametrize("part", ["max", "b60"])
-def test_the_driver_reports_the_spills_that_the_compiler_foretells(planted, spilling, pose_as, part):
-    foretold = qx_json(planted, "inspect", "scale", "--source", spilling, "--target", part)["kernels"]
+@pytest.mark.parametrize(("part", "unasked"), [("b60", {}), ("max", {"registers": 256, "spill_bytes": 0})])
+def test_the_driver_reports_the_spills_that_the_compiler_foretells(planted, spilling, pose_as, part, unasked):
+    [foretold] = qx_json(planted, "inspect", "scale", "--source", spilling, "--target", part)["kernels"]
     pose_as(part)
-    assert qx_json(planted, "inspect", "scale", "--source", spilling)["kernels"] == foretold
+    assert qx_json(planted, "inspect", "scale", "--source", spilling)["kernels"] == [foretold | unasked]
 
 
 @pytest.mark.parametrize("part", ["max", "b60"])

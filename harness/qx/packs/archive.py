@@ -75,7 +75,7 @@ def build_ahead(
         headers = {path for group in groups for unit in group for path, _ in unit.options.headers}
         files = contents.files([*diffs, *contents.code([kernel.name for kernel in kernels], headers)])
     with scratch_folder(workspace) as scratch:
-        compiler = make_compiler(workspace, scratch).for_target(target)
+        compiler = make_compiler(workspace, scratch, portable=bool(pack)).for_target(target)
         worker, builder = build_worker(compiler, progress), make_builder(workspace, compiler)
         built = builder.build(*groups, progress=progress)
     if pack:

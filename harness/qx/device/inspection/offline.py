@@ -15,8 +15,8 @@ from qx.device.builds.units import Unit
 from qx.device.inspection.facts import CompiledKernel, kernels_in
 from qx.device.session import make_builder
 
-# Ahead of time the driver lets a Max's compiler take large registers unasked. Just in time it does not.
-_AS_JUST_IN_TIME = "-ftarget-register-alloc-mode=pvc:default"
+# A Max's compiler may take large registers unasked. Just in time it does so for some kernels only.
+_NO_UNASKED_REGISTERS = "-ftarget-register-alloc-mode=pvc:default"
 
 
 def offline_builder(workspace: Workspace, compiler: Compiler, target: str) -> Builder:
@@ -28,7 +28,7 @@ def offline_builder(workspace: Workspace, compiler: Compiler, target: str) -> Bu
         )
     cache = make_builder(workspace, compiler).cache
     is_ahead = workspace.settings.profile.target == target
-    return Builder(compiler.for_target(target), cache, () if is_ahead else (_AS_JUST_IN_TIME,))
+    return Builder(compiler.for_target(target), cache, () if is_ahead else (_NO_UNASKED_REGISTERS,))
 
 
 def compiled_kernels(
