@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from qx.cpp.text import Span, code_only, compact
 
 _MARK = re.compile(r"->|<<|[<>]=|[][(){}<>,;]")
+_BRACKET = re.compile(r"[][(){}]")
 _OPENING = re.compile(r"[\s\\]*([(<{])")
 
 
@@ -59,3 +60,13 @@ def _split(code: str, start: int) -> tuple[list[Span], int]:
         if not open_brackets:
             return parts, mark.end()
     return [], 0
+
+
+def bracketed(code: str, start: int) -> str:
+    """What stands between the bracket at `start` and its match, or the end of the code."""
+    depth = 0
+    for mark in _BRACKET.finditer(code, start):
+        depth += 1 if mark[0] in "([{" else -1
+        if not depth:
+            return code[start + 1 : mark.start()]
+    return code[start + 1 :]

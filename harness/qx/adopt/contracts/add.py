@@ -1,30 +1,34 @@
 # SPDX-License-Identifier: MIT
 """`qx kernel add`: a draft becomes a contract only once the existing code passes both gates under it."""
 
+import functools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from qx.adopt.contracts.author import ContractAuthor
-from qx.adopt.contracts.draft import BLANK, ContractDraft, Subject, blank_draft, examine, full_draft, with_aligned_rows
+from qx.adopt.builds.linking import build_failure, with_definers
+from qx.adopt.builds.settings import RepositoryBuild
+from qx.adopt.contracts.author import authored_drafts
+from qx.adopt.contracts.blanks import blank_draft, probe_draft
+from qx.adopt.contracts.draft import ContractDraft, full_draft, with_aligned_rows, with_totals_written
 from qx.adopt.contracts.library import standard_meaning, standard_operations
-from qx.adopt.contracts.source import find_function, relative_source
+from qx.adopt.contracts.proof import Proof, prove
+from qx.adopt.contracts.subject import Subject, examine
+from qx.adopt.functions.finding import Finder, Launcher, relative_source
+from qx.adopt.workspace import ignored_note
 from qx.base.errors import BadInput, unknown
 from qx.base.files import write_atomic
 from qx.base.progress import Progress
 from qx.contract.experiment import Experiment, ModelUse
-from qx.contract.workspace import Workspace
+from qx.contract.workspace import BLANK, Kernel, Workspace, blanks_in, draft_path
 from qx.experiment.entry_points import uncovered_entry_points
-from qx.experiment.runner import open_runner
-from qx.judge.evaluation import IncumbentFails
-from qx.judge.gates.runner import GateReport
-from qx.propose.models.clients import HOW_TO_ADD_A_MODEL, BadReply, OverBudget, Refused, connect
-from qx.record.landing.manifest import read_operations, variant_entry
+from qx.record.landing.manifest import Operation, read_operations, variant_entry
 from qx.record.landing.own_edits import KERNEL_ADDED
 from qx.record.recorder import Recorder, open_recorder
 
+_LINK_ROUNDS = 6
 _STARTER = """\
 // A starting point: replace the arguments and the arithmetic, and keep the contract's `call` in step.
 #include <cstdint>
@@ -58,12 +62,14 @@ class AddRequest:
 @dataclass(frozen=True)
 class Added:
     kernel: str
-    state: Literal["accepted", "exists", "draft", "failed"]
+    state: Literal["accepted", "exists", "draft", "needs_device", "failed"]
     contract: str
     next_step: str
     notes: list[str] = field(default_factory=list)
     baseline: str | None = None
     """The id of the experiment that measured it."""
+    reason: str = ""
+    """In one line, what it waits for or why it fails."""
 
 
 def add_kernel(workspace: Workspace, request: AddRequest, progress: Progress) -> Added:
@@ -75,172 +81,177 @@ def add_kernel(workspace: Workspace, request: AddRequest, progress: Progress) ->
         path = workspace.kernel(request.name).contract_path
         return Added(request.name, "exists", path, f"{path} exists. Edit it, then run `qx gate {request.name}`.")
     with open_recorder(workspace, progress, apply=False) as recorder:
-        return _Adoption(workspace, request, recorder, progress).run()
+        return Adoption(RepositoryBuild(workspace, progress), request, recorder, progress).run()
 
 
-class _Adoption:
-    def __init__(self, workspace: Workspace, request: AddRequest, recorder: Recorder, progress: Progress) -> None:
-        self.workspace, self.request, self.recorder, self.progress = workspace, request, recorder, progress
-        self.name = request.name
-        self.contract_path = f"kernels/{self.name}/kernel.yaml"
-        # Under any name but kernel.yaml, no other command takes it for a kernel.
-        self.draft_path = f"kernels/{self.name}/kernel.draft.yaml"
-        self.reference_path = f"kernels/{self.name}/reference.py"
-        self.notes: list[str] = []
-        self.model_use: list[ModelUse] = []
-        self.problem = ""
+@dataclass
+class Adoption:
+    repository: RepositoryBuild
+    request: AddRequest
+    recorder: Recorder
+    progress: Progress
+    found: tuple[Operation | None, Launcher] | None = None
+    """Given for one of many, which is then gated but not timed."""
+    notes: list[str] = field(default_factory=list)
+    model_use: list[ModelUse] = field(default_factory=list)
+    proof: Proof = Proof("broken")
+
+    def __post_init__(self) -> None:
+        self.workspace, self.name = self.repository.workspace, self.request.name
+        self.draft_path, self.reference_path = draft_path(self.name), f"kernels/{self.name}/reference.py"
+        self.keeps_reference = self.workspace.read(self.reference_path) is not None and not self.request.redraft
 
     def run(self) -> Added:
         if self.workspace.read(self.draft_path) is not None and not self.request.redraft:
             if self.request.source or self.request.function or self.request.like:
                 self.progress.note(f"{self.draft_path} stands as it is. --redraft would start again from the options.")
-            return self._still_blank() or self._prove() or self._failed()
+            return self._still_blank() or self._outcome(self._prove(is_users=True))
         subject = self._subject()
-        keeps_reference = self.workspace.read(self.reference_path) is not None and not self.request.redraft
-        drafted = False
-        for draft in self._drafts(subject, keeps_reference):
-            drafted = True
-            if accepted := self._prove_widest(draft, keeps_reference):
-                return accepted
-        if drafted:
-            return self._failed()
-        self._save(blank_draft(subject), keeps_reference)
-        return self._still_blank() or self._failed()
+        standard = self._standard_draft(subject)
+        subject, failure = self._linked(subject, standard and standard[0])
+        if failure:
+            self._save(blank_draft(subject))
+            return self._outcome(Proof("broken", f"The call does not build:\n{failure}"))
+        is_drafted = False
+        if standard:
+            self._prove_widest(replace(standard[0], fields=standard[0].fields | {"build": subject.fields["build"]}))
+            if not (standard[1] and self.proof.state in ("wrong", "broken")):
+                is_drafted = True
+            else:
+                tried = f"{standard[0].comments[len(subject.comments)].partition(' from ')[2].rstrip('.')}"
+                subject = replace(subject, comments=[*subject.comments, f"It does not compute {tried}, which its name suggests."])
+        for draft in self._authored_drafts(subject) if not is_drafted or self.proof.state in ("wrong", "broken") else ():
+            is_drafted = True
+            if self._prove_widest(draft).state not in ("wrong", "broken"):
+                break
+        if is_drafted:
+            return self._outcome(self.proof)
+        self._save(blank_draft(subject))
+        return self._still_blank() or self._outcome(self._prove(is_users=True))
 
     def _subject(self) -> Subject:
         workspace, request = self.workspace, self.request
-        operations = read_operations(workspace)
+        if self.found:
+            return examine(self.repository, self.name, *self.found)
+        operations, finder = read_operations(workspace), Finder(workspace, self.repository.files)
         operation = operations.get(self.name)
         path = relative_source(workspace, request.source) if request.source else None
-        found = find_function(workspace, self.name, operation, path, request.function)
+        found = finder.find(self.name, operation, path, request.function)
         if not found and not workspace.settings.repository.adopted:
             path = f"kernels/{self.name}/variants/plain.cpp"
             if workspace.read(path) is None:
                 write_atomic(workspace.root / path, _STARTER.format(name=self.name))
                 self.progress.note(f"Wrote {path} to start from.")
-            found = find_function(workspace, self.name, None, path, None)
+            found = finder.find(self.name, None, path, None)
         if not found:
             listed = f" {unknown('operation', self.name, operations)}" if operations and not operation else ""
             raise BadInput(f"no function here is named like {self.name}. Give --source FILE --function NAME.{listed}")
-        return examine(workspace, self.name, operation, *found)
+        return examine(self.repository, self.name, operation, found)
 
-    def _drafts(self, subject: Subject, keeps_reference: bool) -> Iterator[ContractDraft]:
-        """Each is asked for only after the one before it has failed its proof."""
-        operation = subject.operation
-        by_format = [f"{operation.format}_gemv"] if operation and "gemv" in self.name else []
-        names = [self.request.like] if self.request.like else [self.name, *by_format]
-        if meaning := standard_meaning(names, subject.signature):
-            yield full_draft(subject, meaning)
-        elif self.request.like:
-            function = subject.source.function.name
-            raise BadInput(f"the parameters of {function} do not fit {self.request.like}. Leave out --like.")
-        if not keeps_reference and not subject.signature.of_kind("unknown"):
-            yield from self._authored_drafts(subject)
+    def _standard_draft(self, subject: Subject) -> tuple[ContractDraft, bool] | None:
+        """With whether it is a guess."""
+        operation, like = subject.operation, self.request.like
+        by_format = [f"{operation.format}_{kind}" for kind in ("gemv", "gemm") if operation and kind in self.name]
+        if meaning := standard_meaning([like] if like else [self.name, *by_format], subject.signature):
+            return full_draft(subject, meaning), meaning.is_guess
+        if like:
+            raise BadInput(f"the parameters of {subject.source.function.name} do not fit {like}. Leave out --like.")
+        return None
+
+    def _linked(self, subject: Subject, draft: ContractDraft | None) -> tuple[Subject, str | None]:
+        """With the further sources that its call needs; and the compiler's complaint, if it still has one."""
+        if subject.fields["routed"]:
+            return subject, None
+        draft, failure = draft or probe_draft(subject), None
+        for _ in range(_LINK_ROUNDS):
+            build = subject.fields["build"]
+            contract = replace(draft, fields=draft.fields | {"build": build}).contract()
+            if not (failure := build_failure(Kernel(self.name, self.workspace, contract), self.progress)):
+                break
+            if (grown := with_definers(self.repository, subject.source.path, build, failure)) == build:
+                break
+            self.progress.note(f"The call also needs {', '.join(grown['sources'])}.")
+            subject = replace(subject, fields=subject.fields | {"build": grown})
+        return subject, failure
 
     def _authored_drafts(self, subject: Subject) -> Iterator[ContractDraft]:
-        settings = self.workspace.settings.models
-        client = connect(settings, self.request.no_model, root=self.workspace.root)
-        if client is None:
-            if not self.request.no_model:
-                self.progress.note(f"A model could draft this. {HOW_TO_ADD_A_MODEL}")
-            return
-        author = ContractAuthor(client, subject, self.recorder, self.progress, self.request.max_usd, self.model_use)
-        for _ in range(1 + settings.max_repairs):
-            try:
-                draft = full_draft(subject, author.ask(self.problem))
-            except (Refused, OverBudget) as error:
-                self.progress.note(f"No draft from the model: {error}")
-                return
-            except (BadInput, BadReply) as error:
-                self.problem = str(error)
-                self.progress.note(f"The model's draft is unusable: {error}")
-            else:
-                yield draft
+        if not self.keeps_reference and not self.request.no_model:
+            ask = functools.partial(authored_drafts, subject, self.recorder, self.progress, self.request.max_usd)
+            yield from ask(self.model_use, lambda: self.proof.problem)
 
-    def _prove_widest(self, draft: ContractDraft, keeps_reference: bool) -> Added | None:
+    def _prove_widest(self, draft: ContractDraft) -> Proof:
         """A contract narrower than the code needs would let a candidate drop shapes that callers rely on."""
-        self._save(draft, keeps_reference)
-        accepted = self._prove()
-        problem = self.problem
-        if not accepted and (narrower := with_aligned_rows(draft)):
-            self._save(narrower, keeps_reference)
-            if not (accepted := self._prove()):
-                self._save(draft, keeps_reference)
-                self.problem = problem
-        return accepted
+        self._save(draft)
+        widest = self._prove()
+        if widest.state in ("wrong", "broken") and (narrower := with_aligned_rows(draft)):
+            self._save(narrower)
+            # A misaligned load crashes, and so hides whatever else is wrong.
+            if self._prove().state == "broken" or self.proof.state == widest.state:
+                self._save(draft)
+                self.proof = widest
+        return self.proof
 
-    def _save(self, draft: ContractDraft, keeps_reference: bool) -> None:
+    def _save(self, draft: ContractDraft) -> None:
         # The draft first: a reference without one would be taken for the user's own.
         write_atomic(self.workspace.root / self.draft_path, draft.text)
-        if not keeps_reference:
+        if not self.keeps_reference:
             write_atomic(self.workspace.root / self.reference_path, draft.reference)
         self.notes = list(draft.comments)
 
     def _still_blank(self) -> Added | None:
-        blanks = [
-            f"{path}:{number}: {line.strip()}"
-            for path in (self.draft_path, self.reference_path)
-            for number, line in enumerate((self.workspace.read(path) or "").split("\n"), 1)
-            if re.search(rf"\b{BLANK}\b", line)
-        ]
+        own, reference = (blanks_in(self.workspace, path) for path in (self.draft_path, self.reference_path))
+        waits = [f"{len(own)} line{'s' * (len(own) > 1)} with a blank"] * bool(own) + ["a reference"] * bool(reference)
         next_step = f"Not accepted yet. Replace each {BLANK} above, then run `qx kernel add {self.name}` again."
-        return Added(self.name, "draft", self.draft_path, next_step, [*self.notes, *blanks]) if blanks else None
+        notes = [*self.notes, *own, *reference]
+        return Added(self.name, "draft", self.draft_path, next_step, notes, reason=" and ".join(waits)) if waits else None
 
-    def _prove(self) -> Added | None:
-        text = self.workspace.read(self.draft_path)
-        drafted = self.workspace.patched(self.workspace.patch_to({self.contract_path: text}))
+    def _prove(self, *, is_users: bool = False) -> Proof:
+        text = self.workspace.read(self.draft_path) or ""
+        if (completed := with_totals_written(text, self.draft_path)) != text:
+            write_atomic(self.workspace.root / self.draft_path, completed)
         try:
-            baseline = self._gate_and_measure(drafted)
+            self.proof = prove(self.workspace, self.name, self.request.device, self.progress, timed=not self.found)
         except BadInput as error:
-            self.problem = str(error).replace(self.contract_path, self.draft_path)
-            # A reference that qx itself just wrote is no bad input of the user's, and the next draft may do better.
-            if not self.notes or self.reference_path not in self.problem:
-                raise BadInput(self.problem) from error
-            return None
-        if baseline is None:
-            return None
-        (self.workspace.root / self.draft_path).replace(self.workspace.root / self.contract_path)
-        recorded = self.recorder.record(baseline.replace(model_use=self.model_use).with_decisions(KERNEL_ADDED))
-        self.notes.append(f"Accepted {self.contract_path}: it passes both gates on {recorded.device}.")
-        self._note_surroundings()
-        return Added(self.name, "accepted", self.contract_path, self._next_step(), self.notes, recorded.id)
+            problem = str(error).replace(f"kernels/{self.name}/kernel.yaml", self.draft_path)
+            # What qx itself just wrote is no bad input of the user's, and the next draft may do better.
+            if is_users or self.keeps_reference or f"kernels/{self.name}/" not in problem:
+                raise BadInput(problem) from error
+            self.proof = Proof("broken", problem)
+        return self.proof
 
-    def _gate_and_measure(self, drafted: Workspace) -> Experiment | None:
-        drafted.kernel(self.name)
-        with open_runner(drafted, self.request.device, self.progress) as runner:
-            judge = runner.judge
-            report = judge.gate(self.name)
-            failure: GateReport | Experiment = report
-            try:
-                if report.passed:
-                    failure = baseline = judge.baseline(self.name)
-                    if baseline.verdict == "RECORDED":
-                        return baseline
-            except IncumbentFails as error:
-                failure = error.report
-        self.problem = f"On {runner.device.name}, {failure.reason}: {failure.explanation}\n{failure.diagnostic}"
-        return None
+    def _outcome(self, proof: Proof) -> Added:
+        if proof.record:
+            return self._accepted(proof.record)
+        again, files = f"`qx kernel add {self.name}`", f"{self.draft_path} or {self.reference_path}"
+        next_step = {
+            "needs_device": f"The draft is kept. Commit it, and run {again} on a machine with such a device.",
+            "approximate": f"Not accepted: the code is less exact than honest rounding explains, though within the "
+            f"tolerance. If it is approximate on purpose, add this line to {self.draft_path} and run {again} again:\n"
+            f"  {proof.error_budget}\nOr judge a repair with `qx try {self.name} --patch FILE --goal fixes`.",
+            "wrong": f"Not accepted. If the draft says what callers rely on, qx has found a bug in the code: replay it "
+            f"with `qx gate {self.name}`, and judge a repair with `qx try {self.name} --patch FILE --goal fixes`. "
+            f"If not, mend {files}. Then run {again} again.",
+        }.get(proof.state, f"Not accepted. Mend {files}, or the source, then run {again} again.")
+        lines = proof.problem.split("\n")
+        cause = next((line for line in lines[1:] if "error" in line), "") if "build" in lines[0] else ""
+        reason = f"is approximate, and needs `{proof.error_budget}`" if proof.error_budget else f"{lines[0]} {cause}".strip()
+        state: Literal["needs_device", "failed"] = "needs_device" if proof.state == "needs_device" else "failed"
+        return Added(self.name, state, self.draft_path, next_step, [*self.notes, proof.problem], reason=reason)
 
-    def _note_surroundings(self) -> None:
-        kernel = self.workspace.kernel(self.name)
+    def _accepted(self, record: Experiment) -> Added:
+        workspace, path = self.workspace, f"kernels/{self.name}/kernel.yaml"
+        (workspace.root / self.draft_path).replace(workspace.root / path)
+        recorded = self.recorder.record(record.replace(model_use=self.model_use).with_decisions(KERNEL_ADDED))
+        self.notes.append(f"Accepted {path}: it passes both gates on {recorded.device}.")
+        kernel = workspace.kernel(self.name)
         variant = kernel.contract.default
         source = kernel.source_path(variant)
-        for change in variant_entry(self.workspace, self.name, variant, source).files:
-            write_atomic(self.workspace.root / change.path, change.after or "")
+        for change in variant_entry(workspace, self.name, variant, source).files:
+            write_atomic(workspace.root / change.path, change.after or "")
             self.notes.append(f"Entered the variant {variant} in {change.path}.")
-        if uncovered := uncovered_entry_points(self.workspace, source):
-            self.notes.append(
-                f"{source} also defines {', '.join(uncovered)}. A win there waits until each has a contract."
-            )
-
-    def _next_step(self) -> str:
-        contract = self.workspace.kernel(self.name).contract
-        command = f"tune {self.name}" if contract.variants[contract.default].knobs else f"try {self.name} --patch FILE"
-        return f"Next: qx {command}" + f" --device {self.request.device}" * bool(self.request.device)
-
-    def _failed(self) -> Added:
-        next_step = (
-            f"Not accepted: the draft or the code is wrong. Mend {self.draft_path}, {self.reference_path} "
-            f"or the source, then run `qx kernel add {self.name}` again."
-        )
-        return Added(self.name, "failed", self.draft_path, next_step, [*self.notes, self.problem.strip()])
+        if uncovered := uncovered_entry_points(workspace, source):
+            self.notes.append(f"{source} also defines {', '.join(uncovered)}. A win there waits until each has a contract.")
+        self.notes += filter(None, [ignored_note(workspace.root, [path, self.reference_path])])
+        command = f"tune {self.name}" if kernel.contract.variants[variant].knobs else f"try {self.name} --patch FILE"
+        next_step = f"Next: qx {command}" + f" --device {self.request.device}" * bool(self.request.device)
+        return Added(self.name, "accepted", path, next_step, self.notes, recorded.id)

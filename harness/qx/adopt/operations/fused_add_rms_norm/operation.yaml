@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 summary: Adds x to the residual in place, and writes the RMSNorm of that sum.
+names: [add_rms_norm]
 dims:
   rows: {min: 1}
   dim: {min: 1}

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 summary: The product of two row-major matrices.
+names: [gemm, dense_gemm]
 dims:
   m: {min: 1}
   n: {min: 1}

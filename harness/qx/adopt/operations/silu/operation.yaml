@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 summary: Each element times its sigmoid.
+names: [swish]
 dims:
   n: {min: 1}
 arguments:

@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""How a repository builds a source: its folders, flags and further files."""
