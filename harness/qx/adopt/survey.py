@@ -9,16 +9,21 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from qx.adopt.builds.compile_commands import suits_targets
 from qx.base.errors import BadInput
 from qx.base.files import read_text, without_bom
 from qx.base.limits import SOURCE_BYTES, YAML_BYTES
 from qx.base.yamlfile import Text, load_model
+from qx.contract.device_classes import DEFAULT_CLASS
 from qx.contract.repository import RepositoryGate, RepositorySettings, ResultLabels
 from qx.cpp.suffixes import SOURCE_SUFFIXES
 from qx.git.files import repository_files
 from qx.record.landing.manifest import Foreign, Manifest
 
 NO_DEVICE = r"(?i)\bno\b.{0,30}\b(gpu|xpu|device)s?\b.{0,40}\bskip|\bskip.{0,40}\bno\b.{0,30}\b(gpu|xpu|device)"
+_SYCL_OPTION = re.compile(
+    r'(?i)\boption\s*\(\s*(\w*(?:SYCL|DPCPP)(?:_BACKEND|_SUPPORT)?)\s+"[^"]*"\s*(?:OFF|FALSE|0)?\s*\)'
+)
 CTEST_PASSED = r"^100% tests passed"
 SCRIPT_PASSED = r"^(PASS(ED)?|OK)\b|\b[1-9]\d* passed\b"
 
@@ -80,10 +85,10 @@ def _skim(path: Path) -> str:
 def _cmake_gates(root: Path, files: list[str]) -> list[RepositoryGate]:
     if "CMakeLists.txt" not in files:
         return []
-    build, test = _cmake_commands(_read_presets(root))
+    lists = "\n".join(_skim(root / path) for path in files if posixpath.basename(path) == "CMakeLists.txt")
+    build, test = _cmake_commands(_read_presets(root), _skim(root / "CMakeLists.txt"))
     # Makefiles say "Built target"; Ninja counts its steps.
     gates = [RepositoryGate(name="build", run=build, proof=[r"Built target|^\[\d+/\d+\]"])]
-    lists = "\n".join(_skim(root / path) for path in files if posixpath.basename(path) == "CMakeLists.txt")
     if re.search(r"(?i)\b(add_test|\w+_discover_tests)\s*\(", lists):
         tests = (_skim(root / path) for path in files if "test" in path.lower() and path.endswith(SOURCE_SUFFIXES))
         says_pass = any(re.search(r'"PASS(\\n)?"', text) for text in tests)
@@ -105,27 +110,43 @@ def _read_presets(root: Path) -> Presets:
         raise BadInput(f"{path.name}: not CMake's format. Check it with `cmake --list-presets`.") from error
 
 
-def _cmake_commands(presets: Presets) -> tuple[list[str], str]:
-    """The commands that build, and the one that tests, with the preset most likely to compile the kernels."""
+def _cmake_commands(presets: Presets, top_list: str) -> tuple[list[str], str]:
+    """The commands that build, and the one that tests, with the preset that compiles SYCL for the target."""
     tested = {preset.configurepreset: preset.name for preset in reversed(presets.testpresets) if not preset.hidden}
     built = {preset.configurepreset: preset.name for preset in reversed(presets.buildpresets) if not preset.hidden}
-    offered = [preset for preset in presets.configurepresets if not preset.hidden]
-    chosen = max(offered, key=lambda preset: (_uses_sycl(preset, presets), preset.name in tested), default=None)
-    if chosen and chosen.name in built and chosen.name in tested:
-        name, build, test = map(shlex.quote, (chosen.name, built[chosen.name], tested[chosen.name]))
-        return [f"cmake --preset {name}", f"cmake --build --preset {build}"], f"ctest --preset {test}"
-    configure = f"--preset {shlex.quote(chosen.name)}" if chosen else "-DCMAKE_CXX_COMPILER=icpx"
-    return [f"cmake {configure} -B build/gates", "cmake --build build/gates"], "ctest --test-dir build/gates"
+
+    def merit(preset: Preset) -> tuple[bool, ...]:
+        said = _switched_on(preset, presets)
+        is_for = [bool(re.search(words, said, re.IGNORECASE)) for words in ("windows|msvc", "cpu", "debug")]
+        uses_sycl = bool(re.search(r"(?i)sycl|icpx|dpcpp", said))
+        return uses_sycl, suits_targets(said, [DEFAULT_CLASS]), *(not each for each in is_for), preset.name in tested
+
+    chosen = max((preset for preset in presets.configurepresets if not preset.hidden), key=merit, default=None)
+    said = _switched_on(chosen, presets) if chosen and merit(chosen)[:2] == (True, True) else ""
+    # Sources behind a switch that is off would never be compiled, and the gate would pass whatever a patch did.
+    options = [f"-D{name}=ON" for name in dict.fromkeys(_SYCL_OPTION.findall(top_list)) if f"{name}=" not in said]
+    if not re.search(r"CMAKE_(CXX_COMPILER|TOOLCHAIN_FILE)=", said):
+        has_c = not re.search(r"(?i)\bproject\s*\((?![^)]*\bC\b)[^)]*\bCXX\b", top_list)
+        options = ["-DCMAKE_CXX_COMPILER=icpx", *["-DCMAKE_C_COMPILER=icx"] * has_c, *options]
+    configure = " ".join(["cmake", *([f"--preset {shlex.quote(chosen.name)}"] if chosen and said else []), *options])
+    if chosen and said and chosen.name in built and chosen.name in tested:
+        build, test = shlex.quote(built[chosen.name]), shlex.quote(tested[chosen.name])
+        return [configure, f"cmake --build --preset {build}"], f"ctest --preset {test}"
+    return [f"{configure} -B build/gates", "cmake --build build/gates"], "ctest --test-dir build/gates"
 
 
-def _uses_sycl(preset: Preset, presets: Presets) -> bool:
+def _switched_on(preset: Preset, presets: Presets) -> str:
+    """Its name, and each variable that it or an ancestor sets to something other than off."""
     lineage, variables = [preset], dict[str, object]()
     for ancestor in lineage:
         variables = ancestor.cachevariables | variables
         parents = [ancestor.inherits] if isinstance(ancestor.inherits, str) else ancestor.inherits
         lineage += [other for other in presets.configurepresets if other.name in parents and other not in lineage]
-    switched_on = [f"{key}={value}" for key, value in variables.items() if str(value).upper() not in ("OFF", "FALSE")]
-    return bool(re.search(r"(?i)sycl|icpx|dpcpp", " ".join([preset.name, *switched_on])))
+    values = {key: value.get("value") if isinstance(value, dict) else value for key, value in variables.items()}
+    on = [
+        f"{key}={value}" for key, value in values.items() if str(value).upper() not in ("OFF", "FALSE", "NO", "0", "")
+    ]
+    return " ".join([preset.name, *on])
 
 
 def _parity_gates(root: Path, files: list[str]) -> list[RepositoryGate]:

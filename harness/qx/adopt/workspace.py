@@ -14,7 +14,7 @@ from qx.base.errors import BadInput
 from qx.base.files import write_atomic
 from qx.base.progress import Progress
 from qx.contract.settings import Settings
-from qx.contract.workspace import Workspace
+from qx.contract.workspace import Workspace, build_ignores
 from qx.git.files import repository_files
 from qx.git.process import GitFailed
 from qx.git.repo import init_repository, is_ignored, top_level
@@ -26,6 +26,13 @@ _HEADLINES = {
     "adopted": "Adopted, with no existing file changed:",
     "existing": "Already a workspace:",
 }
+_OWN_FILES = [
+    "qx.yaml",
+    "kernels/NAME/kernel.yaml",
+    "kernels/NAME/reference.py",
+    "perf/backlog.md",
+    "perf/results/run.json",
+]
 _COMMENTS = {
     "targets": "Claims are about these devices. On any other, a win waits as CANDIDATE.",
     "gates": "The repository's own checks. A win is applied only once each has run and printed its proof.",
@@ -41,11 +48,12 @@ class Initialized:
     gates: list[str] = field(default_factory=list)
     created: list[str] = field(default_factory=list)
     next_step: str = ""
+    notes: list[str] = field(default_factory=list)
 
     def describe(self) -> str:
         facts = {"created": self.created, "targets": self.targets, "the repository's gates": self.gates}
         lines = [f"  {label}: {', '.join(values)}" for label, values in facts.items() if values]
-        return "\n".join([f"{_HEADLINES[self.kind]} {self.root}", *lines, f"Next: {self.next_step}"])
+        return "\n".join([f"{_HEADLINES[self.kind]} {self.root}", *lines, *self.notes, f"Next: {self.next_step}"])
 
 
 def initialize_example(folder: Path, progress: Progress) -> Initialized:
@@ -67,14 +75,16 @@ def initialize(folder: Path) -> Initialized:
     else:
         kind, settings = "adopted", Settings(gates=find_gates(root), repository=find_repository_settings(root))
     wanted = {path: text for path, text in starters.items() if kind == "new" or path in pages.PATHS}
-    wanted |= _ignore_builds(root)
+    wanted |= _ignore_builds(root, settings)
     # Last, so that a call that was cut short is finished by the next.
     wanted["qx.yaml"] = _settings_text(settings)
     created = [path for path in wanted if not (root / path).exists() and not (root / path).is_symlink()]
     for path in created:
         write_atomic(root / path, wanted[path])
     gates = [gate.name for gate in settings.gates]
-    return Initialized(str(root), kind, settings.targets, gates, created, f"{_qx_in(folder)} kernel add NAME")
+    notes = list(filter(None, [ignored_note(root, _OWN_FILES)]))
+    step = f"{_qx_in(folder)} kernel add NAME" + ", or `kernel add --all`" * settings.repository.adopted
+    return Initialized(str(root), kind, settings.targets, gates, created, step, notes)
 
 
 def _qx_in(folder: Path) -> str:
@@ -100,11 +110,22 @@ def _make_repository(root: Path) -> None:
         raise BadInput(unusable)
 
 
-def _ignore_builds(root: Path) -> dict[str, str]:
+def _ignore_builds(root: Path, settings: Settings) -> dict[str, str]:
     if is_ignored(root, "build/scratch"):
         return {}
     # Their .gitignore must stay as it is, so the folder then ignores itself.
-    return {"build/.gitignore": "*\n"} if (root / ".gitignore").exists() else {".gitignore": "/build/\n"}
+    if (root / ".gitignore").exists() or (root / "build").exists():
+        return {"build/.gitignore": build_ignores(root, settings)}
+    return {".gitignore": "/build/\n"}
+
+
+def ignored_note(root: Path, paths: list[str]) -> str:
+    """Empty where git ignores none of them."""
+    ignored = [path for path in paths if is_ignored(root, path)]
+    return bool(ignored) * (
+        f"git ignores files such as {', '.join(ignored)}, so they would be left out of your commits. "
+        "Add them with `git add -f`, or except them in .gitignore with a line such as `!/qx.yaml`."
+    )
 
 
 def _settings_text(settings: Settings) -> str:

@@ -2,6 +2,7 @@
 """A workspace's files, as they are on disk or as a patch would leave them."""
 
 import posixpath
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -9,11 +10,11 @@ from pathlib import Path
 
 from qx.base.errors import BadInput, unknown
 from qx.base.files import read_source, read_text
-from qx.base.limits import SOURCE_BYTES, YAML_BYTES
+from qx.base.limits import SOURCE_BYTES, TENSOR_ELEMENTS, YAML_BYTES
 from qx.base.yamlfile import Location, line_of, load_model
 from qx.contract.device import Device, slug
 from qx.contract.frozen_paths import require_matches
-from qx.contract.kernel import Case, Contract
+from qx.contract.kernel import Case, Contract, Shapes
 from qx.contract.knobs import knob_places
 from qx.contract.patch import FileChange, Patch
 from qx.contract.route_authors import is_written_for
@@ -21,6 +22,27 @@ from qx.contract.routes import Route, RouteRule, Setting
 from qx.contract.rules import Rules
 from qx.contract.settings import Settings
 from qx.cpp.suffixes import C_SUFFIX, CPP_SUFFIXES
+
+BLANK = "TODO"
+_OWN_BUILD_FILES = (".gitignore", "scratch", "traces", "export", "report.html")
+
+
+def draft_path(name: str) -> str:
+    return f"kernels/{name}/kernel.draft.yaml"
+
+
+def blanks_in(workspace: "Workspace", path: str) -> list[str]:
+    """Each line of a draft or its reference that is still to be filled in. A YAML comment alone is none."""
+    lines = enumerate((workspace.read(path) or "").split("\n"), 1)
+    pattern = rf"^[^#]*\b{BLANK}\b" if path.endswith(".yaml") else rf"\b{BLANK}\b"
+    return [f"{path}:{number}: {line.strip()}" for number, line in lines if re.search(pattern, line)]
+
+
+def build_ignores(root: Path, settings: Settings) -> str:
+    """The text of build/.gitignore. Where the folder holds files of the user's, it names only qx's."""
+    own = [*_OWN_BUILD_FILES, *settings.profiles]
+    is_shared = any(entry.name not in own for entry in root.glob("build/*"))
+    return "".join(f"/{name}\n" for name in own) if is_shared else "*\n"
 
 
 def find_root(start: Path) -> Path | None:
@@ -43,6 +65,8 @@ class Workspace:
     root: Path
     settings: Settings
     overlay: Mapping[str, str | None] = field(default_factory=dict)
+    timed_at: Mapping[str, Sequence[Shapes]] = field(default_factory=dict)
+    """By kernel, shapes that take the place of its priority shapes, which then only must not get worse."""
 
     @classmethod
     def find(cls, start: Path) -> "Workspace":
@@ -81,16 +105,29 @@ class Workspace:
     def kernels(self, names: Sequence[str]) -> list["Kernel"]:
         """Those named, or all."""
         kernels = [self.kernel(name) for name in dict.fromkeys(names or self.kernel_names())]
+        for draft in (kernel for kernel in kernels if kernel.is_draft):
+            raise BadInput(
+                f"{draft.contract_path} is only a draft. Have it accepted with `qx kernel add {draft.name}`."
+            )
         if not kernels:
             raise BadInput(f"{self.root}: this workspace has no kernel. Add one with `qx kernel add`.")
         return kernels
 
     def kernel(self, name: str) -> "Kernel":
+        """Where there is no contract yet, its draft, so that code which fails under it can be gated and repaired."""
         path = f"kernels/{name}/kernel.yaml"
-        text = None if "/" in name else self.read(path)
+        is_draft = "/" not in name and self.read(path) is None
+        text = None if "/" in name else self.read(path := draft_path(name) if is_draft else path)
         if text is None:
             raise unknown("kernel", name, self.kernel_names())
-        kernel = Kernel(name, self, load_model(Contract, text, path))
+        if blanks := is_draft and blanks_in(self, path):
+            raise BadInput(f"{blanks[0]}\nThe draft still has blanks. Fill them in, then run `qx kernel add {name}`.")
+        contract = load_model(Contract, text, path)
+        if shapes := self.timed_at.get(name):
+            contract = contract.model_copy(
+                update={"priority": [*shapes], "guards": [*contract.priority, *contract.guards]}
+            )
+        kernel = Kernel(name, self, contract, is_draft)
         kernel.check_files()
         return kernel
 
@@ -100,6 +137,7 @@ class Kernel:
     name: str
     workspace: Workspace
     contract: Contract
+    is_draft: bool = False
 
     @property
     def folder(self) -> str:
@@ -107,7 +145,7 @@ class Kernel:
 
     @property
     def contract_path(self) -> str:
-        return f"{self.folder}/kernel.yaml"
+        return draft_path(self.name) if self.is_draft else f"{self.folder}/kernel.yaml"
 
     @property
     def reference_path(self) -> str:
@@ -120,6 +158,19 @@ class Kernel:
     @property
     def rules(self) -> Rules:
         return self.workspace.settings.rules.tightened_by(self.contract.rules)
+
+    def shapes_with(self, sizes: Mapping[str, int]) -> Shapes:
+        """The first priority shape with these sizes, in each dtype in which it is legal."""
+        contract = self.contract
+        for name in sorted(sizes.keys() - contract.dims.keys()):
+            raise unknown(f"dimension of {self.name}", name, contract.dims)
+        cases = contract.cases_at(Shapes(shape=contract.priority[0].shape | dict(sizes)), 1)
+        legal = [case for case in cases if min(sizes.values()) >= 0 and contract.is_legal(case)]
+        if not legal or not 0 < contract.element_count(legal[0]) <= TENSOR_ELEMENTS:
+            raise BadInput(
+                f"{cases[0].label} is empty, too large, or not legal under {self.contract_path}. Give other sizes."
+            )
+        return Shapes(shape=legal[0].shape, dtypes=[case.dtype for case in legal])
 
     def source_path(self, variant: str) -> str:
         return posixpath.normpath(posixpath.join(self.folder, self.contract.variants[variant].source))

@@ -41,7 +41,7 @@ def items_of(listed: str) -> list[str]:
 
 def _split(code: str, start: int) -> tuple[list[Span], int]:
     """The parts between the bracket at `start` and its match, and where that ends; 0 if it has none."""
-    parts, open_brackets, begin = [], [code[start]], start + 1
+    parts, open_brackets, begin = list[Span](), [code[start]], start + 1
     for mark in _MARK.finditer(code, start + 1):
         token = mark[0]
         if token in (")", "]", "}", ";"):

@@ -79,13 +79,16 @@ class Flow:
             yield from ((each, member) for member in members for each in methods if not each.is_constructor)
             return
         generic = {each.name for each in (*function.template, *function.scope.owner_template)}
-        for cast in re.findall(rf"(?:_cast\s*<|\()([\w:\s]+)\*\s*(?:>\s*\(|\))\s*{name}\b", body):
+        # Only the first casts tell its type. Later ones read it as vectors.
+        for cast in () if uses.casts else re.findall(rf"(?:_cast\s*<|\()([\w:\s]+)\*\s*(?:>\s*\(|\))\s*{name}\b", body):
             uses.casts.add("typename" if words_in(cast) & generic else cast.strip())
         for switch in re.finditer(rf"\bswitch\s*\((?:[\w:<>\s]*\(|\([\w:\s]+\))?\s*{name}\s*\)+\s*\{{", body):
             block = bracketed(body, switch.end() - 1)
             while (flat := re.sub(r"\{[^{}]*\}", "", block)) != block:
                 block = flat
-            uses.cases += [label for label in re.findall(r"\bcase\s+(-?(?:\w|::)+)\s*:", block) if label not in uses.cases]
+            uses.cases += [
+                label for label in re.findall(r"\bcase\s+(-?(?:\w|::)+)\s*:", block) if label not in uses.cases
+            ]
         uses.is_condition |= bool(re.search(rf"\bif\s*\(\s*!?{name}\s*\)|\b{name}\s*(\?|!=\s*0\b)", body))
         for alias in names:
             _note_accesses(body, alias, uses)
@@ -95,7 +98,11 @@ class Flow:
         mention = re.compile(rf"^[\s&]*(?:\w+_cast\s*<[^()]*>\s*\(|\([\w:\s*]+\))?\s*(?:{'|'.join(names)})\b(?!\s*\[)")
         for call in calls_in(body):
             for index, argument in enumerate(call.arguments):
-                if call.name.endswith("_cast") or call.name in ("if", "switch") or not mention.search(argument.of(body)):
+                if (
+                    call.name.endswith("_cast")
+                    or call.name in ("if", "switch")
+                    or not mention.search(argument.of(body))
+                ):
                     continue
                 callees = [each for each in self._functions if each.name == call.name and index < len(each.parameters)]
                 uses.escapes |= not callees
@@ -111,7 +118,9 @@ def in_kernels(code: str, name: str) -> bool:
 
 
 def _note_accesses(body: str, name: str, uses: Uses) -> None:
-    for found in re.finditer(rf"(&\s*)?(?<![\w.>]){name}\s*(?=\[)|[;{{}}(=]\s*\*\s*(?:\w+_cast\s*<[^()]*>\s*)?(?=\(?{name}\b)", body):
+    for found in re.finditer(
+        rf"(&\s*)?(?<![\w.>]){name}\s*(?=\[)|[;{{}}(=]\s*\*\s*(?:\w+_cast\s*<[^()]*>\s*)?(?=\(?{name}\b)", body
+    ):
         end = found.end() + (len(name) if body[found.end()] not in "[(" else 0)
         while body[end : end + 1] in ("[", "(") and end < len(body):
             end += len(bracketed(body, end)) + 2

@@ -11,12 +11,12 @@ QueueNames = Mapping[str, bool]
 """Each name for a queue's type, and whether it hides a pointer."""
 
 
-def queue_names(sources: Iterable[str]) -> QueueNames:
+def queue_names(sources: Iterable[str], known: QueueNames | None = None) -> QueueNames:
     aliases: dict[str, str] = {}
     for source in sources:
         aliases |= {macro.name: macro.body.of(source) for macro in macros_in(source) if macro.parameters is None}
         aliases |= outline_of(source).aliases
-    names = {"queue": False}
+    names = {"queue": False, **(known or {})}
     while found := {
         name: is_pointer
         for name, meaning in aliases.items()

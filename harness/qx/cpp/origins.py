@@ -1,21 +1,32 @@
 # SPDX-License-Identifier: MIT
 """Following an argument back through its callers, to the places that give it a value."""
 
+import posixpath
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from qx.cpp.calls import Call, calls_in, items_of
 from qx.cpp.declarations import Function, functions_in, outline_of
 from qx.cpp.includes import included_files
 from qx.cpp.knobs import constants_in, integer_at
-from qx.cpp.text import Span, code_only, compact, line_at, macros_in
+from qx.cpp.suffixes import HEADER_SUFFIXES
+from qx.cpp.text import Macro, Span, code_only, compact, line_at, macros_in
 from qx.cpp.variables import variables_in
 
-Search = Callable[[str], Mapping[str, str]]
-"""The files that may name a word, by path."""
-_DEEPEST = 6
+_DEEPEST, _MOST_FILES = 6, 64
 _CAST = re.compile(r"\s*(?:static_cast<[^()]*>\s*\((.*)\)|\(\s*[\w: ]+\)\s*(\w.*?))\s*", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Search:
+    """The files in which callers are looked for."""
+
+    naming: Callable[[str], Mapping[str, str]]
+    """Those that may name a word, by path."""
+    read: Callable[[str], str | None]
+    folders: Sequence[str] = ()
+    """Where headers are found."""
 
 
 @dataclass(frozen=True)
@@ -33,9 +44,15 @@ class Origin:
         return f"{self.path}:{self.line}"
 
 
-def call_sites(path: str, name: str, search: Search) -> Iterator[tuple[str, str, Call]]:
+def call_sites(path: str, callee: Function | Macro, search: Search) -> Iterator[tuple[str, str, Call]]:
     """Each caller's path and text. A file with a function of its own by that name calls that one."""
-    for caller, text in search(name).items():
+    name, text = callee.name, search.read(path) or ""
+    is_local = (
+        isinstance(callee, Macro) or not callee.is_visible or any(each.name == "main" for each in functions_in(text))
+    )
+    naming = {path: text} if is_local and not path.endswith(HEADER_SUFFIXES) else search.naming(name)
+    nearest = sorted(naming, key=lambda other: -len(posixpath.commonprefix([other, path])))[:_MOST_FILES]
+    for caller, text in ((other, naming[other]) for other in nearest):
         own = [function.span for function in functions_in(text) if function.name == name]
         macros = [macro.body for macro in macros_in(text) if macro.name == name]
         if (own or macros) and caller != path:
@@ -54,13 +71,13 @@ def origins_of(path: str, function: Function, parameter: str, search: Search, de
     index = [each.name for each in listed].index(parameter)
     required = sum(not each.default for each in function.parameters)
     origins, uses_default = [], True
-    for caller, text, call in call_sites(path, function.name, search):
+    for caller, text, call in call_sites(path, function, search):
         passed = call.template_arguments if in_template else call.arguments
         if required <= len(call.arguments) <= len(function.parameters) and index < len(passed):
             origins += _traced(caller, text, passed[index], search, depth + 1)
             uses_default = False
     if uses_default and listed[index].default:
-        text = search(function.name).get(path, "")
+        text = search.read(path) or ""
         if found := re.compile(rf"\b{parameter}\s*=([^,>)]+)").search(code_only(text), function.span.start):
             origins += _traced(path, text, Span(*found.span(1)), search, depth + 1)
     return list(dict.fromkeys(origins))
@@ -85,7 +102,7 @@ def _traced(path: str, text: str, span: Span, search: Search, depth: int) -> lis
 def _named(path: str, text: str, name: str, offset: int, search: Search, depth: int) -> list[Origin]:
     for macro in macros_in(text):
         if macro.body.holds(offset) and macro.parameters and name in macro.parameters:
-            index, calls = macro.parameters.index(name), call_sites(path, macro.name, search)
+            index, calls = macro.parameters.index(name), call_sites(path, macro, search)
             passed = [(at, other, call.arguments[index]) for at, other, call in calls if index < len(call.arguments)]
             return [origin for each in passed for origin in _traced(*each, search, depth + 1)]
     earlier = [each for each in variables_in(text) if each.name == name and each.value.end <= offset]
@@ -98,11 +115,9 @@ def _named(path: str, text: str, name: str, offset: int, search: Search, depth: 
             return origins_of(path, function, name, search, depth)
     if outer := [each for each in earlier if not each.block]:
         return _traced(path, text, outer[-1].value, search, depth + 1)
-    naming = search(name)
-    folders = sorted({other.rpartition("/")[0] for other in naming})
     return [
         Origin(at, line_at(other, each.literal.start), each.literal.of(other), (each.value,), each.literal)
-        for at, other in ({path: text} | included_files({path: text}, folders, naming.get)).items()
+        for at, other in ({path: text} | included_files({path: text}, search.folders, search.read)).items()
         for each in constants_in(other)
         if each.name == name and not each.is_local
     ]

@@ -81,9 +81,12 @@ def work_group_words(code: str, formulas: Mapping[str, str]) -> set[str]:
 
 
 def _feeding(code: str, formulas: Mapping[str, str]) -> set[str]:
-    words = sorted(words_in(code))
+    def named(formula: str) -> set[str]:
+        return words_in(re.sub(r"\bsycl::\w+", " ", formula))
+
+    words = sorted(named(code))
     for word in words:
-        words += sorted(words_in(formulas.get(word, "")) - set(words))
+        words += sorted(named(formulas.get(word, "")) - set(words))
     return set(words)
 
 

@@ -23,7 +23,7 @@ from qx.base.progress import Progress
 from qx.contract.device import Device, Roofline
 from qx.contract.device_classes import JIT_TARGET
 from qx.contract.experiment import Environment
-from qx.contract.workspace import Workspace
+from qx.contract.workspace import Workspace, build_ignores
 from qx.device import locks
 from qx.device.builds.builder import Builder, Entry
 from qx.device.builds.cache import BuildCache
@@ -191,7 +191,7 @@ def scratch_folder(workspace: Workspace) -> Iterator[Path]:
     _require_loadable(parent.parent)
     # An adopted repository's own .gitignore is not qx's to edit.
     if not (parent.parent / ".gitignore").exists():
-        write_atomic(parent.parent / ".gitignore", "*\n")
+        write_atomic(parent.parent / ".gitignore", build_ignores(workspace.root, workspace.settings))
     descriptor = os.open(parent, os.O_RDONLY)
     try:
         with contextlib.suppress(BlockingIOError):

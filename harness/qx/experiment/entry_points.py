@@ -3,7 +3,7 @@
 
 import functools
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from qx.base.errors import BadInput
 from qx.contract.knobs import call_of
@@ -18,14 +18,17 @@ from qx.git.files import files_matching
 _ALIASES_QUEUE = r"(typedef|using|define)\b.*[Qq]ueue"
 
 
-def uncovered_entry_points(workspace: Workspace, path: str) -> list[str]:
-    """The functions that launch kernels for other code and that no contract calls, in `path` and what includes it."""
+def uncovered_entry_points(workspace: Workspace, path: str, judged: str | None = None) -> list[str]:
+    """The functions that launch kernels for other code and that no contract calls, in `path` and what includes it.
+
+    The contract of the kernel `judged` counts even while it is a draft.
+    """
     texts = {source: workspace.read(source) or "" for source in _with_includers(workspace, path)}
     queues = workspace_queue_names(workspace, texts)
     everything = [function for text in texts.values() for function in functions_in(text)]
     launchers = [each for each in everything if each.launches or takes_queue(each.parameters, queues)]
     hosts = [each for each in everything if each not in launchers]
-    calls, uncovered = _calls_of_contracts(workspace), set()
+    calls, uncovered = _calls_of_contracts(workspace, judged), set()
     for source, text in texts.items():
         called = " ".join(calls.get(user, "") for user in (texts if source.endswith(HEADER_SUFFIXES) else [source]))
         for function in functions_in(text):
@@ -46,12 +49,13 @@ def workspace_queue_names(workspace: Workspace, texts: Mapping[str, str]) -> Que
     return queue_names([*(read_or_skip(workspace, path) for path in headers), *texts.values()])
 
 
-def searching(workspace: Workspace) -> Search:
+def searching(workspace: Workspace, folders: Sequence[str]) -> Search:
     @functools.cache
-    def search(word: str) -> dict[str, str]:
-        return {path: read_or_skip(workspace, path) for path in files_matching(workspace.root, word, CPP_SUFFIXES)}
+    def naming(word: str) -> dict[str, str]:
+        paths = files_matching(workspace.root, rf"\b{word}\b", CPP_SUFFIXES) if word.isidentifier() else []
+        return {path: read_or_skip(workspace, path) for path in paths}
 
-    return search
+    return Search(naming, functools.cache(lambda path: read_or_skip(workspace, path) or None), folders)
 
 
 def read_or_skip(workspace: Workspace, path: str) -> str:
@@ -66,9 +70,9 @@ def _has_caller(function: Function, others: list[Function]) -> bool:
     return any(other.name != function.name and is_called_by(function, other.body) for other in others)
 
 
-def _calls_of_contracts(workspace: Workspace) -> dict[str, str]:
+def _calls_of_contracts(workspace: Workspace, judged: str | None) -> dict[str, str]:
     calls: dict[str, str] = {}
-    for name in workspace.kernel_names():
+    for name in {*workspace.kernel_names(), *filter(None, [judged])}:
         try:
             kernel = workspace.kernel(name)
         except BadInput:

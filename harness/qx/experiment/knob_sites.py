@@ -27,7 +27,7 @@ def lines_to_change(workspace: Workspace, name: str, patch: Patch) -> list[str]:
         if place.in_flags:
             lines = _definitions(workspace, knob, old[knob].value) or ["the build's flags"]
         else:
-            origins = knob_origins(after, variant, knob, searching(patched))
+            origins = knob_origins(after, variant, knob, searching(patched, after.contract.build.include))
             lines = [origin.place for origin in origins if origin.values != (place.value,)]
         if lines:
             listed = ", ".join(list(dict.fromkeys(lines))[:_MOST_LINES])

@@ -19,7 +19,7 @@ def with_waits(experiment: Experiment, workspace: Workspace, device: Device) -> 
     waits = [*experiment.waits, *_unchecked_here(experiment, workspace, device)]
     waits += _untouched(experiment, workspace, device)
     for path in sorted(edited_sources(experiment.patch)):
-        if uncovered := uncovered_entry_points(workspace, path):
+        if uncovered := uncovered_entry_points(workspace, path, experiment.kernel):
             waits.append(f"{path} also serves {', '.join(uncovered)}, which no contract checks")
     if experiment.kernel:
         waits += lines_to_change(workspace, experiment.kernel, experiment.patch)

@@ -21,8 +21,9 @@ def listed_files(root: Path, *ls_files_arguments: str) -> list[str]:
 
 def repository_files(root: Path) -> list[str]:
     """Tracked files, and untracked ones that git does not ignore."""
-    paths = {path.removesuffix("/") for path in listed_files(root, "--cached", "--others", "--exclude-standard")}
-    return sorted(path for path in paths if not path.startswith("build/") and (root / path).exists())
+    others = (path for path in listed_files(root, "--others", "--exclude-standard") if not path.startswith("build/"))
+    paths = {path.removesuffix("/") for path in (*listed_files(root, "--cached"), *others)}
+    return sorted(path for path in paths if (root / path).exists())
 
 
 def files_matching(root: Path, regex: str, suffixes: Iterable[str]) -> list[str]:

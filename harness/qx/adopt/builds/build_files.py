@@ -17,7 +17,9 @@ _SHIPPED = re.compile(
 )
 _DEFINITION = re.compile(r'(?:-D|[\s("])([A-Z_][A-Z0-9_]*)=("[^"\n]*"|[\w.]+(?![\w.$]))')
 # A block for one of these is not the optimized SYCL build on Linux.
-_OTHER_BUILD = re.compile(r"(?<!NOT )\b\w*(debug|deb\b|debinfo|msvc|win32|apple|cuda|hip|omp|openmp|sanitize)", re.IGNORECASE)
+_OTHER_BUILD = re.compile(
+    r"(?<!NOT )\b\w*(debug|deb\b|debinfo|msvc|win32|apple|cuda|hip|omp|openmp|sanitize)", re.IGNORECASE
+)
 
 
 def read_compilation(workspace: Workspace, source: str, texts: Mapping[str, str], why: str) -> Compilation:
@@ -54,7 +56,7 @@ def _build_files(workspace: Workspace, source: str) -> Iterator[tuple[str, str]]
 
 def _active_lines(text: str) -> str:
     kept, skipping = [], list[bool]()
-    for line in re.sub(r"(?m)#.*", "", text).split("\n"):
+    for line in re.sub(r"(?m)#.*|set_source_files_properties\s*\([^)]*\)", "", text).split("\n"):
         keyword = re.match(r"\s*(if\w*|else\s*if\w*|else|endif)\b(.*)", line, re.IGNORECASE)
         if not keyword:
             kept += [line] * (not any(skipping))

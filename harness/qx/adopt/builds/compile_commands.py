@@ -22,7 +22,9 @@ _WITH_VALUE = re.compile(
 )
 _FOLDER = re.compile(r"-I|-isystem|-iquote|-idirafter")
 # These have no bearing on the code: warnings, debug information, and what to write where.
-_SILENT = re.compile(r"-([cwxv]|o|g.*|M.*|W(?!no-).*|R.*|pipe|pedantic.*|pthread|f(sycl|PIC|pic|PIE|pie))|-f.*(diagn|visib).*")
+_SILENT = re.compile(
+    r"-([cwxv]|o|g.*|M.*|W(?!no-).*|R.*|pipe|pedantic.*|pthread|f(sycl|PIC|pic|PIE|pie))|-f.*(diagn|visib).*"
+)
 # qx decides the target and the link itself, and a worker has none of these runtimes.
 _LEFT_OUT = re.compile(
     r"-fsycl-(targets|device-code-split|link|host-compiler|max-parallel)|-f(no-)?(lto|sanitize|profile|coverage|plugin)"
@@ -121,7 +123,9 @@ def _sorted(root: Path, directory: Path, arguments: list[str], name: str) -> Com
     found, words = Compilation(f"The build is that of {name}."), iter(arguments)
     for word in words:
         joined = re.fullmatch(r"(-[IDU]|-i(?:system|quote|dirafter)|--include=|-include(?!-))(.+)", word)
-        option, value = (joined[1], joined[2]) if joined else (word, next(words, "") if _WITH_VALUE.fullmatch(word) else "")
+        option, value = (
+            (joined[1], joined[2]) if joined else (word, next(words, "") if _WITH_VALUE.fullmatch(word) else "")
+        )
         if _FOLDER.fullmatch(option):
             found.include.append(place(value))
         elif option in ("-D", "-U"):

@@ -31,7 +31,13 @@ def configured_database(workspace: Workspace, progress: Progress) -> tuple[Path 
     files = repository_files(root)
     state = [(path, (root / path).stat().st_mtime_ns) for path in files if path.endswith(CMAKE_FILES)]
     commands = GateCommands(workspace, progress)
-    inputs = [command, str(root), commands.environment, state, [path for path in files if path.endswith(SOURCE_SUFFIXES)]]
+    inputs = [
+        command,
+        str(root),
+        commands.environment,
+        state,
+        [path for path in files if path.endswith(SOURCE_SUFFIXES)],
+    ]
     folder = root / workspace.settings.build_folder / "configured" / digest(json.dumps(inputs))[:12]
     database, outcome = folder / "compile_commands.json", folder / "qx-outcome"
     if not outcome.exists():
@@ -40,7 +46,14 @@ def configured_database(workspace: Workspace, progress: Progress) -> tuple[Path 
         # It also makes git ignore the builds.
         with scratch_folder(workspace):
             folder.mkdir(parents=True)
-            configure = [*shlex.split(command), "-S", str(root), "-B", str(folder), "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"]
+            configure = [
+                *shlex.split(command),
+                "-S",
+                str(root),
+                "-B",
+                str(folder),
+                "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
+            ]
             finished = commands.run_one(configure, folder.resolve(), _TIMEOUT_S, also_readable=[root])
         said = finished.output.replace(f"{root}/", "").partition("CMake Error")[2] or finished.output[-200:]
         write_atomic(outcome, "" if finished.status == 0 else " ".join(said.split())[:200] or "no output")

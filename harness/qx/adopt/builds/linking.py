@@ -32,14 +32,20 @@ def build_failure(kernel: Kernel, progress: Progress) -> str | None:
 
 def with_definers(repository: RepositoryBuild, source: str, build: dict[str, Any], diagnostic: str) -> dict[str, Any]:
     """A contract's `build`, with a further source for each undefined symbol that the repository defines."""
-    sources, include, libraries = dict(build.get("sources", {})), list(build.get("include", [])), build.get("libraries", [])
+    sources, include, libraries = (
+        dict(build.get("sources", {})),
+        list(build.get("include", [])),
+        build.get("libraries", []),
+    )
     for symbol in _UNDEFINED.findall(diagnostic):
         path = _definer(repository, re.sub(r"\[abi:\w+\]|<.*>", "", symbol).strip().split("::"), source)
         if path and path not in (source, *sources):
             own = repository.of(path)
             shared = [] if path.endswith(C_SUFFIX) else build.get("flags", [])
             is_same = own.compilation.flags == shared
-            sources[path] = [] if is_same else [flag for flag in own.compilation.flags if flag[:2] != "-D" or flag not in shared]
+            sources[path] = (
+                [] if is_same else [flag for flag in own.compilation.flags if flag[:2] != "-D" or flag not in shared]
+            )
             include += [folder for folder in own.compilation.include if folder not in include]
             libraries = sorted({*libraries, *own.libraries})
     grown = {"include": include, "sources": sources, "libraries": libraries}
@@ -55,6 +61,8 @@ def _definer(repository: RepositoryBuild, qualified: list[str], near: str) -> st
         outline = outline_of(read_or_skip(workspace, path))
         functions = [each for each in outline.functions if each.name.lstrip("~") == name]
         is_variable = not functions and any(defined == name for defined, _ in outline.definitions)
-        if is_variable or any(each.is_visible and each.qualified_name.split("::")[-2:] == qualified[-2:] for each in functions):
+        if is_variable or any(
+            each.is_visible and each.qualified_name.split("::")[-2:] == qualified[-2:] for each in functions
+        ):
             found.append(path)
     return max(found, key=lambda path: len(posixpath.commonprefix([path, near])), default=None)

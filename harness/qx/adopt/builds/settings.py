@@ -62,7 +62,9 @@ class RepositoryBuild:
                 compilation = replace(compilation, origin=origin, shipped_flags=[])
         left_out = f" Left out: {' '.join(compilation.left_out)}." * bool(compilation.left_out)
         libraries = sorted({library for library in map(library_of, outside) if library})
-        return SourceBuild(replace(compilation, include=folders), texts, libraries, [compilation.origin + left_out, *notes])
+        return SourceBuild(
+            replace(compilation, include=folders), texts, libraries, [compilation.origin + left_out, *notes]
+        )
 
     def _from_databases(self, path: str, notes: list[str]) -> Compilation | None:
         root, targets = self.workspace.root, self.workspace.settings.targets
@@ -108,11 +110,15 @@ class RepositoryBuild:
         """One that a build file beside the source names; else the one whose path is most like the source's."""
         if not is_quoted and "/" not in header and not header.endswith(HEADER_SUFFIXES):
             return None  # <vector> must not find a file of that name.
-        folders = [posixpath.normpath(file.removesuffix(header)) for file in self.files if f"/{file}".endswith(f"/{header}")]
+        folders = [
+            posixpath.normpath(file.removesuffix(header)) for file in self.files if f"/{file}".endswith(f"/{header}")
+        ]
         if not is_quoted and "/" not in header:
             folders = [folder for folder in folders if posixpath.basename(folder) == "include"]
         beside = posixpath.dirname(source)
-        said = " ".join(read_or_skip(self.workspace, posixpath.join(beside, name)) for name in ("Makefile", "CMakeLists.txt"))
+        said = " ".join(
+            read_or_skip(self.workspace, posixpath.join(beside, name)) for name in ("Makefile", "CMakeLists.txt")
+        )
         return max(
             folders,
             key=lambda folder: (posixpath.relpath(folder, beside or ".") in said, _nearness(folder, source)),

@@ -70,6 +70,8 @@ class Added:
     """The id of the experiment that measured it."""
     reason: str = ""
     """In one line, what it waits for or why it fails."""
+    operation: str = ""
+    """With --all, the operation that it is or belongs to."""
 
 
 def add_kernel(workspace: Workspace, request: AddRequest, progress: Progress) -> Added:
@@ -94,7 +96,7 @@ class Adoption:
     """Given for one of many, which is then gated but not timed."""
     notes: list[str] = field(default_factory=list)
     model_use: list[ModelUse] = field(default_factory=list)
-    proof: Proof = Proof("broken")
+    proof: Proof = field(default_factory=lambda: Proof("broken"))
 
     def __post_init__(self) -> None:
         self.workspace, self.name = self.repository.workspace, self.request.name
@@ -119,8 +121,12 @@ class Adoption:
                 is_drafted = True
             else:
                 tried = f"{standard[0].comments[len(subject.comments)].partition(' from ')[2].rstrip('.')}"
-                subject = replace(subject, comments=[*subject.comments, f"It does not compute {tried}, which its name suggests."])
-        for draft in self._authored_drafts(subject) if not is_drafted or self.proof.state in ("wrong", "broken") else ():
+                subject = replace(
+                    subject, comments=[*subject.comments, f"It does not compute {tried}, which its name suggests."]
+                )
+        for draft in (
+            self._authored_drafts(subject) if not is_drafted or self.proof.state in ("wrong", "broken") else ()
+        ):
             is_drafted = True
             if self._prove_widest(draft).state not in ("wrong", "broken"):
                 break
@@ -203,7 +209,9 @@ class Adoption:
         waits = [f"{len(own)} line{'s' * (len(own) > 1)} with a blank"] * bool(own) + ["a reference"] * bool(reference)
         next_step = f"Not accepted yet. Replace each {BLANK} above, then run `qx kernel add {self.name}` again."
         notes = [*self.notes, *own, *reference]
-        return Added(self.name, "draft", self.draft_path, next_step, notes, reason=" and ".join(waits)) if waits else None
+        return (
+            Added(self.name, "draft", self.draft_path, next_step, notes, reason=" and ".join(waits)) if waits else None
+        )
 
     def _prove(self, *, is_users: bool = False) -> Proof:
         text = self.workspace.read(self.draft_path) or ""
@@ -234,7 +242,9 @@ class Adoption:
         }.get(proof.state, f"Not accepted. Mend {files}, or the source, then run {again} again.")
         lines = proof.problem.split("\n")
         cause = next((line for line in lines[1:] if "error" in line), "") if "build" in lines[0] else ""
-        reason = f"is approximate, and needs `{proof.error_budget}`" if proof.error_budget else f"{lines[0]} {cause}".strip()
+        reason = (
+            f"is approximate, and needs `{proof.error_budget}`" if proof.error_budget else f"{lines[0]} {cause}".strip()
+        )
         state: Literal["needs_device", "failed"] = "needs_device" if proof.state == "needs_device" else "failed"
         return Added(self.name, state, self.draft_path, next_step, [*self.notes, proof.problem], reason=reason)
 
@@ -250,7 +260,9 @@ class Adoption:
             write_atomic(workspace.root / change.path, change.after or "")
             self.notes.append(f"Entered the variant {variant} in {change.path}.")
         if uncovered := uncovered_entry_points(workspace, source):
-            self.notes.append(f"{source} also defines {', '.join(uncovered)}. A win there waits until each has a contract.")
+            self.notes.append(
+                f"{source} also defines {', '.join(uncovered)}. A win there waits until each has a contract."
+            )
         self.notes += filter(None, [ignored_note(workspace.root, [path, self.reference_path])])
         command = f"tune {self.name}" if kernel.contract.variants[variant].knobs else f"try {self.name} --patch FILE"
         next_step = f"Next: qx {command}" + f" --device {self.request.device}" * bool(self.request.device)

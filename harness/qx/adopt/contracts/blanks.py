@@ -13,10 +13,12 @@ from qx.adopt.contracts.subject import Subject
 from qx.adopt.functions.finding import name_words
 from qx.adopt.functions.signature import Slot
 from qx.base.errors import BadInput
+from qx.contract.kernel import Contract
 from qx.contract.workspace import BLANK
 from qx.cpp.text import words_in
 from qx.cpp.tunables import formulas_in, work_group_words
 
+_PLACEHOLDERS = {"qx_in": {"role": "in", "shape": [1]}, "qx_out": {"role": "out", "shape": [1]}}
 _EPSILONS = [1.0e-6, 1.0e-4]
 _SEEDS = [0, 2**31 - 1]
 _REFERENCE = '''\
@@ -50,14 +52,19 @@ def blank_draft(subject: Subject) -> ContractDraft:
     dims |= {name: {"min": 1} for name in sorted(named - {BLANK, *dims})}
     dims = dims or {BLANK: {}}
     launching = dims.keys() & work_group_words(subject.source.reach.code, formulas_in(subject.source.reach))
-    uncapped = [name for name in sorted(launching) if not re.search(rf"\bmin\b[^;]*\b{name}\b", subject.source.reach.code)]
+    uncapped = [
+        name for name in sorted(launching) if not re.search(rf"\bmin\b[^;]*\b{name}\b", subject.source.reach.code)
+    ]
+    dims |= {name: {"values": [BLANK]} for name in uncapped if "values" not in dims[name]}
+    asked = [slot.remark for slot in signature.of_kind("unknown")]
     questions |= {
-        "call": " ".join(slot.remark for slot in signature.of_kind("unknown")),
-        "legal": f"The work-group's size follows {', '.join(uncapped)}. Which sizes does the code allow?",
+        **{name: f"The work-group's size follows {name}. Which values does the code allow?" for name in uncapped},
+        "call": asked[0] if len(asked) == 1 else "The questions are at the top, in this order.",
+        "legal": f"What must hold between {', '.join(uncapped)} and the other dims? Remove this if nothing.",
         "priority": "Which sizes matter most?",
         "knobs": "The first value of a knob is the one that callers pass today. Which is it?",
     }
-    fields = subject.fields | {
+    fields: dict[str, Any] = subject.fields | {
         "summary": subject.evidence.summary,
         "call": signature.call({}),
         "dims": dims,
@@ -65,30 +72,49 @@ def blank_draft(subject: Subject) -> ContractDraft:
         "arguments": arguments,
         "priority": _priority(subject, dims),
     }
-    draft = ContractDraft(fields, _reference(subject, dims, arguments), subject.comments, questions)
-    # With a blank left it is no contract yet, and its shapes stay as the repository has them.
     with contextlib.suppress(BadInput):
-        contract = ContractDraft(with_totals(fields), "", []).contract()
-        draft = replace(draft, fields=fields | {"priority": shapes.fitted_priority(contract, fields["priority"])})
-    return draft
+        fields["priority"] = shapes.fitted_priority(_without_blanks(fields), fields["priority"])
+    comments = [*subject.comments, *(asked if len(asked) > 1 else [])]
+    return ContractDraft(fields, _reference(subject, dims, arguments), comments, questions)
+
+
+def _without_blanks(fields: dict[str, Any]) -> Contract:
+    """Enough of a contract to tell how large a shape is. Raises BadInput while a size is unknown."""
+    arguments = {name: argument for name, argument in fields["arguments"].items() if BLANK not in str(argument)}
+    sizes, dims = fields["priority"][0]["shape"], fields["dims"]
+    known = {
+        "dims": {name: {"values": [sizes[name]]} if BLANK in str(dim) else dim for name, dim in dims.items()},
+        "legal": [],
+        "arguments": arguments | _PLACEHOLDERS,
+        "variants": {fields["default"]: {"source": "none"}},
+    }
+    return ContractDraft(with_totals(fields | known), "", []).contract()
 
 
 def probe_draft(subject: Subject) -> ContractDraft:
     """A contract that is good for compiling the call, and for nothing else."""
-    slots, (variant, declared) = subject.signature.slots, *subject.fields["variants"].items()
+    slots, variant = subject.signature.slots, subject.fields["default"]
+    declared = subject.fields["variants"][variant]
     template = (*subject.source.function.template, *subject.source.function.scope.owner_template)
     filled = [
-        replace(slot, passed="{ }" if slot.parameter not in template else "float" if slot.parameter.type == "typename" else "1")
+        replace(
+            slot,
+            passed="{ }" if slot.parameter not in template else "float" if slot.parameter.type == "typename" else "1",
+        )
         if slot.kind == "unknown"
         else slot
         for slot in slots
     ]
     dims = {slot.name: {"values": [(*slot.values, 1)[0]]} for slot in slots if slot.kind in ("size", "switch")}
-    arguments: dict[str, Any] = {"qx_in": {"role": "in", "shape": [1]}, "qx_out": {"role": "out", "shape": [1]}}
+    arguments: dict[str, Any] = dict(_PLACEHOLDERS)
     for slot in subject.signature.of_kind("tensor", "scalar"):
-        rest = {"role": slot.role or "out", "shape": [1]} if slot.kind == "tensor" else {"role": "scalar", "range": [0, 1]}
+        rest = (
+            {"role": slot.role or "out", "shape": [1]} if slot.kind == "tensor" else {"role": "scalar", "range": [0, 1]}
+        )
         arguments[slot.name] = {"dtype": slot.element or "t", **rest}
-    knobs = {name: [each for each in values if each != BLANK] or [32] for name, values in declared.get("knobs", {}).items()}
+    knobs = {
+        name: [each for each in values if each != BLANK] or [32] for name, values in declared.get("knobs", {}).items()
+    }
     dims = dims or {"qx_size": {"values": [1]}}
     fields = subject.fields | {
         "call": replace(subject.signature, slots=filled).call({}),
@@ -143,8 +169,9 @@ def _priority(subject: Subject, dims: dict[str, Any]) -> list[dict[str, Any]]:
 
     def size(name: str) -> int | str:
         dim = dims[name]
-        if values := dim.get("values"):
-            return values[0] if 0 in values else values[len(values) // 2]  # type: ignore[no-any-return]
+        values: list[int | str] = dim.get("values", [BLANK])
+        if BLANK not in values:
+            return values[0] if 0 in values else values[len(values) // 2]
         passed = subject.evidence.sizes_of(slots[name]) if name in slots else []
         fitting = (each for each in passed if each <= dim.get("max", each) and each % dim.get("multiple_of", 1) == 0)
         return next(fitting, BLANK)

@@ -35,7 +35,9 @@ class ContractDraft:
         lines = [f"# {line}" for text in self.comments for line in textwrap.wrap(text, 118, break_on_hyphens=False)]
         for key in (key for key in _ORDER if self.fields.get(key) not in (None, "", [], {})):
             for line in _entry(key, self.fields[key]).splitlines():
-                own = self.questions.get(line.strip().partition(":")[0]) or self.questions.get("knobs" if key == "variants" else key)
+                own = self.questions.get(line.strip().partition(":")[0]) or self.questions.get(
+                    "knobs" if key == "variants" else key
+                )
                 lines.append(f"{line}  # {own}" if BLANK in line and own else line)
         return "".join(f"{line}\n" for line in lines)
 
@@ -51,12 +53,18 @@ def full_draft(subject: Subject, meaning: Meaning) -> ContractDraft:
     if meaning.names:
         fields |= _within_stated_limits(subject, meaning, fields)
     # Its shapes may name a dtype that this function lacks.
-    written = ContractDraft(fields | {"dtypes": list(dict.fromkeys([*dtypes, "f32", "f16", "bf16"]))}, "", []).contract()
+    written = ContractDraft(
+        fields | {"dtypes": list(dict.fromkeys([*dtypes, "f32", "f16", "bf16"]))}, "", []
+    ).contract()
     contract = written.model_copy(update={"dtypes": dtypes})
     fields |= written.model_dump(mode="json", include={"priority", "guards"}, exclude_defaults=True)
     switches = {name: dim.values[0] for name, dim in contract.dims.items() if dim.values and 0 in dim.values}
-    seeds = find_seeds(subject.workspace, subject.name, subject.operation, [name for name in contract.dims if name not in switches])
-    seeded = [[entry | {"shape": entry["shape"] | switches} for entry in listed] for listed in (seeds.priority, seeds.guards)]
+    seeds = find_seeds(
+        subject.workspace, subject.name, subject.operation, [name for name in contract.dims if name not in switches]
+    )
+    seeded = [
+        [entry | {"shape": entry["shape"] | switches} for entry in listed] for listed in (seeds.priority, seeds.guards)
+    ]
     priority = shapes.usable(contract, seeded[0]) or shapes.usable(contract, fields["priority"])
     if not priority:
         raise BadInput(f"kernel.yaml: no priority shape is for {', '.join(dtypes)}. Add one.")

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 
 from qx.adopt.builds.settings import RepositoryBuild
-from qx.adopt.contracts.add import Added, Adoption, AddRequest
+from qx.adopt.contracts.add import Added, AddRequest, Adoption
 from qx.adopt.functions.finding import Finder, Launcher, SeveralFunctions, kernel_name_for, name_words
 from qx.base.errors import BadInput
 from qx.base.files import digest, write_atomic
@@ -27,6 +27,8 @@ class Wanted:
     name: str
     operation: Operation | None
     launcher: Launcher | None
+    part_of: str = ""
+    """The operation's name, where it has several functions."""
 
 
 def add_all(workspace: Workspace, request: AddRequest, progress: Progress) -> list[Added]:
@@ -34,17 +36,21 @@ def add_all(workspace: Workspace, request: AddRequest, progress: Progress) -> li
     repository, outcomes = RepositoryBuild(workspace, progress), []
     wanted = list(_wanted(repository))
     if not wanted:
-        raise BadInput(f"{workspace.root}: no function here takes a sycl::queue and launches a kernel. Check the folder.")
+        raise BadInput(
+            f"{workspace.root}: no function here takes a sycl::queue and launches a kernel. Check the folder."
+        )
     with open_recorder(workspace, progress, apply=False) as recorder:
         batch = _Batch(repository, request, recorder, progress)
         for done, each in enumerate(wanted, 1):
             progress.note(f"[{done}/{len(wanted)}] {each.name}")
-            outcomes.append(batch.add(each))
+            outcomes.append(replace(batch.add(each), operation=each.part_of or each.name))
     return outcomes
 
 
 class _Batch:
-    def __init__(self, repository: RepositoryBuild, request: AddRequest, recorder: Recorder, progress: Progress) -> None:
+    def __init__(
+        self, repository: RepositoryBuild, request: AddRequest, recorder: Recorder, progress: Progress
+    ) -> None:
         self._repository, self._request, self._recorder, self._progress = repository, request, recorder, progress
         self._workspace, self._usd_left = repository.workspace, request.max_usd
         self._folder = self._workspace.root / self._workspace.settings.build_folder / "drafts"
@@ -53,21 +59,27 @@ class _Batch:
     def add(self, wanted: Wanted) -> Added:
         name, workspace = wanted.name, self._workspace
         if covering := name if name in workspace.kernel_names() else _covering(workspace, wanted.launcher):
-            return Added(name, "exists", f"kernels/{covering}/kernel.yaml", "", reason=f"as {covering}" * (covering != name))
+            return Added(
+                name, "exists", f"kernels/{covering}/kernel.yaml", "", reason=f"as {covering}" * (covering != name)
+            )
         if not wanted.launcher:
-            return Added(name, "failed", "", "", reason="Its folders define no function that takes a sycl::queue.")
+            return Added(name, "failed", "", "", reason="Its folders launch no kernel of its own.")
         earlier, file = {}, self._folder / f"{name}.json"
         with contextlib.suppress(OSError, ValueError):
             earlier = json.loads(file.read_text())
         is_untouched = earlier.get("draft") == self._draft_digest(name) and earlier.get("is_qxs", False)
-        is_same = earlier.get("draft") == self._draft_digest(name) and earlier.get("inputs") == self._inputs(wanted.launcher)
+        is_same = earlier.get("draft") == self._draft_digest(name) and earlier.get("inputs") == self._inputs(
+            wanted.launcher
+        )
         if is_same and not self._request.redraft and earlier["outcome"]["state"] != "needs_device":
             return Added(**earlier["outcome"])
         # A draft that only qx has written is made again, now that the source, the device or the model is another.
         is_qxs = self._request.redraft or is_untouched or workspace.read(f"kernels/{name}/reference.py") is None
         redraft = self._request.redraft or (is_untouched and earlier["outcome"]["state"] != "needs_device")
         request = replace(self._request, name=name, redraft=redraft, max_usd=self._usd_left)
-        adoption = Adoption(self._repository, request, self._recorder, self._progress, (wanted.operation, wanted.launcher))
+        adoption = Adoption(
+            self._repository, request, self._recorder, self._progress, (wanted.operation, wanted.launcher)
+        )
         try:
             outcome = adoption.run()
         except (BadInput, MissingLibrary) as error:
@@ -79,7 +91,9 @@ class _Batch:
         return outcome
 
     def _draft_digest(self, name: str) -> str:
-        return digest(json.dumps([self._workspace.read(path) for path in (draft_path(name), f"kernels/{name}/reference.py")]))
+        return digest(
+            json.dumps([self._workspace.read(path) for path in (draft_path(name), f"kernels/{name}/reference.py")])
+        )
 
     def _inputs(self, launcher: Launcher) -> str:
         texts = self._repository.of(launcher.path).texts
@@ -93,8 +107,8 @@ def _wanted(repository: RepositoryBuild) -> Iterator[Wanted]:
         try:
             yield Wanted(_identifier(name), operation, finder.find(name, operation, None, None))
         except SeveralFunctions as several:
-            named = _named(several.launchers)
-            yield from (Wanted(own, operation, each) for own, each in named if own not in operations.keys() - {name})
+            parts = [(own, each) for own, each in _named(several.launchers) if own not in operations.keys() - {name}]
+            yield from [Wanted(own, operation, each, name) for own, each in parts] or [Wanted(name, operation, None)]
     if not operations:
         yield from (Wanted(name, None, launcher) for name, launcher in _named(finder.entry_points()))
 
@@ -122,7 +136,11 @@ def _covering(workspace: Workspace, launcher: Launcher | None) -> str | None:
     for name in workspace.kernel_names() if launcher else ():
         with contextlib.suppress(BadInput):
             kernel = workspace.kernel(name)
-            calls = [call_of(kernel, each) for each in kernel.contract.variants if launcher and kernel.source_path(each) == launcher.path]
+            calls = [
+                call_of(kernel, each)
+                for each in kernel.contract.variants
+                if launcher and kernel.source_path(each) == launcher.path
+            ]
             if launcher and is_called_by(launcher.function, " ".join(calls)):
                 return name
     return None

@@ -56,7 +56,10 @@ def _spellings(names: list[str]) -> Iterator[tuple[str, bool]]:
     yield from ((plain_name(name), False) for name in names)
     for words in map(name_words, names):
         for length in range(len(words), 0, -1):
-            yield from (("".join(words[start : start + length]), length < len(words)) for start in range(len(words) - length + 1))
+            yield from (
+                ("".join(words[start : start + length]), length < len(words))
+                for start in range(len(words) - length + 1)
+            )
 
 
 def _fit(contract: dict[str, Any], signature: FunctionSignature) -> tuple[dict[str, Any], dict[str, str]] | None:
@@ -64,12 +67,16 @@ def _fit(contract: dict[str, Any], signature: FunctionSignature) -> tuple[dict[s
     fields = {key: contract[key] for key in MEANING_KEYS if key in contract}
     fields |= {key: {name: dict(entry) for name, entry in fields[key].items()} for key in ("dims", "arguments")}
     # The shipped kernels favour bf16 on a GPU, which this function may lack.
-    fields["priority"] = [{key: value for key, value in entry.items() if key != "dtypes"} for entry in fields["priority"]]
+    fields["priority"] = [
+        {key: value for key, value in entry.items() if key != "dtypes"} for entry in fields["priority"]
+    ]
     switches = _switches(fields, contract.get("switches", []), signature)
     if switches is None or signature.of_kind("unknown"):
         return None
     sizes = [slot for slot in signature.of_kind("size", "switch") if slot.name not in switches]
-    dims = [name for name in fields["dims"] if name not in (*contract.get("switches", []), *contract.get("unpassed", []))]
+    dims = [
+        name for name in fields["dims"] if name not in (*contract.get("switches", []), *contract.get("unpassed", []))
+    ]
     if dims[:1] == ["rows"] and (extra := len(sizes) - len(dims)) > 0 and not signature.of_kind("switch"):
         parts = [slot.name for slot in sizes[: extra + 1]]
         fields, dims = _with_rows_split(fields, parts), [*parts, *dims[1:]]
@@ -91,7 +98,9 @@ def _fit(contract: dict[str, Any], signature: FunctionSignature) -> tuple[dict[s
         # A mode is no size, though a size may be fixed at compile time.
         if slot.kind == "switch" and min(slot.values, default=0) < 1:
             return None
-        fields["dims"][bound[slot.name]] = {"values": list(slot.values)} if slot.values else fields["dims"][bound[slot.name]]
+        fields["dims"][bound[slot.name]] = (
+            {"values": list(slot.values)} if slot.values else fields["dims"][bound[slot.name]]
+        )
     for slot in tensors:
         argument = arguments[bound[slot.name]]
         element = argument.get("dtype", "t").lower()
@@ -125,7 +134,8 @@ def _with_rows_split(fields: dict[str, Any], parts: list[str]) -> dict[str, Any]
         return entry | {"shape": dict.fromkeys(parts, 1) | {parts[0]: entry["shape"]["rows"]} | rest}
 
     return fields | {
-        "dims": {part: {"min": 1} for part in parts} | {name: dim for name, dim in fields["dims"].items() if name != "rows"},
+        "dims": {part: {"min": 1} for part in parts}
+        | {name: dim for name, dim in fields["dims"].items() if name != "rows"},
         "arguments": {
             name: argument | ({"shape": list(map(split, argument["shape"]))} if "shape" in argument else {})
             for name, argument in fields["arguments"].items()

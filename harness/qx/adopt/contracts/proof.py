@@ -47,12 +47,23 @@ def prove(workspace: Workspace, name: str, device: str | None, progress: Progres
         else:
             if record.verdict == "RECORDED":
                 return Proof("passed", record=record)
-            state: Literal["needs_device", "broken"] = "needs_device" if record.reason == Reason.NEEDS_DEVICE else "broken"
-            return Proof(state, f"{record.explanation}" if state == "needs_device" else f"{place}: {record.explanation}")
+            state: Literal["needs_device", "broken"] = (
+                "needs_device" if record.reason == Reason.NEEDS_DEVICE else "broken"
+            )
+            return Proof(
+                state, f"{record.explanation}" if state == "needs_device" else f"{place}: {record.explanation}"
+            )
     if report.reason != Reason.WRONG_RESULT:
         return Proof("broken", f"{place}, {report.reason}: {report.explanation}\n{report.diagnostic}".strip())
-    elements = {each.element(dtype) for each in draft.contract.arguments.values() if "out" in each.role for dtype in draft.contract.dtypes}
-    widest = {each: draft.contract.tolerance(each) for each in DTYPES if each in elements and not DTYPES[each].is_integer}
+    elements = {
+        each.element(dtype)
+        for each in draft.contract.arguments.values()
+        if "out" in each.role
+        for dtype in draft.contract.dtypes
+    }
+    widest = {
+        each: draft.contract.tolerance(each) for each in DTYPES if each in elements and not DTYPES[each].is_integer
+    }
     if not widest or _worst_error(report) > max(widest.values()) or draft.contract.error_budget == widest:
         return Proof("wrong", f"{place}: {report.explanation}")
     # A small error may hide a real fault that comes later.
@@ -82,7 +93,11 @@ def _budget_line(widest: dict[str, float], strict: "GateReport", lenient: "GateR
     first = _worst_error(strict)
     budget = {}
     for dtype, tolerance in widest.items():
-        own = [each.worst_error or 0 for each in results if len(widest) == 1 or (each.worst_case or "").startswith(f"{dtype} ")]
+        own = [
+            each.worst_error or 0
+            for each in results
+            if len(widest) == 1 or (each.worst_case or "").startswith(f"{dtype} ")
+        ]
         error = max([first, *own]) * _BUDGET_MARGIN
         unit = 10.0 ** math.floor(math.log10(error))
         budget[dtype] = min(tolerance, math.ceil(error / unit) * unit)

@@ -3,7 +3,7 @@
 
 from typing import Any
 
-from qx.adopt.contracts.tunables import WIDE_LOAD_BYTES
+from qx.adopt.functions.source import WIDE_LOAD_BYTES
 from qx.contract.device_classes import GPU_CLASSES, HOST_CLASS
 from qx.contract.kernel import Case, Contract
 
@@ -51,7 +51,7 @@ def fitted_guards(contract: Contract, entries: list[ShapesEntry]) -> list[Shapes
 def with_aligned_rows(contract: Contract, fields: ShapesEntry) -> ShapesEntry | None:
     """`fields` for a source whose wide loads need each row to start aligned. A lone row may still be any length."""
     matrices = [tensor.shape for tensor in contract.tensors.values() if tensor.dtype == "t" and len(tensor.shape) > 1]
-    rules = [f"{' * '.join(map(_grouped, rows))} == 1 or {_aligned(length)}" for *rows, length in matrices]
+    rules = [f"{' * '.join(map(grouped, rows))} == 1 or {_aligned(length)}" for *rows, length in matrices]
     if not rules:
         return None
     legal = list(dict.fromkeys([*contract.legal, *rules]))
@@ -70,12 +70,12 @@ def with_aligned_rows(contract: Contract, fields: ShapesEntry) -> ShapesEntry | 
     return fields | {"legal": legal, "priority": [found[0] for found in priority if found], "guards": guards}
 
 
-def _grouped(formula: str) -> str:
+def grouped(formula: str) -> str:
     return formula if formula.isidentifier() else f"({formula})"
 
 
 def _aligned(length: str) -> str:
-    return f"{_grouped(length)} * itemsize % {WIDE_LOAD_BYTES} == 0"
+    return f"{grouped(length)} * itemsize % {WIDE_LOAD_BYTES} == 0"
 
 
 def _within(contract: Contract, shape: dict[str, int], limits: tuple[int, int]) -> dict[str, int]:

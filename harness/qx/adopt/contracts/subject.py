@@ -72,7 +72,9 @@ def _stated(fields: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if value}
 
 
-def _knobs(source: Source, signature: FunctionSignature, is_routed: bool) -> tuple[dict[str, Any], list[str], list[str]]:
+def _knobs(
+    source: Source, signature: FunctionSignature, is_routed: bool
+) -> tuple[dict[str, Any], list[str], list[str]]:
     reach, arguments = source.reach, signature.of_kind("knob")
     defined = (re.fullmatch(r"-D(\w+)=([1-9]\d*)", flag) for flag in source.build.compilation.flags)
     passed = {found[1]: int(found[2]) for found in defined if found and found[1] in reach.words}

@@ -17,7 +17,9 @@ from qx.cpp.variables import variables_in
 
 _DEEPEST, _MOST_CALLERS = 2, 24
 _ALLOCATION = r"\w*(?:malloc|alloc)\w*"
-_WRAPPING = re.compile(r"\w+_cast\s*<[^()]*>|\(\s*(const\s+)?[\w:]+\s*\*\s*\)|\.(data_ptr|data|get)\b(<[^()]*>)?|[()\s]")
+_WRAPPING = re.compile(
+    r"\w+_cast\s*<[^()]*>|\(\s*(const\s+)?[\w:]+\s*\*\s*\)|\.(data_ptr|data|get)\b(<[^()]*>)?|[()\s]"
+)
 _SHAPE = re.compile(r"\[([\w\s,*+/()-]+)\](?!\s*[-+*]?=)")
 _FILLER = r"(?:\s*(?:\([^()]*\)|is|are|be|has|have|shape|of|all|both|each|u?int\d*|u8|fp?\d+|:|=))*\s*"
 
@@ -61,7 +63,9 @@ class Evidence:
         for caller in self.callers:
             own = {each.name for each in (*caller.function.parameters, *caller.function.template)}
             names = {_bare(passed): slot for slot, passed in caller.passed.items() if _bare(passed) in own}
-            if caller is not self.callers[0] and not any(slot.name in names.values() for slot in self._signature.of_kind("tensor")):
+            if caller is not self.callers[0] and not any(
+                slot.name in names.values() for slot in self._signature.of_kind("tensor")
+            ):
                 continue
             spans = [(caller.text, caller.function.span)]
             for text in self._source.search.naming(caller.function.name).values():
@@ -81,7 +85,9 @@ class Evidence:
             if shape := _commented_shape(comment, names, slot.name):
                 return shape
         allocated = [shape for caller in self.callers[1:] if (shape := self._allocated(caller, slot))]
-        return allocated[0] if len({tuple(sorted(" * ".join(shape).split(" * "))) for shape in allocated}) == 1 else None
+        return (
+            allocated[0] if len({tuple(sorted(" * ".join(shape).split(" * "))) for shape in allocated}) == 1 else None
+        )
 
     def limits_of(self, slot: Slot) -> dict[str, int]:
         """A dimension's `max` and `multiple_of`, where a comment or an assertion states them."""
@@ -89,7 +95,9 @@ class Evidence:
         asserted = " ".join(re.findall(r"(?i)(?:assert|check)\w*\s*\(([^;]*);", own))
         for text, names in [(asserted, {slot.parameter.name: slot.name}), *self.comments]:
             for name in (name for name, meant in names.items() if meant == slot.name):
-                stated = rf"(?<![\w\[,*/] )(?<![\w\[,*/])(?:\w+_dim )?{name}\b(?:\s+(?:must|be|is|a|power|of|two))*[\s(]*"
+                stated = (
+                    rf"(?<![\w\[,*/] )(?<![\w\[,*/])(?:\w+_dim )?{name}\b(?:\s+(?:must|be|is|a|power|of|two))*[\s(]*"
+                )
                 if found := re.search(rf"{stated}<=\s*(\d+)\b(?!\s*[*/<])", text):
                     limits["max"] = int(found[1])
                 if found := re.search(rf"{stated}(?:%\s*(\d+)\s*==\s*0|multiple of (\d+)|even\b)", text):
@@ -98,18 +106,24 @@ class Evidence:
 
     def sizes_of(self, slot: Slot) -> list[int]:
         """Those that callers pass, a benchmark's first. A program's argument is read from its Makefile."""
-        origins = sorted(self._source.origins(slot.parameter.name), key=lambda each: not re.search("bench|perf", each.path))
+        origins = sorted(
+            self._source.origins(slot.parameter.name), key=lambda each: not re.search("bench|perf", each.path)
+        )
         sizes = [value for origin in origins for value in origin.values]
         for origin in origins:
             if argument := re.search(r"argv\s*\[\s*(\d+)\s*\]", origin.text):
                 makefile = self._source.search.read(posixpath.join(posixpath.dirname(origin.path), "Makefile")) or ""
                 runs = [line.split() for line in re.findall(r"(?m)^\t.*?(\./\S+(?: +\S+)+)", makefile)]
-                sizes += [int(run[int(argument[1])]) for run in runs if "".join(run[int(argument[1]) :][:1]).isdecimal()]
+                sizes += [
+                    int(run[int(argument[1])]) for run in runs if "".join(run[int(argument[1]) :][:1]).isdecimal()
+                ]
         return [size for size in sizes if size > 0]
 
     def numbers_of(self, slot: Slot) -> list[float]:
         texts = (origin.text for origin in self._source.origins(slot.parameter.name))
-        return sorted({float(found[1]) for text in texts if (found := re.fullmatch(r"(-?\d+\.?\d*(?:e[-+]?\d+)?)[fuF]?", text))})
+        return sorted(
+            {float(found[1]) for text in texts if (found := re.fullmatch(r"(-?\d+\.?\d*(?:e[-+]?\d+)?)[fuF]?", text))}
+        )
 
     def _allocated(self, caller: Caller, slot: Slot) -> list[str] | None:
         code, buffer = code_only(caller.text), _bare(caller.passed.get(slot.name, ""))
@@ -162,21 +176,22 @@ def _comment_on(text: str, span: Span) -> str:
     above = re.split(r"\n[ \t\r]*\n", above)[-1]
     head = text[span.start : span.start + len(re.split(r"[{;]", span.of(code))[0])]
     beside = [f"{name} {said}." for name, said in re.findall(r"(\w+)[,)]?[ \t]*//([^\n]*)", head)]
-    return compact(re.sub(r"(?m)^\s*(//+|/\*+|\*+/?)|\*/|`|[@\\]param\b", " ", "\n".join([above, *beside])).replace("  ", " "))
+    return compact(
+        re.sub(r"(?m)^\s*(//+|/\*+|\*+/?)|\*/|`|[@\\]param\b", " ", "\n".join([above, *beside])).replace("  ", " ")
+    )
 
 
 def _commented_shape(comment: str, names: dict[str, str], slot: str) -> list[str] | None:
     for found in _SHAPE.finditer(comment):
-        before = re.search(rf"((?:\w+\s*(?:,|/|\band\b)\s*)*\w+)({_FILLER})$", comment[: found.start()][-120:])
+        before = re.search(rf"\b((?:\w+\s*(?:,|/|\band\b)\s*)*\w+)\b({_FILLER})$", comment[: found.start()][-120:])
         if not before:
             continue
-        listed = re.search(rf"((?:\w+\s*(?:,|/|\band\b)\s*)*\w+?)\b({_FILLER})$", comment[: found.start()][-120:])
-        subjects = words_in((listed or before)[1])
+        subjects = words_in(before[1])
         meant = {names.get(word) or names.get(word.lower()) for word in subjects}
         shape = [_formula(substituted(part, names)) for part in found[1].split(",")]
         strangers = words_in(found[1]) - names.keys()
         # `x[i]` and `x[row, :]` pick an element, and give no shape.
-        is_index = not (listed or before)[2] or any(len(word) < 3 for word in strangers)
+        is_index = not before[2] or any(len(word) < 3 for word in strangers)
         if slot in meant and all(shape) and not (strangers and is_index):
             return [each for each in shape if each]
     return None

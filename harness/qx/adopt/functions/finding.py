@@ -80,18 +80,24 @@ class Finder:
                 raise SeveralFunctions(name, found)
             return found[0]
         if function:
-            raise unknown("function that takes a sycl::queue", function, {each.function.title for each in launchers[-1]})
+            raise unknown(
+                "function that takes a sycl::queue", function, {each.function.title for each in launchers[-1]}
+            )
         if path:
             raise BadInput(f"{path}: defines no function that takes a sycl::queue. Name another with --source.")
         return None
 
     def entry_points(self) -> list[Launcher]:
         """In each file that launches kernels, the functions that get a queue and that no other such function calls."""
-        paths = [path for path in files_matching(self._workspace.root, _LAUNCHES, CPP_SUFFIXES) if not _NOT_SHIPPED.search(path)]
+        paths = [
+            path
+            for path in files_matching(self._workspace.root, _LAUNCHES, CPP_SUFFIXES)
+            if not _NOT_SHIPPED.search(path)
+        ]
         return [each for path in paths for each in _launching(self._launchers([path]))]
 
     def _naming(self, name: str) -> list[str]:
-        letters = plain_name(name.rpartition("::")[2].removeprefix("operator") .strip("()") or name.partition("::")[0])
+        letters = plain_name(name.rpartition("::")[2].removeprefix("operator").strip("()") or name.partition("::")[0])
         pattern = "_?".join(f"[{letter}{letter.upper()}]" for letter in letters)
         return files_matching(self._workspace.root, pattern, CPP_SUFFIXES) if letters else []
 
@@ -100,7 +106,7 @@ class Finder:
         for path in paths:
             text = read_or_skip(self._workspace, path)
             if any(name in text for name in self.queues):
-                functions, queues = functions_in(text), {**self.queues, **queue_names([text], self.queues)}
+                functions, queues = functions_in(text), queue_names([text], self.queues)
                 found += [Launcher(path, each) for each in functions if is_callable_with_queue(each, functions, queues)]
         return found
 
@@ -118,12 +124,16 @@ def _is_called(launcher: Launcher, others: list[Launcher]) -> bool:
 
 def _outermost(launchers: list[Launcher]) -> list[Launcher]:
     visible = [each for each in launchers if each.function.is_visible]
-    return [each for each in visible if not _is_called(each, visible)] or [each for each in launchers if not _is_called(each, launchers)]
+    return [each for each in visible if not _is_called(each, visible)] or [
+        each for each in launchers if not _is_called(each, launchers)
+    ]
 
 
 def _launching(launchers: list[Launcher]) -> list[Launcher]:
     """A visible function that launches is an entry point even if a dispatcher in its file calls it too."""
-    direct = [each for each in launchers if each.function.launches and each.function.is_visible and not each.function.template]
+    direct = [
+        each for each in launchers if each.function.launches and each.function.is_visible and not each.function.template
+    ]
     outer = [each for each in launchers if not _is_called(each, launchers) and each not in direct]
     calling = [
         each

@@ -21,7 +21,22 @@ Kind = Literal["fixed", "tensor", "size", "switch", "scalar", "knob", "unknown"]
 _INTEGER = re.compile(r"\b(s?size_t|ptrdiff_t|u?int\d*(_t)?|long|short|unsigned|bool|char)\b")
 _OUTPUTS = {"out", "output", "dst", "dest", "result"}
 _KEPT = {"cache", "state", "residual"}
-_MODES = {"mode", "kind", "type", "fmt", "format", "flag", "flags", "act", "activation", "gating", "algo", "layout", "dt"}
+_MODES = {
+    "mode",
+    "kind",
+    "type",
+    "fmt",
+    "format",
+    "flag",
+    "flags",
+    "act",
+    "activation",
+    "gating",
+    "algo",
+    "layout",
+    "dt",
+}
+_LAUNCH_SIZES = {"block", "group", "wg", "threads", "local", "blocksize", "lws"}
 _STRIDE = re.compile(r"stride|pitch|^ld[a-z]?$|^(nb|[a-z]?s)\d+$", re.IGNORECASE)
 _MOST_VALUES = 32
 
@@ -85,10 +100,12 @@ class _Reader:
         made = self._parameters(self.source.constructor.parameters) if self.source.constructor else []
         slots = self._parameters(function.parameters)
         callee = qualified(scope.namespace, scope.owner or function.name) + _listed("<>", owner_template)
-        if scope.owner and (function.is_static or not (made or function.name[0] != "~" and self._is_class())):
+        if scope.owner and (function.is_static or not (made or self._is_class())):
             callee += f"::{function.name}"
         elif scope.owner:
-            callee += (_listed("()", made) or "()") + f".{function.name}" * (function.name != "operator()" or bool(template))
+            callee += (_listed("()", made) or "()") + f".{function.name}" * (
+                function.name != "operator()" or bool(template)
+            )
         pattern = callee + _listed("<>", template) + (_listed("()", slots) or "()")
         return self._with_dtypes(FunctionSignature(pattern, _distinct([*owner_template, *made, *template, *slots]), []))
 
@@ -101,7 +118,9 @@ class _Reader:
             labels = words_in(" ".join(self.source.flow.uses_of(self.function, self.dtype_parameters[0].name).cases))
             handled = [dtype for dtype, constant in self.dtype_names.items() if constant.rpartition("::")[2] in labels]
             is_complete = handled and not re.search(r"\bdefault\s*:", self.source.reach.code)
-            return replace(signature, dtypes=handled if is_complete else [*self.dtype_names], dtype_names=self.dtype_names)
+            return replace(
+                signature, dtypes=handled if is_complete else [*self.dtype_names], dtype_names=self.dtype_names
+            )
         if "t" in self.types.values():
             name = next(name for name, element in self.types.items() if element == "t")
             used = {dtype_named(self.source.resolved(origin.text)) for origin in self.source.origins(name)}
@@ -109,11 +128,17 @@ class _Reader:
             return replace(signature, dtypes=known or list(CASE_DTYPES))
         floating = (slot.element for slot in signature.of_kind("tensor") if slot.element in (*CASE_DTYPES, "f64"))
         only = next(floating, DEFAULT_DTYPE) or DEFAULT_DTYPE
-        slots = [replace(each, element="t") if each.kind == "tensor" and each.element == only else each for each in signature.slots]
+        slots = [
+            replace(each, element="t") if each.kind == "tensor" and each.element == only else each
+            for each in signature.slots
+        ]
         return replace(signature, slots=slots, dtypes=[only])
 
     def _template(self, parameters: tuple[Parameter, ...]) -> list[Slot]:
-        slots = [self._type_argument(each) if each.type.startswith("typename") else self._value_argument(each) for each in parameters]
+        slots = [
+            self._type_argument(each) if each.type.startswith("typename") else self._value_argument(each)
+            for each in parameters
+        ]
         while slots and slots[-1].kind == "unknown" and (slots[-1].parameter.default or self._is_deduced(slots[-1])):
             slots.pop()
         return slots
@@ -127,15 +152,21 @@ class _Reader:
         is_index = bool({"index", "idx", "int", "offset", "id"} & set(name_words(name)))
         is_element = not is_index and not all(dtype and DTYPES[dtype].is_integer for dtype in named)
         code = " ".join([*(each.type for each in self.function.parameters), self.source.flow.body_of(self.function)])
-        is_pointed_to = re.search(rf"\b{name}\b[\s\w]*\*", code) or (len(self.function.template) == 1 and not self._is_deduced(Slot("unknown", name, parameter)))
+        is_pointed_to = re.search(rf"\b{name}\b[\s\w]*\*", code) or (
+            len(self.function.template) == 1 and not self._is_deduced(Slot("unknown", name, parameter))
+        )
         if is_element and is_pointed_to and "t" not in self.types.values():
             self.types[name] = "t"
             return Slot("fixed", name, parameter, "T")
         dtype = next(filter(None, named), None) or (("i32" if is_index else DEFAULT_DTYPE) if is_pointed_to else None)
         self.types[name] = dtype
         if not dtype:
-            return _unknown(name, parameter, f"Which type is {name}?" + f" Callers pass {', '.join(passed[:3])}." * bool(passed))
-        return Slot("fixed", name, parameter, DTYPES[dtype].cpp, remark=f"{name} is a type of its own, and is set to {dtype}.")
+            return _unknown(
+                name, parameter, f"Which type is {name}?" + f" Callers pass {', '.join(passed[:3])}." * bool(passed)
+            )
+        return Slot(
+            "fixed", name, parameter, DTYPES[dtype].cpp, remark=f"{name} is a type of its own, and is set to {dtype}."
+        )
 
     def _value_argument(self, parameter: Parameter) -> Slot:
         name, values = _free(parameter.name or "argument"), self._passed_values(parameter)
@@ -149,7 +180,7 @@ class _Reader:
 
     def _parameters(self, parameters: tuple[Parameter, ...]) -> list[Slot]:
         slots = [self._parameter(each, _free(each.name or f"argument{index}")) for index, each in enumerate(parameters)]
-        while slots and slots[-1].parameter.default and slots[-1].kind in ("unknown", "fixed") and "q" not in words_in(slots[-1].passed) and slots[-1].passed != "dtype":
+        while slots and slots[-1].parameter.default and slots[-1].passed in (BLANK, "{ }"):
             slots.pop()
         return slots
 
@@ -161,10 +192,14 @@ class _Reader:
                 self.dtype_names = constants
                 return Slot("fixed", name, parameter, "dtype")
             dtype, constant = next(iter(constants.items()))
-            return Slot("fixed", name, parameter, constant, remark=f"{name} is a type of its own, and is set to {dtype}.")
-        spelled = parameter.type if words_in(parameter.type) & self.types.keys() else self.source.resolved(parameter.type)
+            return Slot(
+                "fixed", name, parameter, constant, remark=f"{name} is a type of its own, and is set to {dtype}."
+            )
+        spelled = (
+            parameter.type if words_in(parameter.type) & self.types.keys() else self.source.resolved(parameter.type)
+        )
         if "event" in words_in(spelled) and "*" not in spelled:
-            return Slot("fixed", name, parameter, "{}".replace("{}", "{ }"))
+            return Slot("fixed", name, parameter, "{ }")
         if spelled.count("*") == 1 and "(" not in spelled:
             return self._tensor(name, parameter, spelled.partition("*")[0])
         if switch := self._switch(name, parameter):
@@ -176,9 +211,9 @@ class _Reader:
             return Slot("scalar", name, parameter, element=element or "u32")
         if _STRIDE.search(name) or {"device", "dev"} & set(name_words(name)):
             return _unknown(name, parameter, f"What is {parameter.name}, in terms of the dims?" + self._said(parameter))
-        if parameter.name in self.launch_words and not in_kernels(self.source.reach.code, parameter.name):
-            if {"block", "group", "wg", "threads", "local", "blocksize", "lws"} & set(name_words(name)):
-                return Slot("knob", name, parameter, values=self._passed_values(parameter))
+        shapes_launch = parameter.name in self.launch_words and not in_kernels(self.source.reach.code, parameter.name)
+        if shapes_launch and _LAUNCH_SIZES & set(name_words(name)):
+            return Slot("knob", name, parameter, values=self._passed_values(parameter))
         return Slot("size", name, parameter)
 
     def _tensor(self, name: str, parameter: Parameter, pointee: str) -> Slot:
@@ -198,10 +233,8 @@ class _Reader:
             return Slot("tensor", name, parameter, passed, element, "in")
         if uses.reads and not (uses.writes or uses.escapes or words & _OUTPUTS):
             # The glue's pointer to an input is const.
-            unconst = "(void*){}" if "void" in pointee else f"const_cast<std::remove_cvref_t<decltype(*{{}})>*>({{}})"
-            simple = "T" if element == "t" else DTYPES[element].cpp if element else ""
-            cast_away = f"const_cast<{simple}*>({{}})" if simple and "void" not in pointee else unconst
-            return Slot("tensor", name, parameter, cast_away if passed == "{}" else passed, element, "in")
+            pointer = "void" if "void" in pointee else "T" if element == "t" else DTYPES[element or "u8"].cpp
+            return Slot("tensor", name, parameter, f"({pointer}*){{}}" if passed == "{}" else passed, element, "in")
         is_only_written = uses.writes and not uses.reads and not uses.escapes
         is_updated = words & _KEPT or (uses.reads and uses.writes and not words & _OUTPUTS and self._has_no_output())
         role = "in-out" if is_updated else "out" if is_only_written or words & _OUTPUTS else None
@@ -212,7 +245,10 @@ class _Reader:
 
     def _spelled(self, type_name: str) -> str:
         """As it is named from outside the function's namespace."""
-        is_own = any(re.search(rf"\b(struct|class|using)\s+{re.escape(type_name)}\b", text) for text in self.source.texts.values())
+        is_own = any(
+            re.search(rf"\b(struct|class|using)\s+{re.escape(type_name)}\b", text)
+            for text in self.source.texts.values()
+        )
         return qualified(self.function.scope.namespace, type_name) if is_own else type_name
 
     def _element(self, type_name: str) -> str | None:
@@ -229,12 +265,18 @@ class _Reader:
             return None
         uses = self.source.flow.uses_of(self.function, parameter.name)
         members = {member: value for listed in self.source.enums.values() for member, value in listed.items()}
-        labelled = [int(each) if re.fullmatch(r"-?\d+", each) else members.get(each.rpartition("::")[2]) for each in uses.cases]
+        labelled = [
+            int(each) if re.fullmatch(r"-?\d+", each) else members.get(each.rpartition("::")[2]) for each in uses.cases
+        ]
         if labelled:
-            return Slot("switch", name, parameter, values=tuple(sorted({each for each in labelled if each is not None})))
+            return Slot(
+                "switch", name, parameter, values=tuple(sorted({each for each in labelled if each is not None}))
+            )
         is_plain_int = parameter.type.replace("const", "").strip() == "int"
         if _MODES & set(name_words(name)) or (uses.is_condition and is_plain_int and len(name) > 2):
-            return Slot("switch", name, parameter, values=(0, 1) * (uses.is_condition and not _MODES & set(name_words(name))))
+            return Slot(
+                "switch", name, parameter, values=(0, 1) * (uses.is_condition and not _MODES & set(name_words(name)))
+            )
         return None
 
     def _passed_values(self, parameter: Parameter) -> tuple[int, ...]:
@@ -246,7 +288,9 @@ class _Reader:
 
     def _dtype_constants(self, type_name: str) -> dict[str, str]:
         enum = self.source.enum_named(type_name)
-        named = {dtype_named(member): f"{enum}::{member}" for member in reversed(self.source.enums[enum])} if enum else {}
+        named = (
+            {dtype_named(member): f"{enum}::{member}" for member in reversed(self.source.enums[enum])} if enum else {}
+        )
         return {dtype: named[dtype] for dtype in CASE_DTYPES if dtype in named}
 
 
@@ -260,7 +304,10 @@ def _free(name: str) -> str:
 
 def _distinct(slots: list[Slot]) -> list[Slot]:
     """A constructor and a method may name a parameter alike."""
-    return [replace(slot, name=slot.name + "_" * [each.name for each in slots[:index]].count(slot.name)) for index, slot in enumerate(slots)]
+    return [
+        replace(slot, name=slot.name + "_" * [each.name for each in slots[:index]].count(slot.name))
+        for index, slot in enumerate(slots)
+    ]
 
 
 def _listed(brackets: str, slots: list[Slot]) -> str:

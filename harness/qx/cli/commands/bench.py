@@ -1,14 +1,14 @@
 # SPDX-License-Identifier: MIT
 """`qx bench`: the routed kernels beside what a user would otherwise call."""
 
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from qx.base.errors import BadInput, OutOfTime, QxError, unknown
+from qx.base.errors import OutOfTime, QxError, unknown
 from qx.cli.output import DeviceOption, JsonFlag, command_line, console, plain_progress, print_json, say
+from qx.cli.shapes import parse_sizes
 
 if TYPE_CHECKING:
     from qx.contract.experiment import Experiment
@@ -26,13 +26,6 @@ def say_where_unrouted(routing: "Routing", as_json: bool) -> None:
 
 def _listed(options: list[str] | None) -> list[str]:
     return [word.strip().lower() for option in options or [] for word in option.split(",") if word.strip()]
-
-
-def _sizes(shape: str) -> dict[str, int]:
-    pairs = [re.fullmatch(r"\s*(\w+)\s*=\s*([0-9]{1,18})\s*", part) for part in shape.split(",")]
-    if not all(pairs):
-        raise BadInput(f"--shape {shape!r} is no list of sizes. Write it like rows=4096,dim=8192.")
-    return {pair[1]: int(pair[2]) for pair in pairs if pair}
 
 
 @app.command()
@@ -58,7 +51,7 @@ def bench(
     from qx.review import benchmark
 
     workspace, progress, dtypes = Workspace.find(Path.cwd()), plain_progress(), _listed(dtype)
-    kernels, sizes = workspace.kernels(names or []), _sizes(shape) if shape else {}
+    kernels, sizes = workspace.kernels(names or []), parse_sizes(shape) if shape else {}
     known = {str(each) for kernel in kernels for each in kernel.contract.dtypes}
     for stranger in sorted(set(dtypes) - known):
         raise unknown("dtype", stranger, known)

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from qx.base.errors import BadInput
 from qx.cli.output import DeviceOption, JsonFlag, plain_progress, print_json, say
 
 app = typer.Typer()
@@ -32,7 +33,12 @@ def init(
 
 @kernel_app.command()
 def add(
-    name: Annotated[str, typer.Argument(help="The kernel's name; in an adopted repository, the operation's.")],
+    name: Annotated[
+        str | None, typer.Argument(metavar="NAME", help="The kernel's name; in an adopted repository, the operation's.")
+    ] = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Each kernel of the repository. Run again, it resumes.")
+    ] = False,
     source: Annotated[Path | None, typer.Option(metavar="FILE", help="The source that defines the function.")] = None,
     function: Annotated[str | None, typer.Option(metavar="NAME", help="The function that launches it.")] = None,
     like: Annotated[
@@ -50,9 +56,22 @@ def add(
     from qx.adopt.contracts.add import AddRequest, add_kernel
     from qx.contract.workspace import Workspace
 
-    request = AddRequest(name, source, function, like, redraft, no_model, max_usd, device)
+    if everything == bool(name) or (everything and (source or function or like)):
+        raise BadInput(
+            "qx kernel add takes a NAME, or --all without --source, --function and --like. Give one of them."
+        )
+    request = AddRequest(name or "", source, function, like, redraft, no_model, max_usd, device)
+    if everything:
+        from qx.adopt.contracts.everything import add_all
+        from qx.cli.views.adoption import show_outcomes
+
+        outcomes = add_all(Workspace.find(Path.cwd()), request, plain_progress())
+        show_outcomes(outcomes, as_json)
+        if as_json:
+            print_json({"kernels": [asdict(each) for each in outcomes]})
+        return
     outcome = add_kernel(Workspace.find(Path.cwd()), request, plain_progress())
     say("\n".join([*outcome.notes, outcome.next_step]), as_json)
     if as_json:
         print_json(asdict(outcome))
-    raise typer.Exit({"accepted": 0, "exists": 0, "failed": 1, "draft": 3}[outcome.state])
+    raise typer.Exit({"accepted": 0, "exists": 0, "failed": 1, "draft": 3, "needs_device": 3}[outcome.state])

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """`qx tune`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,7 @@ import typer
 
 from qx.base.duration import parse_duration
 from qx.cli.output import DeviceOption, JsonFlag, command_line, console, plain_progress, print_json
+from qx.cli.shapes import parse_sizes
 
 app = typer.Typer()
 
@@ -17,6 +19,10 @@ def tune(
     kernel: Annotated[str, typer.Argument(metavar="KERNEL")],
     variant: Annotated[
         list[str] | None, typer.Option(help="Search only this variant; may be repeated. By default, all.")
+    ] = None,
+    shape: Annotated[
+        list[str] | None,
+        typer.Option(metavar="DIM=N,...", help="Tune for this shape, and only guard the contract's. May be repeated."),
     ] = None,
     budget: Annotated[str, typer.Option(help="Time for the search, as in 90s or 10m. The judge runs after it.")] = "2m",
     apply: Annotated[bool, typer.Option("--apply", help="Apply a win to the working tree.")] = False,
@@ -31,7 +37,9 @@ def tune(
 
     seconds = parse_duration(budget)
     workspace = Workspace.find(Path.cwd())
-    variants = searchable(workspace.kernel(kernel), variant or [])
+    (tuned,) = workspace.kernels([kernel])
+    variants = searchable(tuned, variant or [])
+    workspace = replace(workspace, timed_at={kernel: [tuned.shapes_with(parse_sizes(each)) for each in shape or []]})
 
     from qx.cli.views.experiment import show_experiment
     from qx.contract.experiment import Proposal
@@ -40,7 +48,7 @@ def tune(
 
     proposal = Proposal(
         kernel=kernel,
-        title=f"{kernel}: tune {', '.join(variants)}",
+        title=f"{kernel}: tune {', '.join(variants)}" + "".join(f" at {each}" for each in shape or []),
         hypothesis="Other knob values, or another variant, suit this device better than what runs now.",
         proposer="search",
     )

@@ -188,7 +188,7 @@ class Builder:
 
     def _violation(self, units: Sequence[Unit], library: bytes, progress: Progress) -> str | None:
         unit = next((unit for unit in units if unit.is_edited), None)
-        violation = unit and forbidden_import(library, unit.options.link)
+        violation = forbidden_import(library, unit.options.link) if unit else None
         if not (unit and violation and unit.existing):
             return violation
         if not self.find(unit.existing):

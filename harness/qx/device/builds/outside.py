@@ -14,6 +14,10 @@ from qx.base.errors import NeedsPerson
 from qx.base.files import digest
 
 
+class MissingLibrary(NeedsPerson):
+    """Only the kernels that include its headers are affected."""
+
+
 @dataclass(frozen=True)
 class OutsideLibrary:
     headers: str
@@ -90,4 +94,4 @@ def installation_of(name: str) -> Installation:
     for prefix in library.prefixes():
         if (prefix / "include" / library.version_header).is_file():
             return Installation(library, prefix.resolve())
-    raise NeedsPerson(f"the source includes the headers of {name}, which are not on this machine. {library.advice}.")
+    raise MissingLibrary(f"the source includes the headers of {name}, which are not on this machine. {library.advice}.")

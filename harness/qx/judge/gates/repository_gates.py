@@ -22,8 +22,10 @@ from qx.device.sandbox import Finished, holds_home, make_sandbox
 from qx.device.session import scratch_folder
 from qx.device.toolchain import find_toolchain
 from qx.git.files import repository_files
-from qx.judge.scope import source_files
+from qx.judge.gates.built_files import BuildTraces
+from qx.judge.scope import source_files, variant_files
 
+_PREFIX_VARIABLES = ("CMAKE_PREFIX_PATH", "DNNLROOT", "MKLROOT", "ONEAPI_ROOT")
 _BUILD_TOOLS = ("cmake", "ctest", "ninja", "make")
 _SKIPPED = re.compile(r"\b(skip|skipped|skipping|unsupported)\b", re.IGNORECASE)
 _TROUBLE = re.compile(r"error\b|\bFAIL", re.IGNORECASE)
@@ -86,13 +88,30 @@ def _run_in_copy(
     if not gates:
         return results
     with _scratch_copy(workspace) as copy:
-        runner = _Runner(workspace, copy, progress)
+        commands, originals, outputs = GateCommands(workspace, progress), {*repository_files(workspace.root)}, []
         for gate in gates:
             progress.stage(f"the repository's gate {gate.name}{occasion}")
-            results[gate.name] = read_outcome(gate, *runner.run(gate), kernels)
+            command, finished = commands.run(gate, copy)
+            results[gate.name] = read_outcome(gate, command, finished, kernels)
+            outputs.append(finished.output)
             if results[gate.name].status == "fail":
                 break
+        else:
+            unbuilt = _unbuilt(workspace, kernels, BuildTraces(copy, originals, "\n".join(outputs))) if kernels else []
+            if unbuilt and results[gates[0].name].status == "pass":
+                results[gates[0].name] = GateResult(detail=f"it passes, but no gate compiles {unbuilt[0]}")
     return results
+
+
+def _unbuilt(workspace: Workspace, kernels: list[str], traces: BuildTraces) -> list[str]:
+    """The patched sources that a build passed over. Where no build left a trace, only the gates' words can tell."""
+    return [
+        path
+        for kernel in map(workspace.kernel, kernels if traces.has_compiled else [])
+        for variant in kernel.contract.variants
+        for path in sorted(variant_files(kernel, variant) & workspace.overlay.keys())
+        if not (traces.name(path) or traces.name(kernel.source_path(variant)))
+    ]
 
 
 @contextlib.contextmanager
@@ -113,9 +132,11 @@ def _scratch_copy(workspace: Workspace) -> Iterator[Path]:
         yield copy
 
 
-class _Runner:
-    def __init__(self, workspace: Workspace, copy: Path, progress: Progress) -> None:
-        self._copy, self._progress = copy, progress
+class GateCommands:
+    """Runs the repository's own commands in the sandbox, with the compiler and the build tools in reach."""
+
+    def __init__(self, workspace: Workspace, progress: Progress) -> None:
+        self._progress = progress
         toolchain = find_toolchain(workspace.settings.compiler)
         self._sandbox = make_sandbox(toolchain)
         self._python = workspace.root / (workspace.settings.repository.python or sys.executable)
@@ -124,30 +145,28 @@ class _Runner:
         # A program needs the installation around it, unless that is a home folder or holds the real tree.
         prefixes = {path.parent.parent for program in programs for path in (program, program.resolve())}
         self._readable = sorted(at for at in prefixes if not (holds_home(at) or workspace.root.is_relative_to(at)))
-        self._env = {
+        self.environment = {
             "PATH": os.pathsep.join(dict.fromkeys([*(str(path.parent) for path in programs), "/usr/bin", "/bin"])),
             "PYTHON": str(self._python),
             "CMAKE_BUILD_PARALLEL_LEVEL": str(len(os.sched_getaffinity(0))),
-            **{name: os.environ[name] for name in ("CMAKE_PREFIX_PATH", "DNNLROOT") if name in os.environ},
+            **{name: os.environ[name] for name in _PREFIX_VARIABLES if name in os.environ},
         }
-        installed = map(Path, self._env.get("CMAKE_PREFIX_PATH", "").split(os.pathsep))
+        installed = [Path(at) for name in _PREFIX_VARIABLES for at in os.environ.get(name, "").split(os.pathsep)]
         self._readable += [at for at in installed if at.is_absolute() and not holds_home(at)]
 
-    def run(self, gate: RepositoryGate) -> tuple[str, Finished]:
+    def run(self, gate: RepositoryGate, copy: Path) -> tuple[str, Finished]:
         """The gate's last command, or the first that does not succeed, and how it ended."""
         deadline = time.monotonic() + gate.timeout_s
         for command in gate.run:
-            program, *arguments = shlex.split(command)
-            finished = self._sandbox.run(
-                [self._python if program == "python" else program, *arguments],
-                self._copy,
-                round(deadline - time.monotonic(), 1),
-                self._progress,
-                readable=self._readable,
-                devices=True,
-                env=self._env,
-            )
+            finished = self.run_one(shlex.split(command), copy, round(deadline - time.monotonic(), 1))
             if finished.status != 0:
                 break
         # Records get committed, so they name no folder of this machine.
-        return command, Finished(finished.status, finished.output.replace(f"{self._copy}/", ""))
+        return command, Finished(finished.status, finished.output.replace(f"{copy}/", ""))
+
+    def run_one(self, words: list[str], folder: Path, timeout_s: float, also_readable: Sequence[Path] = ()) -> Finished:
+        command = [self._python if words[0] == "python" else words[0], *words[1:]]
+        readable = [*self._readable, *also_readable]
+        return self._sandbox.run(
+            command, folder, timeout_s, self._progress, readable=readable, devices=True, env=self.environment
+        )

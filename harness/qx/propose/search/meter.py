@@ -23,6 +23,7 @@ _COMPILE_S, _CACHED_S, _MEASURE_S = 10.0, 0.5, 0.3
 UNITS_PER_CORE = 64
 _SMALLEST_BATCH = 24
 _FIRST_BATCH = 48
+_GROWTH = 6
 # More are compiled than get measured, so that the model has a choice until the next compile.
 _COMPILED_PER_MEASURED = 3
 _HOPELESS = 1.5
@@ -52,6 +53,9 @@ class Meter:
         self.screen_s = 0.0
         """All time spent in the screen. The rest is the search's own."""
         self._first_measures_s: list[float] = []
+        self.prepared: set[Setting] = set()
+        self.setting_s = 0.0
+        """What the last compile took for each new setting."""
 
     @property
     def seconds_left(self) -> float:
@@ -66,8 +70,10 @@ class Meter:
 
     def prepare(self, settings: Iterable[Setting], dtypes: Sequence[Dtype]) -> None:
         started = time.monotonic()
-        self.screen.prepare(list(dict.fromkeys(settings)), dtypes)
+        self.screen.prepare(settings := list(dict.fromkeys(settings)), dtypes)
         spent = time.monotonic() - started
+        if new := {*settings} - self.prepared:
+            self.prepared, self.setting_s = self.prepared | new, spent / len(new)
         self.screen_s += spent
         # One batch from the cache may be luck. Where all are, as with a pack, the model soon chooses freely.
         self.compile_s = max(spent, self.compile_s / 3, _CACHED_S)
@@ -127,6 +133,14 @@ class DeviceEvaluator:
         return needs_first_draws or self._seconds_left > self._meter.measure_s
 
     def batch_size(self, waiting: int) -> int:
+        meter, size = self._meter, self._usual_batch_size(waiting)
+        if self._kernel_space.kernel.contract.build.shipped_flags is None:
+            return size
+        # A repository's file may cost as much for each setting as a whole batch does, so batches start small.
+        affordable = self._seconds_left / 2 / meter.setting_s if meter.setting_s else 0
+        return min(size, max(meter.cores + 1, min(_GROWTH * len(meter.prepared), int(affordable))))
+
+    def _usual_batch_size(self, waiting: int) -> int:
         meter = self._meter
         if not meter.trials:
             return _FIRST_BATCH if not waiting else 0
