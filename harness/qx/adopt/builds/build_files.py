@@ -56,7 +56,9 @@ def _build_files(workspace: Workspace, source: str) -> Iterator[tuple[str, str]]
 
 def _active_lines(text: str) -> str:
     kept, skipping = [], list[bool]()
-    for line in re.sub(r"(?m)#.*|set_source_files_properties\s*\([^)]*\)", "", text).split("\n"):
+    for line in re.sub(r"(?m)#.*|^\s*(option|message)\s*\(.*|set_source_files_properties\s*\([^)]*\)", "", text).split(
+        "\n"
+    ):
         keyword = re.match(r"\s*(if\w*|else\s*if\w*|else|endif)\b(.*)", line, re.IGNORECASE)
         if not keyword:
             kept += [line] * (not any(skipping))

@@ -19,6 +19,7 @@ from qx.cpp.text import words_in
 from qx.cpp.tunables import formulas_in, work_group_words
 
 _PLACEHOLDERS = {"qx_in": {"role": "in", "shape": [1]}, "qx_out": {"role": "out", "shape": [1]}}
+_SIZED = "The priority sizes are from its benchmarks, tests or callers. Change them if others matter more."
 _EPSILONS = [1.0e-6, 1.0e-4]
 _SEEDS = [0, 2**31 - 1]
 _REFERENCE = '''\
@@ -74,7 +75,8 @@ def blank_draft(subject: Subject) -> ContractDraft:
     }
     with contextlib.suppress(BadInput):
         fields["priority"] = shapes.fitted_priority(_without_blanks(fields), fields["priority"])
-    comments = [*subject.comments, *(asked if len(asked) > 1 else [])]
+    sized = [] if BLANK in str(fields["priority"]) else [_SIZED]
+    comments = [*subject.comments, *sized, *(asked if len(asked) > 1 else [])]
     return ContractDraft(fields, _reference(subject, dims, arguments), comments, questions)
 
 

@@ -4,6 +4,7 @@
 import functools
 import posixpath
 import re
+from collections import Counter
 from dataclasses import dataclass
 
 from qx.adopt.functions.signature import FunctionSignature, Slot
@@ -11,7 +12,7 @@ from qx.adopt.functions.source import Source
 from qx.contract.formula import FormulaError, names_in
 from qx.cpp.calls import calls_in
 from qx.cpp.declarations import Function, functions_in, outline_of
-from qx.cpp.origins import call_sites
+from qx.cpp.origins import Origin, call_sites
 from qx.cpp.text import Span, code_only, compact, substituted, words_in
 from qx.cpp.variables import variables_in
 
@@ -76,7 +77,7 @@ class Evidence:
     @property
     def summary(self) -> str:
         comments = (comment for comment, _ in reversed(self.comments))
-        sentences = (re.split(r"(?<=[a-z)\]])[.:;] ", comment)[0].rstrip(".") for comment in comments)
+        sentences = (re.split(r"(?<=[a-z)\]])[.:;] | \(", comment)[0].rstrip(".") for comment in comments)
         return next((f"{each}." for each in sentences if each[:1].isupper() and 12 < len(each) < 110), "")
 
     def shape_of(self, slot: Slot) -> list[str] | None:
@@ -95,20 +96,27 @@ class Evidence:
         asserted = " ".join(re.findall(r"(?i)(?:assert|check)\w*\s*\(([^;]*);", own))
         for text, names in [(asserted, {slot.parameter.name: slot.name}), *self.comments]:
             for name in (name for name, meant in names.items() if meant == slot.name):
-                stated = (
-                    rf"(?<![\w\[,*/] )(?<![\w\[,*/])(?:\w+_dim )?{name}\b(?:\s+(?:must|be|is|a|power|of|two))*[\s(]*"
-                )
+                stated = rf"(?<![*/+] )(?<![\w*/+]){name}\b(?:\s+(?:must|be|is|a|power|of|two))*[\s(]*"
                 if found := re.search(rf"{stated}<=\s*(\d+)\b(?!\s*[*/<])", text):
                     limits["max"] = int(found[1])
                 if found := re.search(rf"{stated}(?:%\s*(\d+)\s*==\s*0|multiple of (\d+)|even\b)", text):
                     limits["multiple_of"] = int(found[1] or found[2] or 2)
         return limits
 
+    @functools.cached_property
+    def _size_origins(self) -> dict[str, list[Origin]]:
+        """A benchmark's first, unless it gives two sizes one variable, which is then only its command line's default."""
+        found = {slot.name: self._source.origins(slot.parameter.name) for slot in self._signature.of_kind("size")}
+        shared = Counter((each.path, each.literal) for origins in found.values() for each in origins if each.literal)
+        unclear = {path for (path, _), count in shared.items() if count > 1}
+        return {
+            name: sorted(origins, key=lambda each: (each.path in unclear, not re.search("bench|perf", each.path)))
+            for name, origins in found.items()
+        }
+
     def sizes_of(self, slot: Slot) -> list[int]:
-        """Those that callers pass, a benchmark's first. A program's argument is read from its Makefile."""
-        origins = sorted(
-            self._source.origins(slot.parameter.name), key=lambda each: not re.search("bench|perf", each.path)
-        )
+        """Those that callers pass. A program's argument is read from its Makefile."""
+        origins = self._size_origins.get(slot.name, [])
         sizes = [value for origin in origins for value in origin.values]
         for origin in origins:
             if argument := re.search(r"argv\s*\[\s*(\d+)\s*\]", origin.text):
