@@ -2,9 +2,15 @@
 """A small repository with its own kernels, build, gates and metadata, for qx to adopt."""
 
 import shutil
+from dataclasses import replace
 
+from qx.adopt.builds.settings import RepositoryBuild
+from qx.adopt.contracts.subject import examine
+from qx.adopt.functions.finding import Finder
 from qx.adopt.workspace import initialize
+from qx.base.progress import Progress
 from qx.contract.workspace import Workspace
+from qx.record.landing.manifest import read_operations
 from support import PROJECT, commit_all, git
 
 SOURCE = "kernels/norms/native/norms.sycl.cpp"
@@ -23,3 +29,12 @@ def make_adoptable(root):
 def make_adopted(root):
     initialize(make_adoptable(root))
     return Workspace.find(root)
+
+
+def subject_in(workspace, name, path=None, function=None):
+    """Without the gates, so that CMake is not run."""
+    workspace = replace(workspace, settings=workspace.settings.model_copy(update={"gates": []}))
+    repository, operation = RepositoryBuild(workspace, Progress()), read_operations(workspace).get(name)
+    return examine(
+        repository, name, operation, Finder(workspace, repository.files).find(name, operation, path, function)
+    )

@@ -1,18 +1,18 @@
 # SPDX-License-Identifier: MIT
-import json
+import inspect
 import runpy
 
 import pytest
 import torch
 
-from adoptable import SOURCE, make_adopted
-from qx.adopt.contracts.draft import examine, full_draft, with_aligned_rows
-from qx.adopt.contracts.library import standard_meaning, standard_operations
+from adoptable import SOURCE, make_adopted, subject_in
+from qx.adopt.contracts.draft import full_draft, with_aligned_rows
+from qx.adopt.contracts.library import MEANING_KEYS, standard_meaning, standard_operations
 from qx.adopt.contracts.restricted import beyond_arithmetic
-from qx.adopt.contracts.source import find_function
 from qx.base.errors import BadInput
-from qx.contract.kernel import Case
-from qx.record.landing.manifest import read_operations
+from qx.base.yamlfile import load_data
+from qx.contract.dtypes import DTYPES
+from qx.contract.kernel import Case, Contract
 
 WIDE = """
 constexpr int kLanes = 16;
@@ -33,8 +33,7 @@ def workspace(tmp_path):
 
 
 def draft_of(workspace, name):
-    operation = read_operations(workspace).get(name)
-    subject = examine(workspace, name, operation, *find_function(workspace, name, operation, None, None))
+    subject = subject_in(workspace, name)
     return full_draft(subject, standard_meaning([name], subject.signature))
 
 
@@ -74,16 +73,43 @@ def test_benchmarked_shapes_come_first_and_are_cut_down_for_a_cpu(workspace):
     assert [case.label for case in contract.priority_cases("cpu")] == ["bf16 rows=1024 dim=2048"]
 
 
-def test_compile_commands_give_folders_and_definitions_but_no_floating_point_flag(workspace):
-    root = workspace.root
-    command = f"icpx -DWIDE=1 -I{root}/include -I ../../kernels -isystem /opt/sdk -ffast-math -c x.cpp"
-    (root / "build/device").mkdir()
-    entry = {"directory": f"{root}/build/device", "file": f"{root}/{SOURCE}", "command": command}
-    (root / "build/device/compile_commands.json").write_text(json.dumps([entry]))
-    draft = draft_of(workspace, "rms_norm")
+def test_a_switch_is_never_taken_for_a_size(workspace):
+    source = "void gelu(sycl::queue& q, const float* x, float* out, long n, bool %s) { q.single_task([=] {}); }\n"
+    (workspace.root / "kernels/gelu.cpp").write_text(source % "use_tanh")
+    assert draft_of(workspace, "gelu").contract().call == "gelu(q, x, out, n, tanh)"
 
-    assert (draft.contract().build.include, draft.contract().build.flags) == (["include", "kernels"], ["-DWIDE=1"])
-    assert any("Left out: -isystem/opt/sdk -ffast-math" in comment for comment in draft.comments)
+    (workspace.root / "kernels/gelu.cpp").write_text(source % "accumulate")
+    assert standard_meaning(["gelu"], subject_in(workspace, "gelu").signature) is None
+
+
+@pytest.mark.parametrize("name", [name for name, path in standard_operations().items() if path.name != "kernel.yaml"])
+def test_a_standard_operations_definition_agrees_with_torch(name):
+    path = standard_operations()[name]
+    fields = {key: value for key, value in load_data(path.read_text(), name).items() if key in MEANING_KEYS}
+    contract = Contract(call="f", dtypes=["f32"], default="a", variants={"a": {"source": "a"}}, **fields)
+    case, generator = contract.guard_cases("cpu")[-1], torch.Generator().manual_seed(0)
+    functions = runpy.run_path(path.with_name("reference.py"))
+
+    def call(function, **given):
+        offered = case.shape | {"generator": generator, "dtype": torch.float32} | given
+        result = functions[function](**{key: offered[key] for key in inspect.signature(functions[function]).parameters})
+        return result if isinstance(result, tuple | dict) else (result,)
+
+    inputs = {}
+    for own, argument in contract.arguments.items():
+        low, high = argument.range or ((-2, 2) if argument.dtype == "t" else (0, 100))
+        drawn = low + (high - low) * torch.rand(argument.sizes(case), generator=generator)
+        inputs[own] = drawn.item() if argument.role == "scalar" else drawn.to(DTYPES[argument.element("f32")].torch)
+    inputs |= call("make_inputs") if "make_inputs" in functions else {}
+    wide = {own: each.double() for own, each in inputs.items() if torch.is_tensor(each) and each.is_floating_point()}
+    exact, torchs = call("oracle", **inputs | wide), call("parity", **inputs)
+
+    assert [each.shape for each in exact] == [
+        contract.arguments[own].sizes(case) for own in contract.named("out", "in-out")
+    ]
+    torch.testing.assert_close(
+        [each.double() for each in torchs], [each.double() for each in exact], rtol=1e-3, atol=1e-3
+    )
 
 
 def test_wide_loads_need_alignment_and_a_lone_row_keeps_its_tail(workspace):
@@ -104,9 +130,9 @@ def test_wide_loads_need_alignment_and_a_lone_row_keeps_its_tail(workspace):
 
 def test_an_ambiguous_or_unknown_function_lists_the_choices(workspace):
     with pytest.raises(BadInput, match=r"--function rms_norm_sycl; .* --function blend"):
-        find_function(workspace, "other", None, SOURCE, None)
+        subject_in(workspace, "other", SOURCE)
     with pytest.raises(BadInput, match="Use one of: blend"):
-        find_function(workspace, "other", None, SOURCE, "blnd")
+        subject_in(workspace, "other", SOURCE, "blnd")
 
 
 @pytest.mark.parametrize("name", ["mxfp4_gemv", "nvfp4_gemv"])

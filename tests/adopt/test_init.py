@@ -1,11 +1,14 @@
 # SPDX-License-Identifier: MIT
+import json
+
 import pytest
 
 from adoptable import MANIFEST, make_adoptable
 from qx.adopt.workspace import initialize
 from qx.base.errors import BadInput
 from qx.contract.workspace import Workspace
-from support import git, qx, qx_json
+from qx.git.files import repository_files
+from support import commit_all, git, qx, qx_json
 
 
 def contents(root):
@@ -77,3 +80,38 @@ def test_refuses_a_file_and_a_part_of_a_repository(tmp_path):
         initialize(root / "CMakeLists.txt")
     with pytest.raises(BadInput, match="part of the repository"):
         initialize(root / "kernels")
+
+
+def test_the_preset_is_for_the_target_and_an_option_turns_sycl_on(tmp_path):
+    root = make_adoptable(tmp_path / "repository")
+    targets = {"sycl-a": "nvptx64-nvidia-cuda", "sycl-cpu": "", "sycl-b": "spir64"}
+    presets = [
+        {"name": name, "cacheVariables": {"CMAKE_CXX_COMPILER": "icpx", "FOR": to}} for name, to in targets.items()
+    ]
+    (root / "CMakePresets.json").write_text(json.dumps({"version": 3, "configurePresets": presets}))
+    options = 'option(TOY_SYCL "use SYCL" OFF)\noption(TOY_SYCL_F16 "use f16" OFF)\n'
+    (root / "CMakeLists.txt").write_text((root / "CMakeLists.txt").read_text() + options)
+    initialize(root)
+    assert Workspace.find(root).settings.gates[0].run[0] == "cmake --preset sycl-b -DTOY_SYCL=ON -B build/gates"
+
+
+def test_says_when_git_would_ignore_its_files(tmp_path):
+    root = make_adoptable(tmp_path / "repository")
+    (root / ".gitignore").write_text("*.yaml\n")
+    assert "git ignores files such as qx.yaml, kernels/NAME/kernel.yaml" in initialize(root).describe()
+
+
+@pytest.mark.parametrize("has_gitignore", [True, False])
+def test_new_files_in_a_tracked_build_folder_stay_in_gits_sight(tmp_path, has_gitignore):
+    root = make_adoptable(tmp_path / "repository")
+    (root / ".gitignore").write_text("") if has_gitignore else (root / ".gitignore").unlink()
+    (root / "build").mkdir()
+    (root / "build/release.sh").write_text("")
+    commit_all(root)
+    initialize(root)
+    for path in ("build/new.sh", "build/report.html", "build/qx/binary", "build/scratch/file"):
+        (root / path).parent.mkdir(exist_ok=True)
+        (root / path).write_text("")
+
+    assert git(root, "status", "--porcelain", "-uall", "build") == "?? build/new.sh\n"
+    assert "build/release.sh" in repository_files(root)

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: MIT
 """Knobs that are macros, template arguments, launch arguments and flags."""
 
+from dataclasses import replace
+
 import pytest
 
 from modelled_device import DEVICE
@@ -10,7 +12,7 @@ from qx.contract.workspace import Workspace
 from qx.device.builds.units import make_unit, staged_files
 from qx.experiment.knob_sites import lines_to_change
 from qx.propose.patches.candidates import from_source, routed_to
-from support import PLANTED_SOURCE
+from support import PLANTED_SOURCE, qx
 
 CONTRACT = "kernels/scale/kernel.yaml"
 SOURCE = """#include "sizes.hpp"
@@ -98,3 +100,13 @@ def test_a_new_source_keeps_its_constants_as_knobs(planted):
     assert variant.knobs.keys() == {"kRepeats", "kWide", "kGroup"}
     assert set(variant.knobs["kRepeats"]) == {3, *kernel.contract.variants["plain"].knobs["kRepeats"]}
     assert (variant.knobs["kWide"], variant.constraints) == ([1, 2, 4, 8, 16], ["kGroup <= max_work_group"])
+
+
+def test_other_shapes_take_the_place_of_the_priority_shapes_which_then_guard(planted):
+    kernel = kernel_in(planted)
+    contract = replace(kernel.workspace, timed_at={"scale": [kernel.shapes_with({"n": 9})]}).kernel("scale").contract
+
+    assert [case.label for case in contract.priority_cases("cpu")] == ["f32 n=9"]
+    assert [case.label for case in contract.guard_cases("cpu")] == ["f32 n=64"]
+    for shape, message in (("m=1", "Use one of: n"), ("n=0", "not legal"), ("n", "no list of sizes")):
+        assert message in qx(planted, "tune", "scale", "--shape", shape, status=2).stderr

@@ -37,7 +37,8 @@ def find_tunables(reach: Reach, passed: Mapping[str, int], *, all_constants: boo
     values = {name: found[0][1].value for name, found in reach.constants.items() if name in reach.words}
     sub_group = _feeding(" ".join(re.findall(r"reqd_sub_group_size\s*\(([^()]*)\)", reach.code)), formulas)
     launch = work_group_words(reach.code, formulas)
-    products = {name: formulas[name] for name in launch & formulas.keys() if _is_product(formulas[name])}
+    sizing = [name for name in formulas if name in launch or _is_work_group(name)]
+    products = {name: formulas[name] for name in sizing if _is_product(formulas[name])}
     factors = words_in(" ".join(products.values()))
     for name, value in (values | dict(passed)).items():
         words = _words(name)

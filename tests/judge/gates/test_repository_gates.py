@@ -62,3 +62,19 @@ def test_a_pass_must_not_have_skipped_the_patched_kernel(output, status, said):
     gate = RepositoryGate(name="suite", run=["suite"], proof=["^PASS$"])
     result = read_outcome(gate, "suite", Finished(0, output), ["gemv"])
     assert (result.status, said in result.detail) == (status, True)
+
+
+def test_gates_that_pass_without_compiling_the_patched_file_have_not_run(workspace):
+    (workspace.root / "kernels/blend").mkdir()
+    (workspace.root / "kernels/blend/reference.py").write_text("")
+    (workspace.root / "kernels/blend/kernel.yaml").write_text(
+        "call: blend()\ndtypes: [f32]\ndims: {n: {}}\nbytes: n\nflops: n\npriority: [{shape: {n: 1}}]\ndefault: a\n"
+        "arguments: {x: {role: in-out, shape: [n]}}\nvariants: {a: {source: ../norms/native/norms.sycl.cpp}}\n"
+    )
+    patch = workspace.patch_to({SOURCE: "int blend;\n"})
+    build = "sh -c 'icpx -c {} && echo blend && echo PASS'".format
+    (workspace.root / "other.cpp").write_text("int other;\n")
+    (passed_over,), (built,) = (run_only(workspace, patch, build(path)) for path in ("other.cpp", SOURCE))
+
+    assert (passed_over.status, built.status) == ("not_run", "pass")
+    assert f"no gate compiles {SOURCE}" in passed_over.detail

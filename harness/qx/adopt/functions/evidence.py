@@ -105,7 +105,7 @@ class Evidence:
 
     @functools.cached_property
     def _size_origins(self) -> dict[str, list[Origin]]:
-        """A benchmark's first, unless it gives two sizes one variable, which is then only its command line's default."""
+        """A benchmark's first, unless it gives two sizes one variable, which is then only an option's default."""
         found = {slot.name: self._source.origins(slot.parameter.name) for slot in self._signature.of_kind("size")}
         shared = Counter((each.path, each.literal) for origins in found.values() for each in origins if each.literal)
         unclear = {path for (path, _), count in shared.items() if count > 1}
