@@ -35,7 +35,7 @@ def qx(root, *arguments):
     done = subprocess.run(command, capture_output=True, text=True)
     with (root.parent / f"{root.name}.log").open("a") as log:
         log.write(f"$ qx {' '.join(map(str, arguments))}\n{done.stderr}\n")
-    return json.loads(done.stdout) if done.stdout.strip() else {"state": "stopped", "reason": done.stderr[-400:]}
+    return json.loads(done.stdout) if done.stdout.strip() else {"state": "stopped", "reason": done.stderr[-2000:]}
 
 
 def adopted(options, repository, copy=None):
@@ -108,7 +108,7 @@ def beam_row(options):
 
 
 def model_row(options):
-    """Every third operation that the device can run. One whose function is not clear counts as not accepted."""
+    """Every third operation that the device can run. Of several functions, the first that qx offers is taken."""
     root, states = adopted(options, "QuixiCore-XPU", "model"), {}
     command = options.model or [sys.executable, str(HERE / "from_files.py"), str(options.prompts)]
     settings = yaml.safe_load((root / "qx.yaml").read_text())
@@ -121,7 +121,9 @@ def model_row(options):
         elif not options.only or name in options.only:
             (options.prompts / "current").write_text(name)
             (options.prompts / "calls").write_text("")
-            added = qx(root, "kernel", "add", name, "--device", options.device, "--redraft")
+            added = qx(root, *(add := ("kernel", "add", name, "--device", options.device, "--redraft")))
+            if choice := re.search(r"Choose one: ([^;]+);", added["reason"]):
+                added = qx(root, *add, *choice[1].split())
             states[name] = (
                 "accepted" if added["state"] == "exists" else f"{added['state']} {added['reason'][:200]}".strip()
             )

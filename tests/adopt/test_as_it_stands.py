@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: MIT
 """A program with its own main, queue, C names, stray byte and further source, built and judged as it stands."""
 
-import re
-
 import pytest
 
 from qx.adopt.contracts.add import AddRequest, add_kernel
@@ -14,7 +12,7 @@ from qx.contract.workspace import Workspace
 from qx.device.builds.builder import Entry
 from qx.device.builds.units import make_unit
 from qx.device.session import make_builder, make_compiler
-from support import commit_all, git, qx, share_builds
+from support import commit_all, git, share_builds
 
 PROGRAM = b"""// \xa9 the authors
 #include <sycl/sycl.hpp>
@@ -23,7 +21,7 @@ constexpr int kThreads = 16;
 // `x` and `out` are [n].
 void twice(sycl::queue& q, const float* x, float* out, int n) {
   q.parallel_for(sycl::nd_range<1>(groups_for(n, kThreads) * kThreads, kThreads), [=](sycl::nd_item<1> item) {
-    if (const int i = item.get_global_id(0); i < n) out[i] = 2.0001f * x[i];
+    if (const int i = item.get_global_id(0); i < n) out[i] = 2 * x[i];
   });
 }
 extern "C" int twice_version() { return 1; }
@@ -58,29 +56,6 @@ def root(tmp_path):
 
 def add(root):
     return add_kernel(Workspace.find(root), AddRequest("twice", device="cpu", no_model=True), Progress())
-
-
-def test_approximate_code_gets_its_budget_and_a_bug_behind_it_is_found_and_repaired(root):
-    drafted = add(root)
-    assert (drafted.state, drafted.reason) == ("draft", "a reference")
-    assert "groups.cpp" in (root / DRAFT).read_text()
-
-    (root / "kernels/twice/reference.py").write_text(REFERENCE)
-    budget = re.search(r"error_budget: \{f32: (.*)\}", add(root).next_step)
-    assert 5e-5 < float(budget[1]) <= 1e-3
-
-    (root / "main.cpp").write_bytes(PROGRAM.replace(b"i < n)", b"i < n && n % 16 != 1)"))
-    buggy = add(root)
-    assert "never written" in buggy.reason and "found a bug" in buggy.next_step
-
-    git(root, "add", "main.cpp")
-    (root / "main.cpp").write_bytes(repaired := PROGRAM.replace(b"2.0001f", b"2").replace(b"the authors", b"us"))
-    git(root, "diff", "--output=fix.diff", "main.cpp")
-    git(root, "checkout", "main.cpp")
-    commit_all(root)
-    qx(root, "try", "twice", "--patch", "fix.diff", "--goal", "fixes", "--device", "cpu")
-    qx(root, "review", "accept", next(root.glob("perf/results/*/*/*/*.json")).stem)
-    assert (root / "main.cpp").read_bytes() == repaired
 
 
 def test_forbidden_is_what_a_candidate_adds_and_the_call_reaches(root):

@@ -38,7 +38,7 @@ def configured_database(workspace: Workspace, progress: Progress) -> tuple[Path 
         state,
         [path for path in files if path.endswith(SOURCE_SUFFIXES)],
     ]
-    folder = root / workspace.settings.build_folder / "configured" / digest(json.dumps(inputs))[:12]
+    folder = (root / workspace.settings.build_folder).resolve() / "configured" / digest(json.dumps(inputs))[:12]
     database, outcome = folder / "compile_commands.json", folder / "qx-outcome"
     if not outcome.exists():
         progress.stage(f"reading the build from `{command}`")
@@ -54,7 +54,7 @@ def configured_database(workspace: Workspace, progress: Progress) -> tuple[Path 
                 str(folder),
                 "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
             ]
-            finished = commands.run_one(configure, folder.resolve(), _TIMEOUT_S, also_readable=[root])
+            finished = commands.run_one(configure, folder, _TIMEOUT_S, also_readable=[root])
         said = finished.output.replace(f"{root}/", "").partition("CMake Error")[2] or finished.output[-200:]
         write_atomic(outcome, "" if finished.status == 0 else " ".join(said.split())[:200] or "no output")
     problem = outcome.read_text()
