@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def check_contract(contract: "Contract", reserved: set[str]) -> None:
-    if contract.default not in contract.variants:
+    if (contract.default or contract.variants) and contract.default not in contract.variants:
         known = ", ".join(contract.variants)
         raise Misplaced(["default"], f"no variant is named {contract.default!r}. Use one of: {known}")
     _check_tolerances(contract)

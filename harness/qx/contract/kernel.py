@@ -157,10 +157,11 @@ class Contract(Written):
     build: Build = Build()
     routed: bool = True
     """False where the user's own build reads no routes: a win is then an edit of the source."""
-    default: Identifier
+    default: Identifier | Literal[""] = ""
     class_defaults: dict[DeviceClass, ClassDefault] = {}
     """What a class of devices runs where no route applies and the variant's constraints hold, before `default`."""
-    variants: dict[Identifier, Variant]
+    variants: dict[Identifier, Variant] = {}
+    """Until there is one, torch is the incumbent."""
 
     @property
     def tensors(self) -> dict[str, Argument]:

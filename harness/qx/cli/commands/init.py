@@ -40,6 +40,9 @@ def add(
         bool, typer.Option("--all", help="Each kernel of the repository. Run again, it resumes.")
     ] = False,
     source: Annotated[Path | None, typer.Option(metavar="FILE", help="The source that defines the function.")] = None,
+    module: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A torch module: Model, get_inputs() and get_init_inputs().")
+    ] = None,
     function: Annotated[str | None, typer.Option(metavar="NAME", help="The function that launches it.")] = None,
     like: Annotated[
         str | None, typer.Option(metavar="OPERATION", help="The standard operation that it computes.")
@@ -50,7 +53,7 @@ def add(
     device: DeviceOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Draft a contract for an existing function, and accept it once the function passes both gates under it."""
+    """Start a contract: from a torch module, or for a function, which then has to pass both gates under it."""
     from dataclasses import asdict
 
     from qx.adopt.contracts.add import AddRequest, add_kernel
@@ -60,6 +63,8 @@ def add(
         raise BadInput(
             "qx kernel add takes a NAME, or --all without --source, --function and --like. Give one of them."
         )
+    if module and (everything or source or function or like):
+        raise BadInput("--module makes a whole contract from torch. Leave out --all, --source, --function and --like.")
     request = AddRequest(name or "", source, function, like, redraft, no_model, max_usd, device)
     if everything:
         from qx.adopt.contracts.everything import add_all
@@ -70,7 +75,12 @@ def add(
         if as_json:
             print_json({"kernels": [asdict(each) for each in outcomes]})
         return
-    outcome = add_kernel(Workspace.find(Path.cwd()), request, plain_progress())
+    if module:
+        from qx.adopt.modules.add import add_module
+
+        outcome = add_module(Workspace.find(Path.cwd()), request.name, module, redraft=redraft)
+    else:
+        outcome = add_kernel(Workspace.find(Path.cwd()), request, plain_progress())
     say("\n".join([*outcome.notes, outcome.next_step]), as_json)
     if as_json:
         print_json(asdict(outcome))
