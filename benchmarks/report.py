@@ -2,6 +2,7 @@
 """How long `qx report` takes for a large history, how large the page is, and how soon it can be used."""
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -37,6 +38,7 @@ def main():
         print(f"{count} invented records, {sum(path.stat().st_size for path in root.rglob('*.json')) / 1e6:.0f} MB")
         start = time.perf_counter()
         subprocess.run([sys.executable, "-m", "qx", "-C", root, "report"], check=True, stdout=subprocess.DEVNULL)
+        print(f"qx report took {os.times().children_user + os.times().children_system:.1f} CPU s")
         page_file = root / "build" / "report.html"
         figures = [time.perf_counter() - start, page_file.stat().st_size / 1e6, seconds_until_usable(page_file)]
     results = list(zip(TARGETS.items(), figures, strict=True))

@@ -176,7 +176,7 @@ class Overview:
     @property
     def failure_tally(self) -> str:
         counts = Counter(map(wording.outcome, self.failures))
-        return ", ".join(f"{count} {what}" for what, count in counts.most_common())
+        return ", ".join(f"{count:,}{' ×' * (count > 1)} {what}" for what, count in counts.most_common())
 
     def as_json(self) -> dict[str, object]:
         rows = {(row.gain.kernel, board.device): row for board in self.scoreboards for row in board.rows}
