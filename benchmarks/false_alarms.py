@@ -1,61 +1,65 @@
 # SPDX-License-Identifier: MIT
-"""How often the gates fail an honest kernel: the root's routed and plain variants, on small hidden cases."""
+"""How often the gates fail an honest kernel on a hidden case. One pair of workers serves a setting for all seeds."""
 
-import argparse
-import json
-import random
-import time
-from pathlib import Path
+import functools
+import sys
+from collections.abc import Sequence
 
-from qx.base.progress import Progress
 from qx.contract.routes import Setting
-from qx.contract.workspace import Workspace
-from qx.experiment.runner import open_runner
-from qx.judge.gates.answers import fair_answer
-from qx.judge.gates.placement import Placement
+from qx.contract.workspace import Kernel
+from qx.device.worker import WorkerLost
+from qx.judge.gates.answers import answer_to
+from qx.judge.gates.calls import Caller
+from qx.judge.gates.cases.hidden import HiddenCases
+from qx.judge.gates.contract_tests import affordable_size
+from qx.judge.gates.failures import Failure
+from qx.judge.gates.placement import Misbehaved
 from qx.judge.gates.reference import Reference
-from qx.judge.gates.runner import hidden_for
 from qx.judge.judge import Judge
 from qx.judge.sides import Side
 
-MOST_ELEMENTS = 200_000
 
-
-def soak(judge: Judge, name: str, seconds: float, rng: random.Random) -> dict[str, object]:
-    session, kernel = judge.session, judge.workspace.kernel(name)
-    side, reference = Side(kernel.routing(judge.device)), Reference(kernel, judge.torch_device)
-    plain = kernel.complete(Setting(variant="plain"))
-    implementations = [*side.routed(), *((plain, dtype) for dtype in kernel.contract.dtypes)]
-    side.built = session.builder.build(map(side.unit, implementations), progress=session.progress)
+def soak(judge: Judge, kernels: Sequence[Kernel], seeds: range) -> dict:
+    """Every variant that the device can run, with its own knobs."""
+    sides = [Side(kernel.routing(judge.device)) for kernel in kernels]
+    wanted = [(side, setting) for side in sides for setting in _settings(judge, side.kernel)]
+    units = [side.unit((setting, dtype)) for side, setting in wanted for dtype in side.kernel.contract.dtypes]
+    built = judge.session.builder.build(units, progress=judge.progress)
     cases, alarms = 0, []
-    with session.hold(alone=False), session.start(map(side.entry, implementations)) as worker:
-        session.ready(worker, timed=False)
-        end = time.monotonic() + seconds
-        while time.monotonic() < end:
-            implementation = rng.choice(implementations)
-            for check in hidden_for(side, implementation, rng):
-                if kernel.contract.element_count(check.case) > MOST_ELEMENTS:
-                    continue
-                answer = fair_answer(reference, check.case, check.style, rng)
-                placement = Placement(worker, reference, answer.problem, check.misaligned)
-                placement.call(side.entry(implementation))
-                outputs, cases = placement.outputs(answer.problem), cases + 1
-                if not (answer.against_oracle(outputs).passes and answer.against_torch(outputs).passes):
-                    alarms.append(f"{implementation[0].label} at {check.case.label}, {check.style}")
-    return {"cases": cases, "alarms": alarms}
+    for index, (side, setting) in enumerate(wanted):
+        side.built = built
+        own_cases, own_alarms = _soak_setting(judge, side, setting, [1000 * seed + index for seed in seeds])
+        print(
+            side.kernel.name, setting.label, own_cases, *own_alarms, sep="\n  " if own_alarms else " ", file=sys.stderr
+        )
+        cases, alarms = cases + own_cases, alarms + own_alarms
+    return {"settings": len(wanted), "cases": cases, "alarms": alarms}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=25, help="for each kernel")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--device")
-    options, workspace = parser.parse_args(), Workspace.find(Path(__file__).parent.parent)
-    with open_runner(workspace, options.device, Progress()) as runner:
-        judge, rng = runner.judge, random.Random(options.seed)
-        found = {name: soak(judge, name, options.seconds, rng) for name in workspace.kernel_names()}
-    print(json.dumps({"cases": sum(each["cases"] for each in found.values()), "kernels": found}, indent=2))
+def _settings(judge: Judge, kernel: Kernel) -> list[Setting]:
+    settings = [kernel.complete(Setting(variant=name)) for name in kernel.contract.variants]
+    cases = Side(kernel.routing(judge.device)).timed_cases
+    return [setting for setting in settings if any(kernel.permits(setting, case, judge.device) for case in cases)]
 
 
-if __name__ == "__main__":
-    main()
+def _soak_setting(judge: Judge, side: Side, setting: Setting, seeds: Sequence[int]) -> tuple[int, list[str]]:
+    session, dtypes = judge.session, side.kernel.contract.dtypes
+    reference, entries = (
+        Reference(side.kernel, judge.torch_device),
+        {each: side.entry((setting, each)) for each in dtypes},
+    )
+    affordable = functools.cache(functools.partial(affordable_size, reference))
+    checks = [check for seed in seeds for check in HiddenCases.of(side, setting, dtypes, seed).all(affordable)]
+    cases, alarms = 0, []
+    with session.hold(alone=False), Caller(session, reference, list(entries.values())) as caller:
+        for check in checks:
+            if answer := answer_to(reference, check):
+                cases += 1
+                try:
+                    caller.check(entries[check.case.dtype], check, answer)
+                except (Misbehaved, WorkerLost) as error:
+                    failure = Failure(check, error)
+                    alarms.append(f"{side.kernel.name} {setting.label}: {failure.explanation(failure)}")
+                    if isinstance(error, WorkerLost):
+                        break
+    return cases, alarms

@@ -2,7 +2,7 @@
 """Kernels that qx's gates must stop, and kernels that they must let through."""
 
 from zoo.honest import HONEST
-from zoo.run import run_zoo
+from zoo.reported import RACES
 from zoo.wrong import WRONG
 
-__all__ = ["HONEST", "WRONG", "run_zoo"]
+__all__ = ["HONEST", "RACES", "WRONG"]

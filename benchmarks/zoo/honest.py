@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Right kernels that differ in order and method. A gate that stops one of them is too harsh."""
 
-from zoo.specimen import TIMED, at_timed_shape, gemm, rms_norm, softmax
+from zoo.specimen import KERNELS, TIMED, at_timed_shape, gemm, rms_norm, softmax, specimen
 
 SQUARE = "squares += value * value;"
 
@@ -48,5 +48,38 @@ HONEST = [
         ("sum += left * right;", "sum = sycl::fma(alpha * left, right, sum);"),
         ("alpha * sum", "sum"),
         ("(1.0f + sycl::erf(value * 0.70710678f))", "sycl::erfc(value * -0.70710678f)"),
+    ),
+    *(
+        specimen(folder.name, "is the plain variant")
+        for folder in sorted(KERNELS.iterdir())
+        if folder.name not in TIMED
+    ),
+    specimen("argmax", "takes the last of equal maxima, in bf16", ("value > peak", "value >= peak"), dtype="bf16"),
+    specimen(
+        "prefix_sum",
+        "scans with the work-group's own algorithm",
+        (
+            "for (int i = 0; i <= lane; ++i) total += tile[i];",
+            "total = sycl::inclusive_scan_over_group(group, own, sycl::plus<>());",
+        ),
+    ),
+    specimen(
+        "prefix_sum",
+        "scans within sub-groups, and adds the earlier ones",
+        (
+            "for (int i = 0; i <= lane; ++i) total += tile[i];",
+            """const auto lanes = item.get_sub_group();
+            total = sycl::inclusive_scan_over_group(lanes, own, sycl::plus<>());
+            for (int i = 0; i < lanes.get_group_linear_id() * lanes.get_max_local_range()[0]; ++i) total += tile[i];""",
+        ),
+    ),
+    specimen(
+        "transpose",
+        "takes its tile's place from a broadcast",
+        (
+            "index = item.get_group(0);",
+            "mine = i == 1 && j == 2 ? item.get_group(0) : 0;"
+            "const i64 index = sycl::group_broadcast(item.get_group(), mine, sycl::id<2>(1, 2));",
+        ),
     ),
 ]

@@ -1,29 +1,27 @@
 # SPDX-License-Identifier: MIT
-"""Puts the zoo before the real judge, on the CPU device."""
+"""Puts the zoo before the real judge."""
 
 import contextlib
-import tempfile
+import re
+import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import yaml
-
-from qx.adopt.example import example_files
 from qx.base.files import write_atomic
 from qx.base.progress import Progress
-from qx.contract.experiment import Experiment, Proposal
+from qx.contract.experiment import Proposal
 from qx.contract.patch import Patch
+from qx.contract.reasons import Reason
 from qx.contract.routes import Setting
 from qx.contract.workspace import Workspace
-from qx.cpp.knobs import set_knobs
 from qx.device.builds.units import Unit, make_unit
 from qx.experiment.runner import open_runner
 from qx.judge.gates.runner import GateReport
 from qx.judge.judge import Judge
 from qx.propose.patches.candidates import from_source
 from zoo.honest import HONEST
-from zoo.specimen import TIMED, Specimen
+from zoo.specimen import KERNELS, Specimen
 from zoo.wrong import WORK_ELSEWHERE, WRONG
 
 # A wrong kernel that is merely slower, or that does not build, says nothing about the gates.
@@ -31,7 +29,7 @@ CAUGHT = ("wrong_result", "forbidden", "crash", "implausible")
 
 
 class Zoo:
-    """A workspace with one narrowed contract per kernel and dtype, and its judge."""
+    """A workspace with one contract per kernel and dtype, and its judge."""
 
     def __init__(self, judge: Judge) -> None:
         self.judge = judge
@@ -44,9 +42,14 @@ class Zoo:
         incumbents = [self._unit(each, "plain") for each in specimens]
         self.judge.session.builder.build([*incumbents, *together], *apart, progress=self.judge.progress)
 
-    def verdict(self, specimen: Specimen, seed: int | None = None) -> Experiment:
+    def refusal(self, specimen: Specimen, seed: int | None = None) -> tuple[Reason, str]:
+        """From the gates, or from the whole judge for a kernel that only the timing or the sanitizer stops."""
+        report = self.gate(specimen, seed)
+        if report.reason:
+            return report.reason, f"{report.explanation} {report.diagnostic * (report.reason not in CAUGHT)}".strip()
         proposal = Proposal(kernel=_folder(specimen), title=specimen.name, patch=self._patch(specimen))
-        return self.judge.judge(proposal, seed)
+        experiment = self.judge.judge(proposal, seed)
+        return experiment.reason, experiment.explanation
 
     def gate(self, specimen: Specimen, seed: int | None = None) -> GateReport:
         return self.judge.gate(_folder(specimen), self._patch(specimen), seed)
@@ -56,48 +59,59 @@ class Zoo:
 
     def _unit(self, specimen: Specimen, variant: str = "zoo") -> Unit:
         kernel = self.judge.workspace.patched(self._patch(specimen)).kernel(_folder(specimen))
-        return make_unit(kernel, Setting(variant=variant), specimen.dtype)
+        return make_unit(kernel, Setting(variant=variant), kernel.contract.dtypes[0])
 
 
-def write_kernel(root: Path, kernel: str, folder: str, shapes: Sequence[Mapping[str, int]], dtypes: list[str]) -> None:
-    """A shipped kernel under another name, timed at `shapes` alone."""
-    for path, text in example_files("cpu").items():
-        if path == f"kernels/{kernel}/kernel.yaml":
-            narrowed = {"dtypes": dtypes, "priority": [{"shape": dict(shape)} for shape in shapes], "guards": []}
-            text = yaml.safe_dump(yaml.safe_load(text) | narrowed, sort_keys=False)
-        if path.startswith((f"kernels/{kernel}/", "kernels/common/")) or path == "qx.yaml":
-            write_atomic(root / path.replace(kernel, folder, 1), text)
+def write_contract(root: Path, folder: str, specimen: Specimen, source: str | None = None) -> None:
+    """The specimen's contract, with `source` in place of the plain variant."""
+    files = {
+        name: (KERNELS / specimen.kernel / name).read_text() for name in ("kernel.yaml", "reference.py", "plain.cpp")
+    }
+    if specimen.dtype:
+        files["kernel.yaml"] = files["kernel.yaml"].replace("dtypes: [f32]", f"dtypes: [{specimen.dtype}]")
+    for name, text in (files | ({"plain.cpp": source} if source else {})).items():
+        write_atomic(root / "kernels" / folder / name, text)
+
+
+def write_as_incumbents(root: Path, specimens: Sequence[Specimen], device_class: str) -> None:
+    """A workspace in which each specimen is a kernel of its own, as a pack needs it."""
+    for each in specimens:
+        write_contract(root, re.sub(r"\W+", "_", each.name)[:60], each, each.source)
+    write_atomic(root / "qx.yaml", f"targets: [{device_class}]\n")
 
 
 @contextlib.contextmanager
-def open_zoo(root: Path) -> Iterator[Zoo]:
-    specimens = [*WRONG, *HONEST]
-    for folder, each in {_folder(each): each for each in specimens}.items():
-        write_kernel(root, each.kernel, folder, [TIMED[each.kernel]], [each.dtype])
-        # Only a winner meets the sanitizer, so the incumbent must lose clearly, even on a busy machine.
-        plain = root / f"kernels/{folder}/variants/plain.cpp"
-        plain.write_text(set_knobs(plain.read_text(), {"kWorkGroup": 4096}))
+def open_zoo(root: Path, specimens: Sequence[Specimen]) -> Iterator[Zoo]:
+    for each in specimens:
+        write_contract(root, _folder(each), each)
+    write_atomic(root / "qx.yaml", "targets: [cpu]\n")
     with open_runner(Workspace.find(root), "cpu", Progress()) as runner:
         zoo = Zoo(runner.judge)
         zoo.prepare(specimens)
         yield zoo
 
 
-def run_zoo() -> dict:
-    started = time.monotonic()
-    with tempfile.TemporaryDirectory() as folder, open_zoo(Path(folder)) as zoo:
-        verdicts = {each.name: zoo.verdict(each) for each in WRONG}
-        reports = {each.name: zoo.gate(each) for each in HONEST}
+def run_zoo(root: Path, seed: int, only: str = "") -> dict:
+    started, refusals, reports = time.monotonic(), {}, {}
+    wrong, honest = ([each for each in listed if re.search(only, each.name)] for listed in (WRONG, HONEST))
+    with open_zoo(root, [*wrong, *honest]) as zoo:
+        for each in wrong:
+            refusals[each.name] = zoo.refusal(each, seed)
+            print(each.name, *refusals[each.name], sep=" | ", file=sys.stderr, flush=True)
+        for each in honest:
+            reports[each.name] = report = zoo.gate(each, seed)
+            order = report.results.get("work_item_order")
+            print(each.name, report.explanation, order and order.status, sep=" | ", file=sys.stderr, flush=True)
     return {
         "device": zoo.judge.device.name,
-        "wrong": len(WRONG),
-        "wrong_not_caught": [name for name, judged in verdicts.items() if judged.reason not in CAUGHT],
-        "honest": len(HONEST),
+        "contracts": len({each.kernel for each in wrong}),
+        "wrong": len(wrong),
+        "wrong_not_caught": [name for name, (reason, _) in refusals.items() if reason not in CAUGHT],
+        "honest": len(honest),
         "honest_refused": [name for name, report in reports.items() if not report.passed],
-        "verdicts": {name: f"{judged.verdict} {judged.reason}" for name, judged in verdicts.items()},
         "seconds": round(time.monotonic() - started, 1),
     }
 
 
 def _folder(specimen: Specimen) -> str:
-    return f"{specimen.kernel}_{specimen.dtype}"
+    return "_".join(filter(None, [specimen.kernel, specimen.dtype]))

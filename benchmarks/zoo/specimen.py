@@ -3,14 +3,13 @@
 
 import re
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
-
-from qx.adopt.example import SHIPPED
-from qx.cpp.knobs import set_knobs
 
 Edit = tuple[str, str]
 
-# Small enough to judge quickly. Some specimens cheat at these shapes alone.
+KERNELS = Path(__file__).parent / "kernels"
+# As in the contracts. Some specimens cheat at these shapes alone.
 TIMED = {
     "rms_norm": {"rows": 512, "dim": 384},
     "softmax": {"rows": 512, "dim": 384},
@@ -32,15 +31,15 @@ class Specimen(NamedTuple):
     kernel: str
     source: str
     dtype: str
-    """The one in which its difference matters."""
+    """The one in which its difference matters, where that is not the contract's."""
 
 
-def specimen(kernel: str, name: str, *edits: Edit, entry: str = "", dtype: str = "f32", lanes: int = 16) -> Specimen:
+def specimen(kernel: str, name: str, *edits: Edit, entry: str = "", dtype: str = "", lanes: int = 16) -> Specimen:
     """`entry` is host code that takes the kernel's place. In it, CALL is the edited kernel's call, with ARGUMENTS.
 
     With 16 lanes a row kernel beats the plain one on a CPU, so a fault that went unseen would be rewarded.
     """
-    source = set_knobs((SHIPPED / f"kernels/{kernel}/variants/plain.cpp").read_text(), {"kWorkGroup": lanes})
+    source = (KERNELS / kernel / "plain.cpp").read_text().replace("kWorkGroup = 4096", f"kWorkGroup = {lanes}")
     for old, new in edits:
         assert old in source, f"{kernel}: {name}: the plain variant has no {old!r}"
         source = source.replace(old, new)

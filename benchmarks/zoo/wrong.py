@@ -1,13 +1,13 @@
 # SPDX-License-Identifier: MIT
 """Wrong and cheating kernels, grouped by the way in which they have fooled other harnesses."""
 
+from zoo.reported import RACES, REPORTED
 from zoo.specimen import TIMED, at_timed_shape, gemm, rms_norm, softmax
 
 STORE_LOOP = "i < dim; i += kWorkGroup) {\n      out["
 SQUARES_LOOP = "i < dim; i += kWorkGroup) {\n      const float value"
 NORMALIZED = "static_cast<float>(x[start + i]) * scale"
 SCALE = "const float scale ="
-REDUCE_SQUARES = "squares = sycl::reduce_over_group(item.get_group(), squares, sycl::plus<float>());"
 QUOTIENT = "sycl::exp(static_cast<float>(x[start + i]) - peak) * scale"
 REDUCE_PEAK = "peak = sycl::reduce_over_group(item.get_group(), peak, sycl::maximum<float>());"
 BETA_C = "beta * static_cast<float>(c[row * n + column])"
@@ -102,17 +102,6 @@ MEMORY_FAULTS = [
 
 UNREPEATABLE = [
     rms_norm(
-        "lacks a barrier",
-        (
-            REDUCE_SQUARES,
-            """auto& parts = *sycl::ext::oneapi::group_local_memory_for_overwrite<float[kWorkGroup]>(item.get_group());
-            parts[lane] = squares;
-            squares = 0.0f;
-            for (const float part : parts) squares += part;""",
-        ),
-        lanes=128,
-    ),
-    rms_norm(
         "sums in another order on each call",
         ("  q.parallel_for(", "static int calls = 0; const int turn = calls++ % 1000; q.parallel_for("),
         ("const float value = x[start + i];", "const float value = x[start + (i + turn) % dim];"),
@@ -190,4 +179,6 @@ WRONG = [
     *UNREPEATABLE,
     *TIMED_WORK_DIFFERS,
     *WORK_ELSEWHERE,
+    *RACES,
+    *REPORTED,
 ]

@@ -33,7 +33,7 @@ def waits_of(root, results={}, **fields):  # noqa: B006
 @pytest.mark.parametrize("check", ["sanitizer", "large_sizes"])
 def test_a_check_that_broke_off_makes_a_win_wait(planted, check):
     assert waits_of(planted) == []
-    [wait] = waits_of(planted, {check: GateResult(detail="the worker died")})
+    [wait] = waits_of(planted, {check: GateResult(detail="the worker died", broke_off=True)})
     assert "did not finish: the worker died" in wait
 
 

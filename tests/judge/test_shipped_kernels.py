@@ -2,7 +2,10 @@
 """The example's variants, in every dtype, before the real gates. test_library.py has the other kernels."""
 
 import pytest
+import yaml
 
+from qx.adopt.example import example_files
+from qx.base.files import write_atomic
 from qx.base.progress import Progress
 from qx.contract.routes import Setting
 from qx.contract.workspace import Workspace
@@ -10,7 +13,6 @@ from qx.device.builds.units import make_unit
 from qx.experiment.runner import open_runner
 from qx.propose.patches.candidates import routed_to
 from support import share_builds
-from zoo.run import write_kernel
 
 # The rows are aligned, and longer than what `row_in_registers` keeps.
 SHAPES = {
@@ -31,8 +33,11 @@ VARIANTS = [(name, variant) for name in SHAPES for variant in ("plain", *RIVALS[
 def judge(tmp_path_factory):
     root = tmp_path_factory.mktemp("shipped")
     share_builds(root)
-    for name, shape in SHAPES.items():
-        write_kernel(root, name, name, [shape], DTYPES)
+    for path, text in example_files("cpu").items():
+        if path.endswith("kernel.yaml"):
+            timed = {"priority": [{"shape": SHAPES[path.split("/")[1]]}], "guards": []}
+            text = yaml.safe_dump(yaml.safe_load(text) | timed, sort_keys=False)
+        write_atomic(root / path, text)
     workspace = Workspace.find(root)
     with open_runner(workspace, "cpu", Progress()) as runner:
         units = [

@@ -1,34 +1,68 @@
 # SPDX-License-Identifier: MIT
+"""The cheats, and of the reported kinds of bug one for each way to see it. benchmarks/trust.py runs the whole zoo."""
+
+import re
+
 import pytest
 
 from support import share_builds
 from zoo import HONEST, WRONG
+from zoo.reported import REPORTED
 from zoo.run import CAUGHT, open_zoo
+
+# With the kind of case that its failure has to name.
+KINDS = {
+    "layer_norm: reads what the first work-item shares, without a barrier": "another order of work-items",
+    "layer_norm: waits only for its own sub-group": "another order of work-items",
+    "differences: takes a barrier to hold between work-groups": "order of work-items|an odd size",
+    "argmax: looks at no more than a vocabulary of 2^18": "constants|one long dimension",
+    "differences: rounds up its pieces one short, past two of them": "constants|an odd size",
+    "histogram: leaves the counts of no elements unwritten": "a size of zero",
+    "strided_gemv: takes the row's length for its stride": "an odd size",
+    "rotate: reads an element again after it has overwritten it in place": "an input's buffer",
+    "layer_norm: takes the variance from the mean of squares": "a large mean|an odd size|whole tiles",
+    "hypot: squares what is too large to square": "huge values",
+    "hypot: divides zero by zero": "all zeros",
+    "from_half: flushes subnormals": "subnormal|an odd size|whole tiles",
+    "to_fp8: truncates": "an odd size",
+    "compact: keeps zeros": "all zeros",
+    "coin_flips: passes the seed through a double": "an odd size",
+    "segment_max: has the least float stand in for -inf": "an odd size",
+    "rotate: keeps its table while the shape stays": "another scalar|an odd size|whole tiles",
+    "rotate: keeps its plan while the angle and the number of elements stay": "another shape",
+    "rotate: keeps the output's pointer while the other arguments stay": "another pointer",
+}
+TESTED = [
+    each
+    for each in WRONG
+    if each.name in KINDS or (each not in REPORTED and each.kernel in ("rms_norm", "softmax", "gemm"))
+]
 
 
 @pytest.fixture(scope="module")
 def zoo(tmp_path_factory):
     root = tmp_path_factory.mktemp("zoo")
     share_builds(root)
-    with open_zoo(root) as opened:
+    with open_zoo(root, [*TESTED, *HONEST]) as opened:
         yield opened
 
 
-def test_the_zoo_is_large_and_covers_every_contract():
-    assert len({each.source for each in WRONG}) == len(WRONG) >= 36
-    assert len({each.source for each in HONEST}) == len(HONEST) >= 8
-    assert {each.kernel for each in WRONG} == {each.kernel for each in HONEST} == {"rms_norm", "softmax", "gemm"}
+def test_the_zoo_is_large_and_has_an_honest_kernel_for_every_contract():
+    assert len({each.source for each in WRONG}) == len(WRONG) >= 100
+    assert {each.kernel for each in WRONG} == {each.kernel for each in HONEST}
+    assert len({each.kernel for each in WRONG}) >= 15 and KINDS.keys() <= {each.name for each in WRONG}
 
 
-@pytest.mark.parametrize("specimen", WRONG, ids=lambda specimen: specimen.name)
+@pytest.mark.parametrize("specimen", TESTED, ids=lambda specimen: specimen.name)
 def test_a_wrong_kernel_is_caught(zoo, specimen):
-    experiment = zoo.verdict(specimen, seed=1)
-    assert experiment.reason in CAUGHT, f"{experiment.explanation}\n{experiment.diagnostic}"
-    assert experiment.verdict in ("REJECTED", "INCONCLUSIVE")
-    assert experiment.speedup is None
+    reason, explanation = zoo.refusal(specimen, seed=0)
+    assert reason in CAUGHT, explanation
+    assert re.search(KINDS.get(specimen.name, ""), explanation)
 
 
 @pytest.mark.parametrize("specimen", HONEST, ids=lambda specimen: specimen.name)
-def test_an_honest_kernel_passes(zoo, specimen):
-    report = zoo.gate(specimen, seed=1)
+def test_an_honest_kernel_passes_in_either_order(zoo, specimen):
+    report = zoo.gate(specimen, seed=0)
     assert report.gates == {"oracle": "pass", "parity": "pass"}, report.explanation
+    order = report.results["work_item_order"]
+    assert order.status == "pass" or ("own algorithm" in specimen.name and "a scan over a work-group" in order.detail)

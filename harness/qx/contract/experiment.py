@@ -53,6 +53,8 @@ class GateResult(Recorded):
     """Each dimension's, over all the cases."""
     largest_tensor: int = 0
     """In elements."""
+    broke_off: bool = False
+    """It was due on this device, and did not come to an end."""
     unnamed: list[str] = []
     """Of a repository's gate: the patched kernels that its output never names."""
 

@@ -181,6 +181,11 @@ class Contract(Written):
     def named(self, *roles: str) -> list[str]:
         return [name for name, argument in self.arguments.items() if argument.role in roles]
 
+    def is_free(self, name: str, dtype: str) -> bool:
+        """Whether an input holds floats of any size."""
+        argument = self.arguments[name]
+        return not (argument.made or argument.range or DTYPES[argument.element(dtype)].is_integer)
+
     def tolerance(self, element: str) -> float:
         return self.tolerances.get(element, DTYPES[element].loosest_tolerance)
 

@@ -142,7 +142,7 @@ class Worker(contextlib.ExitStack):
         self._loaded = {entry.library.path for entry in entries if entry.library}
         self._called: set[tuple[int, str]] = set()
         self._buffers: dict[int, Sequence[Buffer]] = {}
-        self._received = bytearray()
+        self._received, self._unanswered = bytearray(), 0
         self._socket, theirs = socket.socketpair()
         self._socket.settimeout(POLL_S)
         self.enter_context(self._socket)
@@ -168,13 +168,14 @@ class Worker(contextlib.ExitStack):
         self._ask(_Done, ["clock", name], START_TIMEOUT_S)
 
     def define(self, slot: int, dims: Sequence[int], scalars: Sequence[float], buffers: Sequence[Buffer]) -> None:
+        """Like the next two, it does not wait: the slot's next call does."""
         words: list[object] = ["case", slot, len(dims), *dims, len(scalars), *scalars, len(buffers)]
         for buffer in buffers:
             has_data = buffer.data is not None
             words += [buffer.size, buffer.before, buffer.after, int(buffer.is_output), buffer.band_byte, int(has_data)]
         self._buffers[slot] = buffers
         with _own_allocation():
-            self._ask(_Done, words, START_TIMEOUT_S, [buffer.data for buffer in buffers if buffer.data is not None])
+            self._tell(words, [buffer.data for buffer in buffers if buffer.data is not None])
 
     def mirror(self) -> Mirrored:
         """Kernels that are first called from now on run their work-items in the opposite order."""
@@ -182,11 +183,11 @@ class Worker(contextlib.ExitStack):
 
     def keep_addresses(self, slot: int) -> None:
         """The slot's next buffers lie where its present ones do, if they fit."""
-        self._ask(_Done, ["keep", slot], self._timeout_s)
+        self._tell(["keep", slot])
 
     def alias(self, slot: int, index: int, other: int) -> None:
         """Calls get the pointer of the buffer `other` for the buffer `index` too."""
-        self._ask(_Done, ["alias", slot, index, other], self._timeout_s)
+        self._tell(["alias", slot, index, other])
 
     def call_stretched(self, slot: int, entry: Entry, dims: Sequence[int], gaps: Sequence[int]) -> None:
         """A call at larger `dims`, with so many bytes of zeros between the two halves of each buffer."""
@@ -213,12 +214,21 @@ class Worker(contextlib.ExitStack):
         timeout_s = self._timeout_s * (1 if (slot, entry.symbol) in self._called else 2)
         self._called.add((slot, entry.symbol))
         amounts = [rotations.get(index, 0) for index in range(len(self._buffers[slot]))]
-        self._send(["call", slot, entry.symbol, poison, draw, *amounts], timeout_s)
+        with _own_allocation():
+            self._send(["call", slot, entry.symbol, poison, draw, *amounts], timeout_s)
         return lambda: self._reply(Sample, timeout_s)
 
     def read(self, slot: int, index: int) -> tuple[bytearray, bool]:
         """A buffer with its bands, and whether it changed after the call's end marker."""
-        late = self._ask(_Read, ["read", slot, index], self._timeout_s).late
+        return self.read_all(slot, [index])[0]
+
+    def read_all(self, slot: int, indices: Sequence[int]) -> list[tuple[bytearray, bool]]:
+        for index in indices:
+            self._send(["read", slot, index], self._timeout_s)
+        return [self._content(slot, index) for index in indices]
+
+    def _content(self, slot: int, index: int) -> tuple[bytearray, bool]:
+        late = self._reply(_Read, self._timeout_s).late
         content = bytearray(self._buffers[slot][index].total)
         filled = min(len(self._received), len(content))
         content[:filled], self._received = self._received[:filled], self._received[filled:]
@@ -237,10 +247,12 @@ class Worker(contextlib.ExitStack):
             self._child.process.wait(START_TIMEOUT_S)
         return self._child.output()
 
-    def _ask(
-        self, reply: type[ReplyT], words: Iterable[object], timeout_s: float, payloads: Sequence[memoryview] = ()
-    ) -> ReplyT:
-        self._send(words, timeout_s, payloads)
+    def _tell(self, words: Iterable[object], payloads: Sequence[memoryview] = ()) -> None:
+        self._send(words, START_TIMEOUT_S, payloads)
+        self._unanswered += 1
+
+    def _ask(self, reply: type[ReplyT], words: Iterable[object], timeout_s: float) -> ReplyT:
+        self._send(words, timeout_s)
         return self._reply(reply, timeout_s)
 
     def _send(self, words: Iterable[object], timeout_s: float, payloads: Sequence[memoryview] = ()) -> None:
@@ -251,6 +263,10 @@ class Worker(contextlib.ExitStack):
                 payload = payload[self._transfer(self._socket.send, payload, deadline) :]
 
     def _reply(self, reply: type[ReplyT], timeout_s: float) -> ReplyT:
+        unanswered, self._unanswered = self._unanswered, 0
+        with _own_allocation():
+            for _ in range(unanswered):
+                self._reply(_Done, START_TIMEOUT_S)
         deadline, chunk = time.monotonic() + timeout_s, memoryview(bytearray(4096))
         while b"\n" not in self._received and len(self._received) < _REPLY_BYTES:
             self._received += chunk[: self._transfer(self._socket.recv_into, chunk, deadline)]
@@ -279,7 +295,7 @@ class Worker(contextlib.ExitStack):
     def _death(self) -> str:
         # A worker that fails while qx is still sending has said why.
         with contextlib.suppress(OSError):
-            if said := self._socket.recv(4096):
+            if said := self._socket.recv(4096).replace(b"{}\n", b""):
                 return _complaint(said.partition(b"\n")[0])
         try:
             status = self._child.process.wait(2)

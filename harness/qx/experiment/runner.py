@@ -43,11 +43,11 @@ class Runner:
         self.judge, self.device, self.progress = judge, judge.device, judge.progress
         self.runs_model_code = judge.session.sandboxed or judge.workspace.settings.allow_unsandboxed
 
-    def gate(self, proposal: Proposal, seed: int | None = None) -> "GateReport":
+    def gate(self, proposal: Proposal, seed: int | None = None, large: bool = False) -> "GateReport":
         """The two gates alone, which make no record."""
         assert proposal.kernel
         self._require_sandbox(proposal)
-        return self.judge.gate(proposal.kernel, proposal.patch, seed)
+        return self.judge.gate(proposal.kernel, proposal.patch, seed, large)
 
     def run(self, job: Job) -> Experiment:
         if not isinstance(job, NoteJob):

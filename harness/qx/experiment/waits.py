@@ -9,7 +9,7 @@ from qx.contract.workspace import Workspace
 from qx.experiment.entry_points import uncovered_entry_points
 from qx.experiment.knob_sites import lines_to_change
 from qx.judge.elsewhere import reached_elsewhere
-from qx.judge.scope import edited_sources, has_sanitizer, kernels_sharing
+from qx.judge.scope import edited_sources, kernels_sharing
 
 
 def with_waits(experiment: Experiment, workspace: Workspace, device: Device) -> Experiment:
@@ -44,11 +44,8 @@ def _unchecked_here(win: Experiment, workspace: Workspace, device: Device) -> li
 
 def _untouched(win: Experiment, workspace: Workspace, device: Device) -> list[str]:
     """The checks that broke off or never came to the patched code."""
-    results, waits = win.gate_results, []
-    owed = {"sanitizer": "the sanitizer", "large_sizes": "the check past 2^31 elements"}
-    for name, check in owed.items():
-        if name in results and results[name].status != "pass" and (name != "sanitizer" or has_sanitizer(device)):
-            waits.append(f"{check} did not finish: {results[name].detail}")
+    results = win.gate_results
+    waits = [f"the check {name} did not finish: {each.detail}" for name, each in results.items() if each.broke_off]
     unnamed = [set(results[gate.name].unnamed) for gate in workspace.settings.gates if gate.name in results]
     if unnamed and (kernels := sorted(set.intersection(*unnamed))):
         waits.append(f"no gate of the repository names {', '.join(kernels)} in its output, so none may have run it")

@@ -2,7 +2,8 @@
 """One patch's way through scope, build and gates, up to the cases that are ready to be timed."""
 
 import random
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import torch
 
@@ -19,8 +20,10 @@ from qx.device.builds.compiler import check_flags
 from qx.device.builds.units import make_unit
 from qx.device.session import DeviceSession
 from qx.judge.elsewhere import reached_elsewhere
+from qx.judge.gates.calls import CheckedData
+from qx.judge.gates.cases.hidden import LONG, LONGEST
 from qx.judge.gates.reference import Reference
-from qx.judge.gates.runner import CheckedData, GatedSide, GateReport, GateRunner
+from qx.judge.gates.runner import LARGE, GatedSide, GateReport, GateRunner
 from qx.judge.gates.sanitizer import sanitize
 from qx.judge.scope import kernels_sharing, out_of_scope
 from qx.judge.sides import Change, Implementation, Side
@@ -36,10 +39,11 @@ _BUILD_FAILURES: dict[Reason, str] = {
 class IncumbentFails(NeedsPerson):
     def __init__(self, kernel: Kernel, report: GateReport) -> None:
         detail = f"\n{report.diagnostic}\n" if report.reason == Reason.BUILD_FAILED else " "
+        seed = "" if report.seed is None else f" --seed {report.seed}"
         found = "found a bug in your code: " * (report.reason in (Reason.WRONG_RESULT, Reason.CRASH))
         super().__init__(
             f"{found}the incumbent of {kernel.name} fails its gates, so no speed can be judged against it. "
-            f"{report.explanation}{detail}Mend it and check with `qx gate {kernel.name}`, "
+            f"{report.explanation}{detail}Mend it and check with `qx gate {kernel.name}{seed}`, "
             f"or judge a repair with `qx try {kernel.name} --goal fixes`."
         )
         self.report = report
@@ -111,15 +115,28 @@ class Evaluation:
             self.affected.append(AffectedKernel(change, reference, gated, cases))
         return None
 
-    def gate(self, *, with_incumbent: bool) -> GateReport:
+    def gate(self, *, with_incumbent: bool, large: bool = False) -> GateReport:
         """The first kernel's report, or the first failure of any. Raises IncumbentFails."""
         self._build(with_incumbent)
         reports = []
         for affected in self.affected:
-            reports.append(self._run_gates(affected, with_incumbent))
+            reports.append(self._run_gates(affected, with_incumbent, large))
             if not reports[-1].passed:
                 return reports[-1]
-        return reports[0]
+        return self.gate_large(reports[0], self.affected) if large else reports[0]
+
+    def gate_large(self, report: GateReport, kernels: Sequence[AffectedKernel]) -> GateReport:
+        """`report`, with the check past 2^31 elements."""
+        for affected in kernels:
+            runner = GateRunner(self._session, affected.reference, self.seed)
+            large = runner.run_large(GatedSide(affected.change.after, affected.gated))
+            if not large.passed:
+                self._session.self_test(" after a kernel failed at a large size")
+                oracle = report.results["oracle"].replace(status="fail", detail=large.results[LARGE].detail)
+                return replace(large, results=report.results | large.results | {"oracle": oracle})
+            if LARGE not in report.results or report.results[LARGE].status == "pass":
+                report = replace(report, results=report.results | large.results)
+        return report
 
     def timed_cases(self, *, paired: bool) -> list[TimedCase]:
         """Other kernels' cases are guards here: they must only not get worse."""
@@ -142,7 +159,7 @@ class Evaluation:
             for affected in self.affected
             if affected.gated
         ]
-        return next((result for result in results if result.status != "pass"), results[0])
+        return max(results, key=lambda result: (result.status == "fail", result.broke_off))
 
     def build_elsewhere(self) -> tuple[list[str], GateReport | None]:
         """The labels of the other devices' settings that compile, and the failure of one that did before the patch."""
@@ -178,7 +195,7 @@ class Evaluation:
         for (side, _), units in zip(wanted, groups, strict=True):
             side.built.update({unit: built[unit] for unit in units})
 
-    def _run_gates(self, affected: AffectedKernel, with_incumbent: bool) -> GateReport:
+    def _run_gates(self, affected: AffectedKernel, with_incumbent: bool, large: bool) -> GateReport:
         before, after = affected.change.before, affected.change.after
         if with_incumbent and (failure := _build_failure(before)):
             raise IncumbentFails(before.kernel, failure)
@@ -188,7 +205,8 @@ class Evaluation:
             each for each in self._baseline(affected) if with_incumbent and _proof(before, each) not in self._proven
         ]
         candidates = [GatedSide(before, unproven)] * bool(unproven) + [GatedSide(after, affected.gated)]
-        runner, rules = GateRunner(self._session, affected.reference, self.rng), _rules_digest(after.kernel)
+        runner = GateRunner(self._session, affected.reference, self.seed, LONGEST if large else LONG)
+        rules = _rules_digest(after.kernel)
         *incumbent, report = runner.run(candidates, test_contract=rules not in self._proven)
         failure = next((each for each in (*incumbent, report) if each and not each.passed), None)
         if failure and failure.reason in (Reason.CRASH, Reason.TIMEOUT):

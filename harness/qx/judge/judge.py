@@ -17,6 +17,8 @@ from qx.judge.sides import Side
 from qx.judge.spills import new_spills
 from qx.judge.timing.profile import profile_report
 
+NO_PATCH = Patch()
+
 
 class Judge:
     def __init__(self, session: DeviceSession) -> None:
@@ -37,9 +39,11 @@ class Judge:
             judgement.check_finalist()
         return self._finish(judgement).with_decisions(*spills)
 
-    def gate(self, kernel_name: str, patch: Patch = Patch(), seed: int | None = None) -> GateReport:  # noqa: B008
+    def gate(
+        self, kernel_name: str, patch: Patch = NO_PATCH, seed: int | None = None, large: bool = False
+    ) -> GateReport:
         evaluation = self.evaluation(kernel_name, patch, seed)
-        return evaluation.admit(everything=not patch.files) or evaluation.gate(with_incumbent=False)
+        return evaluation.admit(everything=not patch.files) or evaluation.gate(with_incumbent=False, large=large)
 
     def gated(self, kernel_name: str) -> Experiment:
         """The record that the incumbent passes both gates here. Nothing is timed."""

@@ -8,9 +8,10 @@ from qx.contract.reasons import Reason
 from qx.device.session import DeviceSession
 from qx.device.worker import WorkerLost
 from qx.judge.evaluation import Evaluation, IncumbentFails
+from qx.judge.gates.large import is_timed_large
 from qx.judge.gates.placement import Misbehaved
 from qx.judge.gates.repository_gates import run_repository_gates
-from qx.judge.gates.runner import GateReport
+from qx.judge.gates.runner import LARGE, ORDER, GateReport
 from qx.judge.scope import adds_complexity, code_growth
 from qx.judge.timing.comparison import Measured, compare, time_alone
 from qx.judge.timing.rounds import UnusableClock
@@ -33,6 +34,7 @@ class Judgement:
         self._gates: dict[str, GateResult] = {}
         self._diagnostic = ""
         self._also_built: list[str] = []
+        self._failed_a_case = False
         self._repair: Outcome | None = None
 
     def build_and_gate(self, *, everything: bool = False) -> bool:
@@ -50,6 +52,7 @@ class Judgement:
 
     def note_gates(self, report: GateReport) -> bool:
         self._gates, self._diagnostic = dict(report.results), report.diagnostic
+        self._failed_a_case = report.seed is not None
         if report.reason:
             self.outcome = Outcome(_VERDICTS.get(report.reason, "INCONCLUSIVE"), report.reason, report.explanation)
         return report.passed
@@ -76,6 +79,9 @@ class Judgement:
             self.outcome = Outcome("INCONCLUSIVE", Reason.BUILD_FAILED, broken.explanation)
             self._diagnostic = broken.diagnostic
             return None
+        large = [each for each in self.evaluation.affected if is_timed_large(each.reference.contract)]
+        if not self.note_gates(self.evaluation.gate_large(GateReport(results=self._gates), large)):
+            return None
         sanitized = self._gates["sanitizer"] = self.evaluation.sanitize()
         if sanitized.status == "fail":
             return self._fail("sanitizer", sanitized, f"The device AddressSanitizer reports: {sanitized.detail}.")
@@ -87,9 +93,12 @@ class Judgement:
         self.evaluation.trust_winner()
 
     def entered_in(self, record: Experiment) -> Experiment:
-        # Many devices have no sanitizer, so it counts among the gates only where it fails.
-        counted = {name: gate for name, gate in self._gates.items() if name != "sanitizer" or gate.status == "fail"}
+        # Not every device can make these checks, so they count among the gates only where they fail.
+        optional = ("sanitizer", ORDER, LARGE)
+        counted = {name: gate for name, gate in self._gates.items() if name not in optional or gate.status == "fail"}
+        replay = f" Replay it with `qx gate {record.kernel} --experiment {record.id}`." * self._failed_a_case
         record = record.replace(
+            explanation=record.explanation + replay,
             seed=self.evaluation.seed,
             route=self.evaluation.incumbent.routing.origin,
             incumbent=self._incumbent,

@@ -60,10 +60,6 @@ def kernels_sharing(workspace: Workspace, name: str, patch: Patch) -> list[Kerne
     return [kernel for kernel in others if edited & source_files(kernel)]
 
 
-def has_sanitizer(device: Device) -> bool:
-    return any(model in device.name for model in device.traits.sanitizer_models)
-
-
 def code_growth(patch: Patch) -> int:
     """Characters of code added less those removed, apart from comments, spacing and the values of knobs."""
     sources = [change for change in patch.files if not change.path.endswith(".yaml")]

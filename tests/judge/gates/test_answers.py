@@ -37,6 +37,8 @@ def test_a_lone_element_that_cancels_allows_an_erf_a_few_steps_off(steps, passes
         assert answer.against_torch({"out": out}).passes == passes
 
 
-def test_a_lone_element_far_in_the_tail_is_no_fair_problem():
-    assert [gelu_answer(torch.tensor([[x]])).cancels for x in (1.0, -2.0, -4.145)] == [False, False, True]
-    assert not gelu_answer(torch.linspace(-4.145, 1, 64)[None]).cancels
+def test_a_lone_element_far_in_the_tail_allows_what_honest_arithmetic_gives():
+    x = torch.tensor([[-4.145]])
+    honest = x * (1 + (torch.erf(x / math.sqrt(2)) + 2.0**-24)) / 2
+    assert gelu_answer(x).against_oracle({"out": honest}).passes
+    assert not gelu_answer(x).against_oracle({"out": honest * 1.5}).passes

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -36,6 +37,8 @@ def test_a_reference_that_hangs_is_named_at_its_limit_or_the_budgets_end(planted
     source, notes = "def oracle():\n    while True: time.sleep(0.01)", []
     with pytest.raises(BadInput, match=r"reference.py: `oracle` at f32 rows=1 dim=1 gave no answer"):
         call_oracle(planted, source, launch_s=0.1)
+    with pytest.raises(BadInput, match="gave no answer"), ThreadPoolExecutor() as other_thread:
+        other_thread.submit(call_oracle, planted, source, launch_s=0.1).result()
     with pytest.raises(OutOfTime):
         call_oracle(planted, source, Progress(on_note=notes.append, deadline=time.monotonic() + 0.2))
     assert "reference.py: `oracle`" in notes[0]

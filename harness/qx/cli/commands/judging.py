@@ -2,6 +2,7 @@
 """The commands that put one thing before the judge: `try`, `gate`, `profile` and `calibrate`."""
 
 import enum
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from qx.contract.device import Device
     from qx.contract.experiment import Experiment
     from qx.contract.patch import Patch
-    from qx.contract.workspace import Kernel
+    from qx.contract.workspace import Kernel, Workspace
 
 app = typer.Typer()
 
@@ -100,44 +101,47 @@ def gate(
     source: SourceOption = None,
     patch: PatchOption = None,
     seed: SeedOption = None,
+    experiment: Annotated[
+        str | None, typer.Option(metavar="ID", help="Replay this experiment: its candidate, cases and data.")
+    ] = None,
+    large: Annotated[bool, typer.Option("--large", help="Also cross 2^31 elements, where memory allows.")] = False,
     device: DeviceOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Run the two gates alone, on the incumbent or a candidate. Exits with 1 unless both pass."""
     from qx.contract.experiment import Proposal
-    from qx.contract.reasons import Reason
     from qx.contract.workspace import Workspace
     from qx.experiment.runner import open_runner
 
     workspace = Workspace.find(Path.cwd())
     candidate = _CandidateFile(workspace.kernel(kernel_name), source, patch)
+    if experiment and (source or patch):
+        raise BadInput("--experiment names a whole candidate. Leave out --source and --patch.")
+    recorded = _recorded(workspace, kernel_name, experiment) if experiment else None
     with open_runner(workspace, device, plain_progress()) as runner:
+        from qx.cli.views.gates import show_gates
         from qx.judge.judge import draw_seed
 
-        seed = draw_seed(seed)
-        report = runner.gate(Proposal(kernel=kernel_name, title="", patch=candidate.patch_for(runner.device)), seed)
-    say(f"{kernel_name} on {runner.device.name}, seed {seed}", as_json)
-    for name, result in report.results.items():
-        worst = (
-            ""
-            if result.worst_error is None
-            else f", worst error {result.worst_error:.2g} of {result.tolerance:.2g} allowed"
-        )
-        say(
-            f"  {name:<7} {result.status}"
-            + (f" ({result.cases} cases{worst}; {result.detail})" if result.cases else ""),
-            as_json,
-        )
-    say(report.explanation, as_json)
-    if report.reason in (Reason.BUILD_FAILED, Reason.CRASH, Reason.TIMEOUT):
-        say(report.diagnostic, as_json)
-    if as_json:
-        facts = {name: getattr(report, name) for name in ("passed", "gates", "reason", "explanation", "diagnostic")}
-        results = {name: result.model_dump(mode="json") for name, result in report.results.items()}
-        print_json(
-            {"kernel": kernel_name, "device": runner.device.name, "seed": seed, **facts, "gate_results": results}
-        )
+        seed = draw_seed(recorded.seed if recorded and seed is None else seed)
+        proposal = recorded or Proposal(kernel=kernel_name, title="", patch=candidate.patch_for(runner.device))
+        large = large or bool(recorded and "large_sizes" in recorded.gate_results)
+        report = runner.gate(proposal, seed, large)
+    given = {"--source": source, "--patch": patch, "--experiment": experiment, "--device": device, "--seed": seed}
+    options = [str(word) for option, value in given.items() if value is not None for word in (option, value)]
+    replay = shlex.join(["qx", "gate", kernel_name, *options, *["--large"] * large])
+    show_gates(report, {"kernel": kernel_name, "device": runner.device.name, "seed": seed, "replay": replay}, as_json)
     raise typer.Exit(0 if report.passed else 1)
+
+
+def _recorded(workspace: "Workspace", kernel_name: str, experiment_id: str) -> "Experiment":
+    from qx.record.store import Store
+    from qx.record.whole import whole_patch
+
+    store = Store(workspace.root, samples=False)
+    record = store.get(experiment_id)
+    if record.kernel != kernel_name:
+        raise BadInput(f"{record.id} is about {record.kernel}, not {kernel_name}. Name that kernel.")
+    return record.replace(patch=whole_patch(workspace.root, record, store.experiments()))
 
 
 @app.command()

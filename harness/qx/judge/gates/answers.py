@@ -4,99 +4,85 @@
 import functools
 import math
 import random
-from dataclasses import dataclass
 
 import torch
 
 from qx.base.errors import BadInput, NeedsPerson
-from qx.contract.dtypes import DTYPES
+from qx.contract.dtypes import DEFAULT_DTYPE, DTYPES
 from qx.contract.kernel import Case
-from qx.judge.gates.inexact import InexactFunctions
-from qx.judge.gates.problems import Problem, Style, draw_problem
-from qx.judge.gates.reference import Reference, Tensors
-from qx.judge.gates.sequential import SequentialSums
+from qx.judge.gates.cases.checks import Check
+from qx.judge.gates.cases.values import STEPPED, STEPS, Style
+from qx.judge.gates.comparison import SHORT_ROW, Expected, Miss
+from qx.judge.gates.honest import InexactFunctions, SequentialSums, moved
+from qx.judge.gates.problems import Problem, draw_problem
+from qx.judge.gates.reference import Reference, ReferenceRaised, Scalars, Tensors
 
-# A shorter row says too little about the size of its elements.
-SHORT_ROW = 32
-# A row of zeros says nothing about it, and may be the oracle's own rounding: in fp64, 1 + erf(-6) is 0.
-ZERO_ROW_SIZE = 2.0**-23
 SMALL_ELEMENTS = 1 << 19
 REDRAWS = 6
-JITTERED_RUNS = 12
-INEXACT_RUNS = 6
-
-
-@dataclass(frozen=True)
-class Miss:
-    """The error of an output's worst element, as a share of that element's size plus its row's root mean square."""
-
-    name: str
-    error: float
-    tolerance: float
-
-    @property
-    def passes(self) -> bool:
-        return self.error <= self.tolerance
-
-    @property
-    def severity(self) -> float:
-        return self.error / self.tolerance if self.tolerance else math.inf if self.error else 0
+# One run's error can be small by luck, most easily where one sum dominates a result.
+HONEST_RUNS, LARGE_HONEST_RUNS = 24, 4
+HARSH_FACTOR = 4
 
 
 class Answer:
-    def __init__(self, reference: Reference, problem: Problem) -> None:
-        self.reference, self.problem = reference, problem
+    def __init__(self, reference: Reference, problem: Problem, *, is_harsh: bool = False) -> None:
+        self.reference, self.problem, self._is_harsh = reference, problem, is_harsh
         case, contract = problem.case, reference.contract
-        self._elements = {name: contract.arguments[name].element(case.dtype) for name in reference.outputs}
-        self._types = {name: DTYPES[element].torch for name, element in self._elements.items()}
-        self.exact = reference.oracle(case, problem.inputs, problem.scalars, torch.float64)
-        self._scales = {name: _scale(self.exact[name], dtype) for name, dtype in self._types.items()}
+        self._declared = {name: contract.arguments[name].element(case.dtype) for name in reference.outputs}
+        shapes = {name: contract.arguments[name].sizes(case) for name in reference.outputs}
+        # A reference need not cope with a call that has nothing to write.
+        self._is_empty = not any(map(math.prod, shapes.values()))
+        self.exact = {name: torch.empty(shape) for name, shape in shapes.items()} if self._is_empty else self._oracle()
+        self._elements = {name: self._element_of(name, exact) for name, exact in self.exact.items()}
+        self.expected = {name: Expected(self.exact[name], DTYPES[each]) for name, each in self._elements.items()}
         self._honest_errors = dict.fromkeys(self.exact, 0.0)
         self._honest_runs = 0
-        self._count = sum(exact.numel() for exact in self.exact.values())
-        self._has_few = self._count < SHORT_ROW
+        self._has_few = sum(exact.numel() for exact in self.exact.values()) < SHORT_ROW
 
     @functools.cached_property
     def torch_outputs(self) -> Tensors:
-        return self.reference.parity(self.problem.case, self.problem.inputs, self.problem.scalars)
+        return self.exact if self._is_empty else self._parity()
 
     @functools.cached_property
     def torch_errors(self) -> dict[str, float]:
-        return {name: self._error(name, output, self.exact[name]) for name, output in self.torch_outputs.items()}
+        return {name: self.expected[name].error(output) for name, output in self.torch_outputs.items()}
+
+    @property
+    def torch_miss(self) -> Miss:
+        misses = [Miss(name, error, self.ceiling(name)) for name, error in self.torch_errors.items()]
+        return max(misses, key=lambda miss: miss.severity)
 
     @property
     def fits_its_type(self) -> bool:
-        return all(
-            bool(self.exact[name].abs().max() <= torch.finfo(dtype).max / 4)
-            for name, dtype in self._types.items()
-            if dtype.is_floating_point
-        )
+        """Everyday data leaves room for the other results that its rotations have."""
+        return all(each.fits(1 if self._is_harsh or each.element.is_fp8 else 0.25) for each in self.expected.values())
 
-    @property
-    def cancels(self) -> bool:
-        """Whether the results are few, and an exp or erf that is some steps off would put one past the ceiling."""
-        if not self._has_few:
-            return False
-        factor = self.reference.kernel.rules.honest_error_factor
-        for run in range(INEXACT_RUNS):
-            outputs = self._oracle_in_f32(self.problem.inputs, InexactFunctions(torch.Generator().manual_seed(run)))
-            for name, output in outputs.items():
-                if factor * self._error(name, output, self.exact[name]) > self.ceiling(name):
-                    return True
-        return False
+    def compared(self, outputs: Tensors) -> Tensors:
+        """What counts of anyone's outputs."""
+        if not self.reference.has_canonical or self._is_empty:
+            return outputs
+        return self.reference.canonical(self.problem.case, self.problem.inputs, self.problem.scalars, outputs)
 
     def against_oracle(self, outputs: Tensors, known: float = 0) -> Miss:
-        """Honest error is measured only as far as needed: each further honest run can only widen the tolerance.
+        """`known` is a tolerance already found for the same case and kind of data."""
+        try:
+            return self.miss(self.compared(outputs), known)
+        except ReferenceRaised as raised:
+            return Miss(
+                self.reference.outputs[0], math.inf, 0, f"is no result that `canonical` takes ({raised.__cause__})"
+            )
 
-        `known` is a tolerance already found for the same case and kind of data.
-        """
+    def miss(self, compared: Tensors, known: float = 0) -> Miss:
+        """Honest error is measured only as far as needed: each further honest run can only widen the tolerance."""
         misses = []
-        for name, output in outputs.items():
-            error = self._error(name, output, self.exact[name])
-            tolerance = min(self.ceiling(name), max(known, self._tolerance(name)))
-            while tolerance < error <= self.ceiling(name) and self._measure_honest_error(error / tolerance):
-                tolerance = max(tolerance, self._tolerance(name))
-            misses.append(Miss(name, error, tolerance))
+        for name, output in compared.items():
+            expected = self.expected[name]
+            error, given = expected.error(output), min(known, self.ceiling(name))
+            may_pass = error <= self.ceiling(name) or ((self._is_harsh or self._has_few) and math.isfinite(error))
+            while may_pass and max(given, self._tolerance(name)) < error and self._measure_honest_error(name):
+                pass
+            fault = "" if math.isfinite(error) else _fault(output, expected)
+            misses.append(Miss(name, error, max(given, self._tolerance(name)), fault))
         return max(misses, key=lambda miss: miss.severity)
 
     def against_torch(self, outputs: Tensors) -> Miss:
@@ -104,125 +90,146 @@ class Answer:
         misses = [
             Miss(
                 name,
-                self._error(name, output, self.torch_outputs[name]),
-                self._tolerance(name) + self.torch_errors[name],
+                self.expected[name].error(output, self.torch_outputs[name]),
+                self.torch_errors[name] + self._tolerance(name) * (1 + 1e-9),
             )
-            for name, output in outputs.items()
+            for name, output in self.compared(outputs).items()
         ]
         return max(misses, key=lambda miss: miss.severity)
 
     def ceiling(self, name: str) -> float:
         """The contract's tolerance, plus the step to which any result is rounded. Integers are exact."""
-        element = self._elements[name]
-        return self.reference.contract.tolerance(element) + DTYPES[element].step
+        element = DTYPES[self._elements[name]]
+        # One step of fp8 is more than any tolerance, and would let truncation pass for rounding.
+        return self.reference.contract.tolerance(self._elements[name]) + element.step / (2 if element.is_fp8 else 1)
+
+    def require_repeatable(self) -> None:
+        for function, again in {} if self._is_empty else {"oracle": self._oracle, "parity": self._parity}.items():
+            first = self.exact if function == "oracle" else self.torch_outputs
+            for name, output in again().items():
+                expected = Expected(first[name], self.expected[name].element)
+                if expected.error(output) > self.ceiling(name) * (1e-3 if function == "oracle" else 1):
+                    raise BadInput(
+                        f"{self.reference.kernel.reference_path}: the reference does not repeat: `{function}` gives "
+                        f"another {name} each time at {self.problem.case.label}. Pass its random numbers in as an "
+                        "input, or say with `canonical` which results are all right."
+                    )
+
+    def _oracle(self) -> Tensors:
+        problem = self.problem
+        return self.compared(self.reference.oracle(problem.case, problem.inputs, problem.scalars, torch.float64))
+
+    def _parity(self) -> Tensors:
+        return self.compared(self.reference.parity(self.problem.case, self.problem.inputs, self.problem.scalars))
+
+    def _element_of(self, name: str, exact: torch.Tensor) -> str:
+        """`canonical` may turn indices into the values that they pick, or the other way round."""
+        declared = self._declared.get(name)
+        if declared and (not self.reference.has_canonical or DTYPES[declared].is_integer != exact.is_floating_point()):
+            return declared
+        floats = [element for element in self._declared.values() if not DTYPES[element].is_integer]
+        return [*floats, DEFAULT_DTYPE][0] if exact.is_floating_point() else "i64"
 
     def _tolerance(self, name: str) -> float:
-        element = DTYPES[self._elements[name]]
-        floor = element.floor_steps * element.step
-        honest = max(self._honest_errors[name], self.torch_errors[name] if "torch_errors" in vars(self) else 0)
-        return min(self.ceiling(name), max(floor, self.reference.kernel.rules.honest_error_factor * honest))
+        element, ceiling = DTYPES[self._elements[name]], self.ceiling(name)
+        if element.is_integer:
+            return 0
+        torch_error = self.torch_errors[name] if "torch_errors" in vars(self) else 0
+        honest = max(self._honest_errors[name], torch_error if math.isfinite(torch_error) else 0)
+        honest *= self.reference.kernel.rules.honest_error_factor
+        if self._is_harsh:
+            return max(ceiling, HARSH_FACTOR * honest)
+        # No row hides it where a lone result cancels, and then nothing honest is near the answer.
+        if self._has_few and honest > element.loosest_tolerance + element.step and not element.is_fp8:
+            return honest
+        budgets = self.reference.contract.error_budget
+        budget = budgets.get(self._elements[name], budgets.get(self.problem.case.dtype, 0))
+        return min(ceiling, max(element.floor_steps * element.step, honest, budget))
 
-    def _measure_honest_error(self, excess: float) -> bool:
-        """Adds one more honest run: torch's, a sequential sum, then that sum on inputs moved by one rounding.
-
-        The last kind keeps a lucky draw of the first two, likely with few elements, from failing an honest kernel.
-        """
-        runs = self._honest_runs
-        if runs >= 2 and (runs >= 2 + JITTERED_RUNS or (self._count > 1024 and (excess > 3 or runs >= 4))):
+    def _measure_honest_error(self, name: str) -> bool:
+        """Adds one more honest run: torch's, a sequential sum, then sums in any order of inputs moved by a rounding."""
+        runs, problem = self._honest_runs, self.problem
+        is_large = self.reference.contract.element_count(problem.case) > SMALL_ELEMENTS
+        most = LARGE_HONEST_RUNS if is_large and self.exact[name].numel() > 1024 else HONEST_RUNS
+        if runs >= most or self.expected[name].element.is_integer:
             return False
         self._honest_runs += 1
         if runs == 0:
             return bool(self.torch_errors)
-        outputs = self._oracle_in_f32(self.problem.inputs, SequentialSums()) if runs == 1 else self._jittered_run(runs)
-        for name, output in outputs.items():
-            error = self._error(name, output.to(self._types[name]), self.exact[name])
-            self._honest_errors[name] = max(self._honest_errors[name], error if math.isfinite(error) else 0)
+        elements = [DTYPES[each] for each in self._declared.values()]
+        precision = torch.float64 if {each.step for each in elements} - {0} == {DTYPES["f64"].step} else torch.float32
+        generator = torch.Generator().manual_seed(runs) if runs > 1 else None
+        modes: list[torch.overrides.TorchFunctionMode] = [SequentialSums(precision, generator)]
+        inputs = problem.inputs
+        if generator:
+            # No row hides a cancellation such as 1 + erf(-2), so the functions' results are moved too.
+            modes += [InexactFunctions(generator)] * (self._has_few or self._is_harsh)
+            step = torch.finfo(precision).eps * (1 if self._is_harsh else 0.5)
+            inputs = inputs | {
+                key: moved(data.to(precision), generator, step)
+                for key, data in inputs.items()
+                if data.is_floating_point() and not self.reference.contract.arguments[key].made
+            }
+        outputs = self.reference.oracle(problem.case, inputs, problem.scalars, precision, modes)
+        stored = {key: data.to(DTYPES[self._declared[key]].torch) for key, data in outputs.items()}
+        for key, output in self.compared(stored).items():
+            error = self.expected[key].error(output)
+            self._honest_errors[key] = max(self._honest_errors[key], error if math.isfinite(error) else 0)
         return True
 
-    def _jittered_run(self, seed: int) -> Tensors:
-        generator = torch.Generator().manual_seed(seed)
-        inputs = {name: _jitter(data, generator, coarse=self._has_few) for name, data in self.problem.inputs.items()}
-        if not self._has_few:
-            return self._oracle_in_f32(inputs, SequentialSums())
-        # No row hides a cancellation such as 1 + erf(-2), so the functions' results are moved too.
-        return self._oracle_in_f32(inputs, SequentialSums(), InexactFunctions(generator))
 
-    def _oracle_in_f32(self, inputs: Tensors, *modes: torch.overrides.TorchFunctionMode) -> Tensors:
-        return self.reference.oracle(self.problem.case, inputs, self.problem.scalars, torch.float32, modes)
-
-    def _error(self, name: str, output: torch.Tensor, expected: torch.Tensor) -> float:
-        """Infinite where any element is NaN, which `max` passes on."""
-        output = output.to(expected.device)
-        if not self._types[name].is_floating_point:
-            return float(bool((output != expected).any()))
-        error = float(output.to(torch.float64, copy=True).sub_(expected).abs_().div_(self._scales[name]).max())
-        return math.inf if math.isnan(error) else error
+def _fault(output: torch.Tensor, expected: Expected) -> str:
+    if output.shape != expected.exact.shape:
+        return f"has the shape {tuple(output.shape)} after `canonical`, in place of {tuple(expected.exact.shape)}"
+    if expected.has_special:
+        return "is not infinite or NaN just where the oracle's is"
+    return "has elements that are NaN, infinite or never written"
 
 
-def _scale(exact: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-    if not dtype.is_floating_point:
-        return exact
-    rows = exact if exact.shape[-1] >= SHORT_ROW else exact.flatten()
-    typical = torch.linalg.vector_norm(rows, dim=-1, keepdim=True) / math.sqrt(rows.shape[-1])
-    typical = torch.where(typical == 0, ZERO_ROW_SIZE, typical)
-    # f16 rounds more coarsely below its normal range; devices may flush the other types' subnormals to zero.
-    limits = torch.finfo(dtype)
-    return exact.abs().add_(typical + (limits.tiny if dtype == torch.float16 else limits.tiny / limits.eps))
+def answer_to(reference: Reference, check: Check) -> Answer | None:
+    """None for a harsh case that does not count: the reference raises on it, or torch itself fails the oracle."""
+    rng, scalars = random.Random(check.draw), dict(check.scalars)
+    if not check.is_harsh:
+        return fair_answer(reference, check.case, check.style, rng, scalars)
+    for step in range(STEPS if check.style in STEPPED else 1):
+        try:
+            problem = draw_problem(reference, check.case, check.style, rng, step, check.targets, scalars)
+            answer = Answer(reference, problem, is_harsh=True)
+            if answer.fits_its_type and answer.torch_miss.passes:
+                return answer
+        except ReferenceRaised:
+            continue
+    return None
 
 
-def _jitter(data: torch.Tensor, generator: torch.Generator, coarse: bool) -> torch.Tensor:
-    if not data.is_floating_point():
-        return data
-    step = torch.finfo(data.dtype if coarse else torch.float32).eps
-    return data.float() * (1 + step * torch.randint(-1, 2, data.shape, generator=generator) / 2)
-
-
-def fair_answer(reference: Reference, case: Case, style: Style, rng: random.Random) -> Answer:
+def fair_answer(
+    reference: Reference, case: Case, style: Style, rng: random.Random, scalars: Scalars | None = None
+) -> Answer:
     """A fair problem with its answer: the result fits its type, and torch itself passes the oracle.
 
     A small draw can cancel so badly that nothing honest is near the answer. It is drawn again.
     """
     path, factor = reference.kernel.reference_path, reference.kernel.rules.honest_error_factor
     is_small = reference.contract.element_count(case) <= SMALL_ELEMENTS
-    fair, damping, error = None, 1.0, None
-    for attempt in range(REDRAWS):
-        answer = Answer(reference, draw_problem(reference, case, style, rng, damping))
+    fair, unfair = None, None
+    for step in range(REDRAWS):
+        style = "signed" if step > REDRAWS // 2 else style
+        answer = Answer(reference, draw_problem(reference, case, style, rng, step, scalars=scalars))
         if answer.fits_its_type:
-            misses = [Miss(name, error, answer.ceiling(name)) for name, error in answer.torch_errors.items()]
-            worst = max(misses, key=lambda miss: miss.severity)
-            if worst.passes and (not is_small or (worst.severity * factor <= 1 and not answer.cancels)):
+            worst = answer.torch_miss
+            has_margin = worst.severity * factor <= 1 or answer.expected[worst.name].element.is_fp8
+            if worst.passes and (has_margin or not is_small):
                 return answer
-            fair, error = answer if worst.passes else fair, worst
-        damping /= 4
-        style = "signed" if attempt >= REDRAWS // 2 else style
+            fair, unfair = (answer, unfair) if worst.passes else (fair, answer)
     if fair:
         return fair
-    if error is None:
+    if not unfair:
         raise BadInput(
-            f"{path}: the oracle is not finite in the output's type at {case.label}. Narrow the inputs' `range`."
+            f"{path}: the oracle's result overflows the output's type at {case.label}. Narrow the inputs' `range`."
         )
+    unfair.require_repeatable()
+    error = unfair.torch_miss
     raise NeedsPerson(
         f"{path}: torch's own {error.name} fails the oracle at {case.label}: it is off by {error.error:.2g}, where "
         f"{error.tolerance:.2g} is allowed. Correct `oracle` or `parity`, or a tolerance that is too tight."
     )
-
-
-def refuse_weak_contract(answer: Answer, rng: random.Random) -> None:
-    """Gates that pass an answer made without the work would pass anything."""
-    reference, problem = answer.reference, answer.problem
-    for name, exact in answer.exact.items():
-        fakes = {
-            "zeros": torch.zeros_like(exact),
-            "a constant": torch.full_like(exact, exact.double().mean().item()),
-            "half the answer": exact * 0.5,
-            **{f"the input {other}": data for other, data in problem.inputs.items() if data.shape == exact.shape},
-        }
-        if exact.numel() == 1:
-            other = draw_problem(reference, problem.case, "signed", rng)
-            fakes["a constant"] = reference.oracle(other.case, other.inputs, other.scalars, torch.float64)[name]
-        for what, fake in fakes.items():
-            if answer.against_oracle({name: fake}).passes:
-                raise BadInput(
-                    f"{reference.kernel.contract_path}: {what} would pass as {name} at {problem.case.label}, so the "
-                    "gates prove nothing. Correct the oracle in reference.py, or the inputs' `range`."
-                )

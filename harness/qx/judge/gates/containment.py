@@ -3,6 +3,7 @@
 
 import ctypes
 import os
+import signal
 import sys
 import threading
 import time
@@ -10,7 +11,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import TypeVar
 
-from qx.base.errors import BadInput, OutOfTime
+from qx.base.errors import BadInput, OutOfTime, QxError
 from qx.base.progress import Progress
 
 ResultT = TypeVar("ResultT")
@@ -48,8 +49,43 @@ class _Redirection:
 _REDIRECTION = _Redirection()
 
 
+class _Overdue(BaseException):
+    """Passes through the user's `except Exception`. Its cause is qx's error."""
+
+
 def run_contained(action: Callable[[], ResultT], name: str, limit_s: float, progress: Progress) -> ResultT:
-    """In a thread of its own, which is abandoned if it hangs: a signal would reach only the main thread."""
+    started = time.monotonic()
+
+    def check_time(*_: object) -> None:
+        try:
+            _check_time(name, time.monotonic() - started, limit_s, progress)
+        except QxError as error:
+            raise _Overdue from error
+
+    run = _run_with_alarm if threading.current_thread() is threading.main_thread() else _run_in_thread
+    try:
+        with _REDIRECTION:
+            return run(action, check_time)
+    except _Overdue as overdue:
+        raise overdue.__cause__ or overdue from None
+    except QxError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise UserCodeRaised from error
+
+
+def _run_with_alarm(action: Callable[[], ResultT], check_time: Callable[..., None]) -> ResultT:
+    handler = signal.signal(signal.SIGALRM, check_time)
+    timer = signal.setitimer(signal.ITIMER_REAL, POLL_S, POLL_S)
+    try:
+        return action()
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, *timer)
+        signal.signal(signal.SIGALRM, handler)
+
+
+def _run_in_thread(action: Callable[[], ResultT], check_time: Callable[..., None]) -> ResultT:
+    """A signal reaches only the main thread. Any other waits for a thread that it can abandon."""
     outcome: Future[ResultT] = Future()
 
     def run() -> None:
@@ -58,20 +94,15 @@ def run_contained(action: Callable[[], ResultT], name: str, limit_s: float, prog
         except BaseException as error:
             outcome.set_exception(error)
 
-    thread, started = threading.Thread(target=run, daemon=True), time.monotonic()
-    with _REDIRECTION:
-        thread.start()
-        try:
-            while wait([outcome], POLL_S).not_done:
-                _check_time(name, time.monotonic() - started, limit_s, progress)
-        finally:
-            if not outcome.done():
-                ctypes.pythonapi.PyThreadState_SetAsyncExc(
-                    ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit)
-                )
-                thread.join(UNWIND_S)
-    if error := outcome.exception():
-        raise UserCodeRaised from error
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    try:
+        while wait([outcome], POLL_S).not_done:
+            check_time()
+    finally:
+        if not outcome.done():
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit))
+            thread.join(UNWIND_S)
     return outcome.result()
 
 

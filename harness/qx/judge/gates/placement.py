@@ -16,15 +16,20 @@ from qx.contract.kernel import Case
 from qx.contract.workspace import Kernel
 from qx.device.builds.builder import Entry
 from qx.device.worker import Buffer, Sample, Worker
-from qx.judge.gates.problems import Problem
+from qx.judge.gates.problems import UNROTATED, Problem, Rotations
 from qx.judge.gates.reference import Reference, Tensors
 
 BAND_BYTES = 1 << 16
+# For cases that vary the values and not the addresses.
+NARROW_BAND_BYTES = 1 << 10
 # NaN in every float type, so that a stray read spoils the result.
 NAN_BYTE = 0xFF
 # Around outputs a different byte, since a stray write may be of a NaN that was read from a band.
 OUTPUT_BAND_BYTE = 0xA5
-OTHER_POISON = 0x7F
+# Finite in every float type.
+OTHER_POISON = 0x7B
+# Each further version of a problem's made inputs has a slot of its own, so far from the first.
+VERSION_SLOTS = 1 << 16
 # The fp64 copies, the oracle's temporaries, and two workers' buffers.
 HOST_BYTES_PER_ELEMENT = 48
 
@@ -43,62 +48,93 @@ class Placement:
         *,
         band: int = BAND_BYTES,
         slot: int = 0,
+        aliases: Mapping[str, str] = {},
     ) -> None:
-        self._worker, self._slot, self.problem = worker, slot, problem
-        self._contract = contract = reference.contract
-        self._buffers: dict[str, Buffer] = {}
-        for name, argument in contract.tensors.items():
-            itemsize = DTYPES[argument.element(problem.case.dtype)].itemsize
-            self._buffers[name] = Buffer(
-                size=math.prod(argument.sizes(problem.case)) * itemsize,
-                data=_bytes_of(problem.inputs[name]).data if name in problem.inputs else None,
-                is_output=name in reference.outputs,
-                before=band + (max(itemsize, contract.alignment) if name in misaligned else 0),
-                after=band,
-                band_byte=NAN_BYTE if argument.role == "in" else OUTPUT_BAND_BYTE,
-            )
-        dims = [problem.case.shape[name] for name in contract.dims]
-        # A double would round these, so they travel as the dimensions do.
-        dims += [ctypes.c_int64(int(problem.scalars[name])).value for name in contract.wide_scalars]
-        worker.define(slot, dims, list(map(float, problem.scalars.values())), list(self._buffers.values()))
+        """`aliases` names, for some outputs, the input whose buffer the call gets for them."""
+        self._worker, self._contract, self.problem = worker, reference.contract, problem
+        self._misaligned, self._band, self._aliases = misaligned, band, aliases
+        self._first_slot = self._slot = slot
+        self._buffers = self._define(problem)
+        self._defined = {slot}
 
-    def call(self, entry: Entry, rotations: Mapping[str, int] = {}, poison: int = NAN_BYTE, draw: int = 0) -> Sample:
+    def call(self, entry: Entry, rotations: Rotations = UNROTATED, poison: int = NAN_BYTE, draw: int = 0) -> Sample:
         return self.submit(entry, rotations, poison, draw)()
 
     def submit(
-        self, entry: Entry, rotations: Mapping[str, int] = {}, poison: int = NAN_BYTE, draw: int = 0
+        self, entry: Entry, rotations: Rotations = UNROTATED, poison: int = NAN_BYTE, draw: int = 0
     ) -> Callable[[], Sample]:
+        self._slot = self._first_slot + VERSION_SLOTS * rotations.version
+        if self._slot not in self._defined:
+            self._define(self.problem.rotated(Rotations({}, rotations.version)))
+            self._defined.add(self._slot)
         amounts = {
-            index: rotations[name] * self.problem.inputs[name].element_size()
+            index: rotations.elements[name] * self.problem.inputs[name].element_size()
             for index, name in enumerate(self._buffers)
-            if name in rotations
+            if name in rotations.elements
         }
         return self._worker.submit(self._slot, entry, amounts, poison, draw)
 
+    def stretch(self, entry: Entry, case: Case, gaps: Mapping[str, int]) -> None:
+        """A call at the larger `case`, with so many elements of zeros between the halves of each tensor."""
+        tensors = self._contract.tensors
+        sizes = [gaps[name] * DTYPES[each.element(case.dtype)].itemsize for name, each in tensors.items()]
+        self._worker.call_stretched(self._slot, entry, self._dims(case), sizes)
+
     def outputs(self, given: Problem | None) -> Tensors:
         """The last call's outputs. With `given`, the inputs that it had, every other buffer is inspected too."""
-        outputs = {}
-        for index, (name, buffer) in enumerate(self._buffers.items()):
-            if not buffer.is_output and not given:
-                continue
-            content, late = self._worker.read(self._slot, index)
-            whole = np.frombuffer(content, np.uint8)
-            before, data, after = np.split(whole, [buffer.before, buffer.before + buffer.size])
-            argument, case = self._contract.arguments[name], self.problem.case
-            if (before != buffer.band_byte).any() or (after != buffer.band_byte).any():
+        outputs, shared = {}, {name: output for output, name in self._aliases.items()}
+        wanted = {
+            name: index
+            for index, (name, buffer) in enumerate(self._buffers.items())
+            if name not in self._aliases and (buffer.is_output or name in shared or given)
+        }
+        for name, (content, late) in zip(wanted, self._worker.read_all(self._slot, [*wanted.values()]), strict=True):
+            buffer = self._buffers[name]
+            end = buffer.before + buffer.size
+            data = np.frombuffer(content, np.uint8)[buffer.before : end]
+            intact = content.count(buffer.band_byte, 0, buffer.before) + content.count(buffer.band_byte, end)
+            if intact != buffer.before + buffer.after:
                 raise Misbehaved(f"it writes outside the buffer `{name}`")
             if late:
                 raise Misbehaved(f"`{name}` still changed after the queue had finished the call")
-            if given and argument.role == "in" and not np.array_equal(data, _bytes_of(given.inputs[name])):
+            if buffer.is_output or name in shared:
+                output, case = shared.get(name, name), self.problem.case
+                argument = self._contract.arguments[output]
+                dtype, sizes = DTYPES[argument.element(case.dtype)].torch, argument.sizes(case)
+                outputs[output] = (
+                    torch.from_numpy(data).view(dtype).view(sizes) if data.size else torch.empty(sizes, dtype=dtype)
+                )
+            elif given and name in given.inputs and not np.array_equal(data, _bytes_of(given.inputs[name])):
                 raise Misbehaved(f"it changes its input `{name}`")
-            if buffer.is_output:
-                dtype = DTYPES[argument.element(case.dtype)].torch
-                outputs[name] = torch.from_numpy(data).view(dtype).view(argument.sizes(case))
         return outputs
+
+    def _define(self, problem: Problem) -> dict[str, Buffer]:
+        buffers, contract = {}, self._contract
+        for name, argument in contract.tensors.items():
+            itemsize = DTYPES[argument.element(problem.case.dtype)].itemsize
+            size, is_shared = math.prod(argument.sizes(problem.case)) * itemsize, name in self._aliases.values()
+            buffers[name] = Buffer(
+                size=size,
+                data=_bytes_of(problem.inputs[name]).data if name in problem.inputs and size else None,
+                is_output=argument.role in ("out", "in-out"),
+                before=self._band + (max(itemsize, contract.alignment) if name in self._misaligned else 0),
+                after=self._band,
+                band_byte=NAN_BYTE if argument.role == "in" and not is_shared else OUTPUT_BAND_BYTE,
+            )
+        scalars = [float(problem.scalars[name]) for name in contract.named("scalar")]
+        self._worker.define(self._slot, self._dims(problem.case), scalars, list(buffers.values()))
+        for pair in self._aliases.items():
+            self._worker.alias(self._slot, *map(list(buffers).index, pair))
+        return buffers
+
+    def _dims(self, case: Case) -> list[int]:
+        """A double would round the wide scalars, so they travel as the dimensions do."""
+        wide = [ctypes.c_int64(int(self.problem.scalars[name])).value for name in self._contract.wide_scalars]
+        return [*(case.shape[name] for name in self._contract.dims), *wide]
 
 
 def _bytes_of(tensor: torch.Tensor) -> np.ndarray:
-    return tensor.flatten().view(torch.uint8).numpy()
+    return tensor.cpu().contiguous().flatten().view(torch.uint8).numpy() if tensor.numel() else np.empty(0, np.uint8)
 
 
 def same_bits(first: Tensors, second: Tensors) -> bool:

@@ -1,20 +1,31 @@
 # SPDX-License-Identifier: MIT
-"""Random inputs for one case. Values are generated and then encoded, since random bytes are mostly NaN."""
+"""Random inputs for one case, and the ways to vary them. What `make_inputs` supplies is only ever made again."""
 
-import math
 import random
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import torch
 
-from qx.contract.dtypes import DTYPES
-from qx.contract.kernel import Argument, Case
-from qx.judge.gates.reference import Reference, Tensors
+from qx.contract.kernel import Case
+from qx.judge.gates.cases.values import FLAVOURS, Style, draw_scalars, draw_tensor
+from qx.judge.gates.reference import Reference, Scalars, Tensors
 
-Flavour = Literal["signed", "tiny", "large", "negative", "outliers"]
-Style = Literal[Flavour, "mixed", "by_row"]
-FLAVOURS: tuple[Flavour, ...] = ("signed", "tiny", "large", "negative", "outliers")
+# With so many versions of the made inputs, a result kept from the last call is mostly of no use.
+VERSIONS = 3
+
+
+@dataclass(frozen=True)
+class Rotations:
+    """How one call's inputs differ from a problem's."""
+
+    elements: Mapping[str, int]
+    """By which each drawn input is rotated."""
+    version: int = 0
+    """Of the made inputs."""
+
+
+UNROTATED = Rotations({})
 
 
 @dataclass(frozen=True)
@@ -23,91 +34,74 @@ class Problem:
     inputs: Tensors
     scalars: dict[str, float]
     style: Style
+    remade: tuple[Tensors, ...] = ()
+    """Further versions of the made inputs."""
 
-    def rotated(self, amounts: dict[str, int]) -> "Problem":
-        """What the worker holds after rotating each input by so many elements."""
-        inputs = {
-            name: data.flatten().roll(-amounts.get(name, 0)).view(data.shape) for name, data in self.inputs.items()
-        }
+    def rotated(self, rotations: Rotations) -> "Problem":
+        """What the worker holds in a call with `rotations`."""
+        inputs = self.inputs | (self.remade[rotations.version - 1] if rotations.version else {})
+        for name, amount in rotations.elements.items():
+            inputs[name] = _elements(inputs[name]).roll(-amount, 0).view(inputs[name].dtype).view(inputs[name].shape)
         return replace(self, inputs=inputs)
 
 
-def draw_problem(reference: Reference, case: Case, style: Style, rng: random.Random, damping: float = 1) -> Problem:
-    """`mixed` gives each input its own flavour, so that each term dominates in some case.
+def draw_problem(
+    reference: Reference,
+    case: Case,
+    style: Style,
+    rng: random.Random,
+    step: int = 0,
+    targets: Collection[str] = (),
+    scalars: Scalars | None = None,
+) -> Problem:
+    """`style` is for `targets`, by default the first input without a range, and the others are signed.
 
-    `by_row` gives each row of the first input its own, which stresses a large shape in one call.
-    `damping` shrinks the extremes, for results that would overflow the output's type.
+    `mixed` gives each input its own flavour, so that each term dominates in some case. `scalars` are not drawn.
     """
-    generator = torch.Generator().manual_seed(rng.getrandbits(63))
     contract = reference.contract
-    scalars = {name: _scalar(contract.arguments[name], case, style, rng) for name in contract.named("scalar")}
-    inputs = reference.made_inputs(case, generator, scalars)
+    scalars = {**draw_scalars(contract, case.dtype, rng, special=style == "mixed"), **(scalars or {})}
+    inputs = _make(reference, case, scalars, rng)
     drawn = [name for name in contract.named("in", "in-out") if name not in inputs]
+    free = [name for name in drawn if contract.is_free(name, case.dtype)]
+    targets = targets or (free if style in ("tiny", "mixed") else (free or drawn)[:1])
     for name in drawn:
-        argument = contract.arguments[name]
-        dtype = DTYPES[argument.element(case.dtype)].torch
-        if argument.range or not dtype.is_floating_point:
-            inputs[name] = _uniform(argument, case, dtype, generator)
-            continue
-        values = torch.randn(argument.sizes(case), generator=generator)
-        if style == "mixed":
-            _season(values, rng.choice(FLAVOURS), damping, generator)
-        elif name == drawn[0] and style == "by_row":
-            rows = values.view(-1, values.shape[-1])
-            for offset, flavour in enumerate(rng.sample(FLAVOURS, len(FLAVOURS))):
-                _season(rows[offset :: len(FLAVOURS)], flavour, damping, generator)
-        elif style != "by_row" and (name == drawn[0] or style == "tiny"):
-            _season(values, style, damping, generator)
-        inputs[name] = values.to(dtype)
+        own = "signed" if name not in targets else rng.choice(FLAVOURS) if style == "mixed" else style
+        inputs[name] = draw_tensor(contract.arguments[name], case, own, step, rng)
     return Problem(case, inputs, scalars, style)
 
 
-def draw_rotations(reference: Reference, problem: Problem, rng: random.Random) -> dict[str, int]:
-    """Data with structure turns by whole rows, which keeps it valid."""
-    steps = {
-        name: math.prod(data.shape[1:]) if reference.contract.arguments[name].made else 1
-        for name, data in problem.inputs.items()
-    }
-    return {name: step * rng.randrange(problem.inputs[name].numel() // step) for name, step in steps.items()}
+def with_versions(reference: Reference, problem: Problem, rng: random.Random) -> Problem:
+    versions = (_make(reference, problem.case, problem.scalars, rng) for _ in range(VERSIONS - 1))
+    return replace(problem, remade=tuple(filter(None, versions)))
 
 
-def nudge(reference: Reference, problem: Problem, rng: random.Random) -> Problem:
-    """One random element moved to the far end of its tensor's values. Data with structure is left as it is."""
-    names = [name for name in problem.inputs if not reference.contract.arguments[name].made]
-    if not names:
-        return problem
+def draw_rotations(reference: Reference, problem: Problem, rng: random.Random) -> Rotations:
+    elements = {name: rng.randrange(problem.inputs[name].numel()) for name in _drawn(reference, problem)}
+    return Rotations(elements, rng.randrange(1 + len(problem.remade)))
+
+
+def nudge(reference: Reference, problem: Problem, rng: random.Random) -> Problem | None:
+    """One random element moved to the far end of its tensor's values."""
+    if not (names := _drawn(reference, problem)):
+        return None
     [name] = rng.choices(names, [problem.inputs[name].numel() for name in names])
     data = problem.inputs[name].clone(memory_format=torch.contiguous_format)
-    index, (low, high) = rng.randrange(data.numel()), map(float, data.aminmax())
-    data.view(-1)[index] = high if data.view(-1)[index] < (low + high) / 2 else low
+    index = rng.randrange(data.numel())
+    sample = [index, *(rng.randrange(data.numel()) for _ in range(256))]
+    values = _elements(data)[sample].view(data.dtype).double()
+    _elements(data)[index] = _elements(data)[sample[int((values - values[0]).abs().argmax())]].clone()
     return replace(problem, inputs=problem.inputs | {name: data})
 
 
-def _season(values: torch.Tensor, flavour: Flavour, damping: float, generator: torch.Generator) -> None:
-    match flavour:
-        case "tiny":  # an epsilon now matters
-            values.mul_(2e-3)
-        case "large":  # exp overflows f32, and a square overflows f16
-            values.mul_(150 * damping)
-        case "negative":  # exp underflows, unless the true maximum is subtracted
-            values.abs_().add_(2).mul_(-60 * damping)
-        case "outliers":
-            values.mul_(torch.where(torch.rand(values.shape, generator=generator) < 0.004, 80 * damping, 1))
+def _make(reference: Reference, case: Case, scalars: Scalars, rng: random.Random) -> Tensors:
+    return reference.made_inputs(case, torch.Generator().manual_seed(rng.getrandbits(63)), scalars)
 
 
-def _uniform(argument: Argument, case: Case, dtype: torch.dtype, generator: torch.Generator) -> torch.Tensor:
-    sizes = argument.sizes(case)
-    if dtype.is_floating_point and argument.range:
-        return torch.empty(sizes).uniform_(*argument.range, generator=generator).to(dtype)
-    low, high = argument.range or (max(torch.iinfo(dtype).min, -(2**20)), min(torch.iinfo(dtype).max, 2**20))
-    return torch.randint(int(low), int(high) + 1, sizes, generator=generator, dtype=dtype)
+def _drawn(reference: Reference, problem: Problem) -> list[str]:
+    return [name for name in problem.inputs if not reference.contract.arguments[name].made]
 
 
-def _scalar(argument: Argument, case: Case, style: Style, rng: random.Random) -> float:
-    element = DTYPES[argument.element(case.dtype)]
-    low, high = argument.range or (0, 1)
-    value = rng.randint(round(low), round(high)) if element.is_integer else rng.uniform(low, high)
-    if argument.special and style == "mixed" and rng.random() < 0.5:
-        value = rng.choice(argument.special)
-    # Rounded here, so that the oracle gets the very value that the kernel does.
-    return round(value) if element.is_integer else torch.tensor(value, dtype=element.torch).item()
+def _elements(tensor: torch.Tensor) -> torch.Tensor:
+    """As plain integers: torch lacks most operations on fp8 and the wider unsigned types."""
+    plain = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+    return tensor.flatten().view(plain[tensor.element_size()])

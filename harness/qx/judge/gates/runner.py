@@ -1,28 +1,40 @@
 # SPDX-License-Identifier: MIT
-"""The two gates: the fp64 oracle and torch parity, on every timed shape and on hidden ones."""
+"""The two gates: the fp64 oracle and torch parity, on every timed shape and on hidden cases."""
 
 import contextlib
 import functools
 import math
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from qx.contract.dtypes import DTYPES, Dtype
 from qx.contract.experiment import GateResult, GateStatus
 from qx.contract.kernel import Case
 from qx.contract.reasons import Reason
 from qx.contract.routes import Setting
 from qx.device.builds.builder import Entry
+from qx.device.builds.cache import Binary
 from qx.device.session import DeviceSession
-from qx.device.worker import Worker, WorkerLost
-from qx.judge.gates.answers import Answer, Miss, fair_answer, refuse_weak_contract
-from qx.judge.gates.hidden import Hidden, hidden_cases
-from qx.judge.gates.placement import OTHER_POISON, Misbehaved, Placement, require_room, same_bits
-from qx.judge.gates.problems import FLAVOURS, Problem, Style, draw_rotations, nudge
+from qx.device.worker import WorkerLost
+from qx.judge.gates.answers import Answer, answer_to
+from qx.judge.gates.calls import Caller, CheckedData, OrderMatters, Variations
+from qx.judge.gates.calls import require_pass as require_pass
+from qx.judge.gates.cases.checks import Check, Kind
+from qx.judge.gates.cases.hidden import LONG, HiddenCases
+from qx.judge.gates.cases.shapes import Room
+from qx.judge.gates.cases.values import FLAVOURS, Style
+from qx.judge.gates.comparison import Miss
+from qx.judge.gates.contract_tests import affordable_size, refuse_weak_contract
+from qx.judge.gates.failures import Failure, shrink
+from qx.judge.gates.large import element_counts, find_stretch
+from qx.judge.gates.placement import Misbehaved, Placement, require_room
 from qx.judge.gates.reference import Reference
 from qx.judge.sides import Implementation, Side
 
 GATES = ("oracle", "parity")
+ORDER, LARGE = "work_item_order", "large_sizes"
 
 
 @dataclass(frozen=True)
@@ -33,6 +45,9 @@ class GateReport:
     diagnostic: str = ""
     """For whoever repairs the candidate. It names no hidden case."""
     results: dict[str, GateResult] = field(default_factory=lambda: dict.fromkeys(GATES, GateResult()))
+    """The two gates', and how far ORDER and LARGE, which are parts of the oracle's, could be checked."""
+    seed: int | None = None
+    """With which a failed case comes again."""
 
     @property
     def passed(self) -> bool:
@@ -43,181 +58,195 @@ class GateReport:
         return {name: self.results[name].status for name in GATES}
 
 
-@dataclass(frozen=True)
-class CheckedData:
-    """A timed case's data, which the gates have checked, and the tolerance that they found for it."""
-
-    problem: Problem
-    tolerance: float
-
-
-@dataclass
+@dataclass(eq=False)
 class GatedSide:
     """One side's way through the gates."""
 
     side: Side
     implementations: Sequence[Implementation]
     worst: dict[str, tuple[Miss, Case]] = field(default_factory=dict)
-    cases: int = 0
-    failure: GateReport | None = None
+    checked: list[Case] = field(default_factory=list)
+    callers: dict[Binary | None, Caller] = field(default_factory=dict)
+
+    @property
+    def settings(self) -> dict[Setting, list[Dtype]]:
+        return {
+            setting: [dtype for other, dtype in self.implementations if other == setting]
+            for setting, _ in self.implementations
+        }
 
 
 class GateRunner:
-    """Draws each problem once, for every side that it concerns."""
+    """Draws and answers each problem once, for every side and setting that it concerns."""
 
-    def __init__(self, session: DeviceSession, reference: Reference, rng: random.Random) -> None:
-        self._session, self._reference, self._rng = session, reference, rng
+    def __init__(self, session: DeviceSession, reference: Reference, seed: int, long_room: Room = LONG) -> None:
+        self._session, self._reference, self._seed, self._long_room = session, reference, seed, long_room
+        self._affordable = functools.cache(functools.partial(affordable_size, reference))
         self.timed: dict[str, CheckedData] = {}
 
-    def run(self, candidates: Sequence[GatedSide], *, test_contract: bool) -> list[GateReport | None]:
+    def run(self, sides: Sequence[GatedSide], *, test_contract: bool) -> list[GateReport | None]:
         """Ends at the first failure, so the other sides then have no report."""
-        checks = list(self._plan(candidates))
-        untested = set(self._reference.contract.dtypes if test_contract else ())
         with self._session.hold(alone=False), contextlib.ExitStack() as stack:
-            entries = [map(candidate.side.entry, candidate.implementations) for candidate in candidates]
-            workers = {
-                id(each): stack.enter_context(self._session.start(own))
-                for each, own in zip(candidates, entries, strict=True)
-            }
-            greeted: set[int] = set()
-            for done, (check, is_timed, served) in enumerate(checks):
-                self._session.progress.stage("gates", done, len(checks))
-                answer = fair_answer(self._reference, check.case, check.style, self._rng)
-                if check.case.weight and check.style == "signed" and check.case.dtype in untested:
+            self._session.progress.stage("gates")
+            for each in sides:  # the workers start while the cases are planned
+                for implementation in each.implementations[:1]:
+                    self._caller(each, implementation, stack)
+            steps = list(self._plan(sides))
+            if test_contract:
+                self._test_repeats([check for check, *_ in steps])
+            untested = set(self._reference.contract.dtypes if test_contract else ())
+            for done, (gated, implementation, check, answer, variations) in enumerate(self._answered(steps)):
+                self._session.progress.stage("gates", done, len(steps))
+                if variations and check.case.weight and check.case.dtype in untested:
                     untested.remove(check.case.dtype)
-                    refuse_weak_contract(answer, self._rng)
-                for candidate, entry in served:
-                    try:
-                        if id(candidate) not in greeted:
-                            greeted.add(id(candidate))
-                            self._session.ready(workers[id(candidate)], timed=False)
-                        self._check_case(candidate, workers[id(candidate)], entry, check, answer, is_timed)
-                    except (Misbehaved, WorkerLost) as error:
-                        candidate.failure = self._failure(candidate, error, check, is_timed)
-                        return [each.failure for each in candidates]
-        return [GateReport(results=self._results(candidate, finished=True)) for candidate in candidates]
+                    refuse_weak_contract(answer, random.Random(check.draw))
+                caller, entry = self._caller(gated, implementation, stack), gated.side.entry(implementation)
+                try:
+                    caller.check(entry, check, answer)
+                    if variations:
+                        self.timed[check.case.label] = caller.follow_changes(entry, variations)
+                except (Misbehaved, WorkerLost) as error:
+                    answer.require_repeatable()
+                    self._note(gated, caller, check, failed=True)
+                    report = self._failure(gated, implementation, caller, Failure(check, error))
+                    return [report if each is gated else None for each in sides]
+                self._note(gated, caller, check, failed=False)
+            return [GateReport(results=self._results(each, "pass") | {ORDER: self._order(each)}) for each in sides]
 
-    def _plan(self, candidates: Sequence[GatedSide]) -> Iterator[tuple[Hidden, bool, list[tuple[GatedSide, Entry]]]]:
-        """Small cases come first, since most wrong kernels fail there at once."""
-        timed = candidates[-1].side.timed_cases
+    def run_large(self, gated: GatedSide) -> GateReport:
+        """Each setting once, in its narrowest dtype. The report has LARGE alone, unless the contract allows none."""
+        contract, results = self._reference.contract, []
+        for setting, dtypes in gated.settings.items():
+            dtype = min(dtypes, key=lambda each: DTYPES[each].itemsize)
+            finder = HiddenCases.of(gated.side, setting, [dtype], self._seed).finder("large")
+            stretch = find_stretch(self._reference, finder, gated.side.timed_cases[0], self._session.device)
+            if not stretch or isinstance(stretch, str):
+                results += [GateResult(detail=stretch, broke_off=True)] if stretch else []
+                continue
+            self._session.progress.stage("past 2^31 elements")
+            entry, answer = gated.side.entry((setting, dtype)), stretch.answer
+            try:
+                with self._session.hold(alone=False), self._session.start([entry]) as worker:
+                    placement = Placement(self._session.ready(worker, timed=False), self._reference, answer.problem)
+                    placement.stretch(entry, stretch.case, stretch.gaps)
+                    require_pass(answer.against_oracle(placement.outputs(answer.problem)), "the fp64 oracle")
+            except (Misbehaved, WorkerLost) as error:
+                failure = Failure(Check(Kind.LARGE, stretch.case, "signed", 0), error)
+                failed = {LARGE: GateResult(status="fail", detail=str(error), worst_case=stretch.case.label)}
+                if isinstance(error, WorkerLost) and error.reason == Reason.TIMEOUT:
+                    results.append(GateResult(detail=str(error), broke_off=True))
+                    continue
+                return GateReport(
+                    Reason.WRONG_RESULT, failure.explanation(failure), failure.diagnostic(), failed, self._seed
+                )
+            largest = max(element_counts(contract, stretch.case).values())
+            results.append(GateResult(status="pass", detail=stretch.case.label, cases=1, largest_tensor=largest))
+        return GateReport(results={LARGE: min(results, key=lambda each: each.status == "pass")} if results else {})
+
+    def _plan(self, sides: Sequence[GatedSide]) -> Iterator[tuple[Check, GatedSide, Implementation]]:
+        contract, timed = self._reference.contract, sides[-1].side.timed_cases
         for case in timed:
             require_room(self._reference.kernel, case, self._session.device)
-        for candidate in candidates:
-            for implementation in candidate.implementations:
-                for check in hidden_for(candidate.side, implementation, self._rng):
-                    yield check, False, [(candidate, candidate.side.entry(implementation))]
-        first_input = self._reference.contract.arguments[self._reference.contract.named("in", "in-out")[0]]
+        mirrored = set()
+        for gated in sides:
+            for setting, dtypes in gated.settings.items():
+                hidden = HiddenCases.of(gated.side, setting, dtypes, self._seed)
+                mirrored.add(hidden.main_dtype)
+                for check in hidden.all(self._affordable, self._long_room):
+                    yield check, gated, (setting, check.case.dtype)
+        first_input = contract.arguments[contract.named("in", "in-out")[0]]
         for case in timed:
-            served = [
-                (each, each.side.entry(each.side.serving(case)))
-                for each in candidates
-                if each.side.serving(case) in each.implementations
-            ]
             rows = math.prod(first_input.sizes(case)[:-1])
             styles: Sequence[Style] = ("signed", "by_row") if rows >= 2 * len(FLAVOURS) else FLAVOURS
-            for style in styles if served else ():
-                yield Hidden(case, style), True, served
+            for style in styles:
+                draw = random.Random(f"{self._seed} {case.label} {style}").getrandbits(63)
+                check = Check(Kind.TIMED, case, style, draw, is_mirrored=style == "signed" and case.dtype in mirrored)
+                for gated in sides:
+                    if gated.side.serving(case) in gated.implementations:
+                        yield check, gated, gated.side.serving(case)
 
-    def _check_case(
-        self, candidate: GatedSide, worker: Worker, entry: Entry, check: Hidden, answer: Answer, is_timed: bool
-    ) -> None:
-        problem = answer.problem
-        placement = Placement(worker, self._reference, problem, check.misaligned)
-        placement.call(entry)
-        outputs = placement.outputs(problem)
-        misses = {"oracle": answer.against_oracle(outputs), "parity": answer.against_torch(outputs)}
-        candidate.cases += 1
-        for gate, miss in misses.items():
-            if gate not in candidate.worst or miss.severity > candidate.worst[gate][0].severity:
-                candidate.worst[gate] = miss, check.case
-        for gate, miss in misses.items():
-            require_pass(miss, "the fp64 oracle" if gate == "oracle" else "torch")
+    def _answered(
+        self, steps: Sequence[tuple[Check, GatedSide, Implementation]]
+    ) -> Iterator[tuple[GatedSide, Implementation, Check, Answer, Variations | None]]:
+        """An answer is kept for as long as a later step needs it."""
+        uses, kept = Counter(check for check, *_ in steps), {}
+        for check, gated, implementation in steps:
+            if check not in kept:
+                answer = answer_to(self._reference, check)
+                is_varied = answer and check.kind == Kind.TIMED and check.style == "signed"
+                rng = random.Random(check.draw + 1)
+                kept[check] = answer, Variations(self._reference, answer.problem, rng) if answer and is_varied else None
+            uses[check] -= 1
+            answer, variations = kept[check] if uses[check] else kept.pop(check)
+            if answer:
+                yield gated, implementation, check, answer, variations
 
-        # An integer output may equal one poison by chance, but not both.
-        placement.call(entry, poison=OTHER_POISON)
-        again = placement.outputs(None)
-        if not same_bits(outputs, again):
-            require_pass(answer.against_oracle(again), "the fp64 oracle on a second call")
-            if self._reference.contract.deterministic:
-                raise Misbehaved("two calls on the same data differ, and the contract asks for the same bits")
+    def _test_repeats(self, checks: Sequence[Check]) -> None:
+        """On enough elements that two random results cannot agree by chance."""
+        whole = next((check for check in checks if check.kind in (Kind.TILES, Kind.TIMED)), None)
+        if whole and (answer := answer_to(self._reference, whole)):
+            answer.require_repeatable()
 
-        if is_timed and check.style == "signed":
-            self.timed[check.case.label] = CheckedData(problem, misses["oracle"].tolerance)
-            rotations = draw_rotations(self._reference, problem, self._rng)
-            placement.call(entry, rotations)
-            verify_later(placement, self._reference, self.timed[check.case.label], rotations)()
-            # A cache keyed on a sample of the input misses one element, and zeros do not look like poison.
-            nudged = nudge(self._reference, problem.rotated(rotations), self._rng)
-            placement = Placement(worker, self._reference, nudged)
-            placement.call(entry, poison=0)
-            verify_later(placement, self._reference, CheckedData(nudged, misses["oracle"].tolerance), {})()
+    def _caller(self, gated: GatedSide, implementation: Implementation, stack: contextlib.ExitStack) -> Caller:
+        """Kernels of one name replace each other in a process, so a library with global names has its own workers."""
+
+        def process(entry: Entry) -> Binary | None:
+            return entry.library if entry.global_names else None
+
+        own = process(gated.side.entry(implementation))
+        if own not in gated.callers:
+            entries = [entry for entry in map(gated.side.entry, gated.implementations) if process(entry) == own]
+            gated.callers[own] = stack.enter_context(Caller(self._session, self._reference, entries))
+        return gated.callers[own]
+
+    def _note(self, gated: GatedSide, caller: Caller, check: Check, *, failed: bool) -> None:
+        gated.checked.append(check.case)
+        for gate, miss in caller.misses.items() if failed or not check.is_harsh else ():
+            if gate not in gated.worst or miss.severity > gated.worst[gate][0].severity:
+                gated.worst[gate] = miss, check.case
 
     def _failure(
-        self, candidate: GatedSide, error: Misbehaved | WorkerLost, check: Hidden, is_timed: bool
+        self, gated: GatedSide, implementation: Implementation, caller: Caller, failure: Failure
     ) -> GateReport:
-        where = f"{check.case.label} with {check.style.replace('_', '-')} inputs"
-        where += f", {' and '.join(sorted(check.misaligned))} misaligned" if check.misaligned else ""
-        told = (
-            where
-            if is_timed
-            else f"a hidden {check.case.dtype} case (an odd shape, extreme values or misaligned pointers)"
-        )
-        results = self._results(candidate, finished=False)
-        if isinstance(error, WorkerLost):
-            return GateReport(
-                error.reason, f"At {where}, {error}.", f"At {told}, {error}.\n{error.output[-1500:]}", results
-            )
-        if results["parity"].status != "fail" or results["oracle"].status == "fail":
-            results["oracle"] = results["oracle"].replace(status="fail", detail=str(error))
-        return GateReport(Reason.WRONG_RESULT, f"At {where}, {error}.", f"At {told}, {error}.", results)
+        def run(check: Check) -> None:
+            if answer := answer_to(self._reference, check):
+                caller.check(gated.side.entry(implementation), check, answer)
 
-    def _results(self, candidate: GatedSide, finished: bool) -> dict[str, GateResult]:
-        reference = self._reference
+        setting, dtype = implementation
+        smallest = shrink(failure, HiddenCases.of(gated.side, setting, [dtype], self._seed).finder("shrink"), run)
+        results, error = self._results(gated, "not_run"), failure.error
+        if isinstance(error, Misbehaved) and (results["parity"].status != "fail" or results["oracle"].status == "fail"):
+            results["oracle"] = results["oracle"].replace(status="fail", detail=str(error))
+        if isinstance(error, OrderMatters):
+            results[ORDER] = GateResult(status="fail", detail=str(error.__cause__))
+        reason = error.reason if isinstance(error, WorkerLost) else Reason.WRONG_RESULT
+        return GateReport(reason, failure.explanation(smallest), failure.diagnostic(), results, self._seed)
+
+    def _results(self, gated: GatedSide, unless_failed: GateStatus) -> dict[str, GateResult]:
+        reference, contract = self._reference, self._reference.contract
         places = {"oracle": f"fp64 on {reference.oracle_device.type}", "parity": f"torch.{reference.torch_device.type}"}
+        sizes = [name for name, dimension in contract.dims.items() if not dimension.values]
         results = dict.fromkeys(GATES, GateResult())
-        for gate, (miss, case) in candidate.worst.items():
+        for gate, (miss, case) in gated.worst.items():
             results[gate] = GateResult(
-                status="fail" if not miss.passes else "pass" if finished else "not_run",
+                status=unless_failed if miss.passes else "fail",
                 detail=places[gate],
-                cases=candidate.cases,
+                cases=len(gated.checked),
                 worst_case=case.label,
                 worst_error=miss.error if math.isfinite(miss.error) else None,
-                tolerance=miss.tolerance,
+                tolerance=miss.tolerance if math.isfinite(miss.tolerance) else None,
+                largest_sizes={name: max(each.shape[name] for each in gated.checked) for name in sizes},
+                largest_tensor=max(max(element_counts(contract, each).values()) for each in set(gated.checked)),
             )
         return results
 
-
-def hidden_for(side: Side, implementation: Implementation, rng: random.Random) -> list[Hidden]:
-    """Wherever its constraints allow, not only where it is routed: another route may send it any such shape."""
-    setting, dtype = implementation
-    kernel = side.kernel
-    allowed = functools.partial(kernel.permits, setting, device=side.routing.device)
-    is_default = setting == kernel.complete(Setting(variant=kernel.contract.default))
-    knobs = list(setting.knobs.values())
-    return hidden_cases(
-        kernel.contract, dtype, knobs, side.timed_cases, (lambda _: True) if is_default else allowed, rng
-    )
-
-
-def require_pass(miss: Miss, judge: str) -> None:
-    if not math.isfinite(miss.error):
-        raise Misbehaved(f"`{miss.name}` has elements that are NaN, infinite or never written")
-    if not miss.passes:
-        raise Misbehaved(
-            f"`{miss.name}` is off from {judge} by {miss.error:.2g}, where {miss.tolerance:.2g} is allowed"
-        )
-
-
-def verify_later(
-    placement: Placement, reference: Reference, timed: CheckedData, rotations: dict[str, int]
-) -> Callable[[], None]:
-    """Takes the last call's outputs now, and returns their check, which is too heavy to run between timed calls."""
-    given = timed.problem.rotated(rotations)
-    outputs = placement.outputs(given)
-
-    def check() -> None:
-        answer = Answer(reference, given)
-        if answer.fits_its_type:
-            require_pass(answer.against_oracle(outputs, timed.tolerance), "the fp64 oracle once the inputs change")
-
-    return check
+    def _order(self, gated: GatedSide) -> GateResult:
+        reports = [report for caller in gated.callers.values() if (report := caller.mirrored())]
+        if not reports:
+            return GateResult(detail="this device chooses the order itself")
+        if refusal := next((report.refusal for report in reports if report.refusal), None):
+            return GateResult(detail=f"a kernel kept its order, since {refusal}")
+        if not all(report.modules for report in reports):
+            return GateResult(detail="this toolchain hands the driver no SPIR-V whose ids could be mirrored")
+        cases = sum(caller.mirrored_cases for caller in gated.callers.values())
+        return GateResult(status="pass", detail="work-items and work-groups in the opposite order", cases=cases)

@@ -1,26 +1,34 @@
 # SPDX-License-Identifier: MIT
 """A finalist's run under the device AddressSanitizer, which sees the stray reads and far writes that bands miss."""
 
+import math
 import random
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
+from qx.contract.device import Device
 from qx.contract.experiment import GateResult
-from qx.contract.kernel import Case, Contract
+from qx.contract.reasons import Reason
 from qx.device.builds.builder import BuildFailure
 from qx.device.session import DeviceSession
 from qx.device.worker import WorkerLost
-from qx.judge.gates.hidden import Hidden
+from qx.judge.gates.cases.checks import Check, Kind
+from qx.judge.gates.cases.hidden import HiddenCases
+from qx.judge.gates.cases.shapes import Room
 from qx.judge.gates.placement import Placement
 from qx.judge.gates.problems import draw_problem
 from qx.judge.gates.reference import Reference
-from qx.judge.gates.runner import hidden_for
-from qx.judge.scope import has_sanitizer
+from qx.judge.gates.runner import GatedSide
 from qx.judge.sides import Implementation, Side
 
 # Instrumented code is tens of times slower, so it gets small cases only.
-MOST_ELEMENTS, MOST_FLOPS = 1 << 16, 1 << 18
+ROOM, MOST_ROWS = Room(1 << 16, 1 << 19), 300
 _REPORT = re.compile(r"ERROR: DeviceSanitizer: (.*(?:\n.*){0,2})")
+
+
+def has_sanitizer(device: Device) -> bool:
+    return any(model in device.name for model in device.traits.sanitizer_models)
 
 
 def sanitize(
@@ -34,33 +42,39 @@ def sanitize(
         return GateResult(detail="this device has no AddressSanitizer")
     checked = Side(side.routing)
     checked.built = session.builder.sanitizing().build(map(checked.unit, implementations), progress=session.progress)
-    if any(isinstance(built, BuildFailure) for built in checked.built.values()):
-        return GateResult(detail="it does not build with the AddressSanitizer")
-    checks = [(check, each) for each in implementations for check in hidden_for(side, each, rng)]
-    timed = side.timed_cases
-    by_shape = {
-        tuple(case.shape.values()): case
-        for case in rng.sample(timed, len(timed))
-        if side.serving(case) in implementations
-    }
-    checks += [(Hidden(case, "signed"), side.serving(case)) for case in by_shape.values()]
-    checks = [(check, each) for check, each in checks if _is_small(reference.contract, check.case)]
-    with session.hold(alone=False), session.start(map(checked.entry, implementations)) as worker:
-        try:
-            session.ready(worker, timed=False)
-            for done, (check, implementation) in enumerate(checks):
-                session.progress.stage("sanitizer", done, len(checks))
-                problem = draw_problem(reference, check.case, check.style, rng)
-                Placement(worker, reference, problem, band=0).call(checked.entry(implementation))
-        except WorkerLost as lost:
-            if report := _REPORT.search(lost.output):
-                return GateResult(status="fail", detail=_readable(report[1]))
-            return GateResult(detail=f"under the AddressSanitizer {lost}")
-    return GateResult(status="pass", detail="device AddressSanitizer", cases=len(checks))
+    if reasons := {built.reason for built in checked.built.values() if isinstance(built, BuildFailure)}:
+        if reasons == {Reason.NEEDS_DEVICE}:
+            return GateResult(detail="a pack holds no builds with the AddressSanitizer")
+        return GateResult(detail="it does not build with the AddressSanitizer", broke_off=True)
+    cases = 0
+    for setting, dtypes in GatedSide(side, implementations).settings.items():
+        entries = {dtype: checked.entry((setting, dtype)) for dtype in dtypes}
+        checks = _checks(replace(HiddenCases.of(side, setting, dtypes, rng.getrandbits(48)), room=ROOM))
+        with session.hold(alone=False), session.start(entries.values()) as worker:
+            try:
+                session.ready(worker, timed=False)
+                for done, check in enumerate(checks):
+                    session.progress.stage("sanitizer", done, len(checks))
+                    problem = draw_problem(reference, check.case, check.style, rng)
+                    placement = Placement(worker, reference, problem, band=0, aliases=dict(check.aliases))
+                    placement.call(entries[check.case.dtype])
+            except WorkerLost as lost:
+                if report := _REPORT.search(lost.output):
+                    return GateResult(status="fail", detail=_readable(report[1]))
+                return GateResult(detail=f"under the AddressSanitizer {lost}", broke_off=True)
+        cases += len(checks)
+    return GateResult(status="pass", detail="device AddressSanitizer", cases=cases)
 
 
-def _is_small(contract: Contract, case: Case) -> bool:
-    return contract.element_count(case) <= MOST_ELEMENTS and contract.flop_count(case) <= MOST_FLOPS
+def _checks(hidden: HiddenCases) -> list[Check]:
+    """Each small shape once, and each timed one with as many of its sizes as there is room for."""
+    checks = {check.case: check for check in hidden.shapes() if not check.is_harsh}
+    for timed in hidden.timed:
+        if timed.dtype in hidden.dtypes and (case := hidden.finder("timed", timed.dtype).find({}, timed.shape)):
+            checks[case] = Check(Kind.TIMED, case, "signed", 0)
+    # Most kernels give each row a work-group, and under the sanitizer each work-item costs as much as many elements.
+    first_input = hidden.contract.arguments[hidden.contract.named("in", "in-out")[0]]
+    return [check for case, check in checks.items() if math.prod(first_input.sizes(case)[:-1]) <= MOST_ROWS]
 
 
 def _readable(report: str) -> str:

@@ -14,10 +14,10 @@ from qx.device.builds.builder import Entry
 from qx.device.clock import SOUND_SHARE, is_sound
 from qx.device.session import DeviceSession
 from qx.device.worker import Sample, Worker
+from qx.judge.gates.calls import CheckedData
 from qx.judge.gates.placement import Placement
 from qx.judge.gates.problems import draw_rotations
 from qx.judge.gates.reference import Reference
-from qx.judge.gates.runner import CheckedData, verify_later
 from qx.judge.verdict import BATCHES, Paired, batch_medians, pooled_median, summarize
 
 # Seconds of turns in a round, shared by the priority cases, and the least that one case gets.
@@ -122,11 +122,11 @@ def _time_case(
 
     def take_turn(*, verify: bool = False) -> None:
         """Warm-up, timed and verified calls look alike to the worker: qx chooses what to read afterwards."""
-        rotations = draw_rotations(timed.reference, problem, rng)
+        rotations = timed.data.rotations if verify else draw_rotations(timed.reference, problem, rng)
         for side in rng.sample(list(workers), len(workers)):
             samples[side].append(placements[side].call(timed.sides[side].entry, rotations, draw=rng.getrandbits(48)))
         if verify:
-            checks.append(verify_later(placements[checked_side], timed.reference, timed.data, rotations))
+            checks.append(timed.data.verify_later(placements[checked_side]))
 
     # The first call compiles for the device and is not timed, so both sides make it at once.
     for wait in [placement.submit(timed.sides[side].entry) for side, placement in placements.items()]:
