@@ -151,7 +151,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--self-trials", type=int, default=300)
     parser.add_argument("--gain-trials", type=int, default=10)
     parser.add_argument("--extra-percent", type=int, help="rows that `gain` computes twice: 15, or 6 on a GPU")
-    parser.add_argument("--kills", type=int, default=50)
+    parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--prepare", type=Path)
     parser.add_argument("--workspace", type=Path)
     options = parser.parse_args()

@@ -10,6 +10,7 @@ import pytest
 from qx.base.errors import BadInput, NeedsPerson
 from qx.base.progress import Progress
 from qx.contract.experiment import Proposal
+from qx.contract.reasons import Reason
 from qx.contract.routes import Setting
 from qx.contract.workspace import Workspace
 from qx.device.builds.builder import Entry
@@ -246,3 +247,14 @@ def test_an_edit_that_breaks_another_devices_setting_is_no_win(judge, planted):
         built[name] = judge.evaluation("scale", edit(judge, source)).build_elsewhere()
     assert built["sound"] == (["scale plain kRepeats=96 in f32"], None)
     assert built["broken"][1].reason == "build_failed" and "kRepeats=96" in built["broken"][1].explanation
+
+
+def test_a_sanitizer_that_breaks_off_has_not_passed(judge, monkeypatch):
+    def lost(*_, **__):
+        raise WorkerLost(Reason.TIMEOUT, "the worker gave no answer")
+
+    evaluation = judge.evaluation("scale", edit(judge, FAST))
+    evaluation.admit(everything=False)
+    monkeypatch.setattr(Placement, "call", lost)
+    result = evaluation.sanitize()
+    assert (result.status, result.broke_off) == ("not_run", True)

@@ -66,3 +66,9 @@ def test_an_honest_kernel_passes_in_either_order(zoo, specimen):
     assert report.gates == {"oracle": "pass", "parity": "pass"}, report.explanation
     order = report.results["work_item_order"]
     assert order.status == "pass" or ("own algorithm" in specimen.name and "a scan over a work-group" in order.detail)
+
+
+@pytest.mark.parametrize("name", ["masked_softmax", "compact", "to_fp8"])
+def test_made_inputs_any_order_and_fp8_can_be_timed(zoo, name):
+    record = zoo.judge.baseline(name)
+    assert (record.verdict, len(record.timings)) == ("RECORDED", 1), record.explanation

@@ -91,8 +91,11 @@ class Evaluation:
         if violation := out_of_scope(self.kernel, self._patch, self._session.device):
             return _forbidden(violation)
         patched, device = self._session.workspace.patched(self._patch), self._session.device
+        if not self.incumbent.dtypes:
+            lacks = f"The contract has f64 arguments, and {device.name} has no fp64."
+            return GateReport(Reason.NEEDS_DEVICE, lacks, lacks)
         others = kernels_sharing(self._session.workspace, self.kernel.name, self._patch)
-        for kernel in (self.kernel, *others):
+        for kernel in (self.kernel, *(each for each in others if Side(each.routing(device)).dtypes)):
             before = self.incumbent if kernel is self.kernel else Side(kernel.routing(device))
             try:
                 change = Change(before, Side(patched.kernel(kernel.name).routing(device)))

@@ -30,10 +30,19 @@ class Side:
         return self.routing.kernel
 
     @property
+    def dtypes(self) -> list[Dtype]:
+        """Many GPUs have no fp64."""
+        contract, has_f64 = self.kernel.contract, not self.routing.device.lacks(["fp64"])
+        arguments = contract.arguments.values()
+        return [
+            dtype for dtype in contract.dtypes if has_f64 or all(each.element(dtype) != "f64" for each in arguments)
+        ]
+
+    @property
     def timed_cases(self) -> list[Case]:
         contract, device_class = self.kernel.contract, self.routing.device.device_class
         cases = self.other_cases or [*contract.priority_cases(device_class), *contract.guard_cases(device_class)]
-        return list({case.label: case for case in reversed(cases)}.values())[::-1]
+        return list({case.label: case for case in reversed(cases) if case.dtype in self.dtypes}.values())[::-1]
 
     def unit(self, implementation: Implementation) -> Unit:
         if implementation not in self._units:
@@ -52,7 +61,7 @@ class Side:
         """Everything that some shape may reach, timed or not. The default is shadowed only by a rule for all shapes."""
         kernel, device = self.kernel, self.routing.device
         found = [self.serving(case) for case in self.timed_cases]
-        for dtype in kernel.contract.dtypes:
+        for dtype in self.dtypes:
             for rule in self.routing.rules:
                 variant, setting = kernel.contract.variants[rule.variant], kernel.complete(rule.setting)
                 usable = not device.lacks(variant.requires) and variant.permits(
@@ -112,7 +121,7 @@ class Change:
         wanted += [self.after.serving(case) for case in self.changed_cases()]
         for name in set(self.edited_variants()) - {setting.variant for setting, _ in routed}:
             if not self.after.routing.device.lacks(kernel.contract.variants[name].requires):
-                wanted += [(kernel.complete(Setting(variant=name)), dtype) for dtype in kernel.contract.dtypes]
+                wanted += [(kernel.complete(Setting(variant=name)), dtype) for dtype in self.after.dtypes]
         return list(dict.fromkeys(wanted))
 
     def lacking(self) -> dict[str, list[str]]:

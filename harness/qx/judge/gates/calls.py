@@ -24,6 +24,7 @@ from qx.judge.gates.reference import Reference, ReferenceRaised, Tensors
 _MIRRORED_ROOM = Room(1 << 19, 1 << 24)
 _REPEATED_KINDS = (Kind.TILES, Kind.EMPTY, Kind.AFTER_NAN, Kind.TIMED)
 _NAN_SLOT = 1
+_OPPOSITE = "once its work-items run in the opposite order"
 
 
 class WrongResult(Misbehaved):
@@ -95,7 +96,8 @@ class Caller(contextlib.ExitStack):
         self._is_ready, self._takes_nan = False, True
         self.misses: dict[str, Miss] = {}
         """Of the last check, by gate."""
-        self.mirrored_cases = 0
+        self.mirrored_cases, self.mirror_loss = 0, ""
+        self._mirrored_symbols: set[str] = set()
 
     @property
     def worker(self) -> Worker:
@@ -148,7 +150,7 @@ class Caller(contextlib.ExitStack):
             if (other := mirrored()) and not same_bits(outputs, other):
                 require_pass(answer.against_oracle(other), "the fp64 oracle", answer, other)
         except Misbehaved as error:
-            raise OrderMatters(f"{error}, once its work-items run in the opposite order") from error
+            raise OrderMatters(f"{error}, {_OPPOSITE}") from error
 
     def follow_changes(self, entry: Entry, variations: Variations) -> CheckedData:
         """After `check` on the same problem, in the same buffers."""
@@ -182,8 +184,21 @@ class Caller(contextlib.ExitStack):
             self._mirror, self._reference, problem, check.misaligned, band=NARROW_BAND_BYTES, aliases=aliases
         )
         wait = placement.submit(entry)
-        self.mirrored_cases += 1
-        return lambda: wait() and placement.outputs(None)
+
+        def outputs() -> Tensors | None:
+            try:
+                wait()
+            except WorkerLost as lost:
+                if entry.symbol in self._mirrored_symbols:
+                    raise WorkerLost(lost.reason, f"{lost}, {_OPPOSITE}", lost.output) from lost
+                # The first call is where the driver compiles what qx has rewritten, so no kernel is blamed.
+                self._mirror, self.mirror_loss = None, str(lost)
+                return None
+            self._mirrored_symbols.add(entry.symbol)
+            self.mirrored_cases += 1
+            return placement.outputs(None)
+
+        return outputs
 
     def _spoiler(self, entry: Entry, check: Check) -> Callable[[], object]:
         """The call on NaN inputs that has to come before each of the check's."""

@@ -241,6 +241,8 @@ class GateRunner:
         return results
 
     def _order(self, gated: GatedSide) -> GateResult:
+        if loss := next((caller.mirror_loss for caller in gated.callers.values() if caller.mirror_loss), None):
+            return GateResult(detail=f"in the opposite order {loss}", broke_off=True)
         reports = [report for caller in gated.callers.values() if (report := caller.mirrored())]
         if not reports:
             return GateResult(detail="this device chooses the order itself")

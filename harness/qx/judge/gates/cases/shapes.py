@@ -16,7 +16,7 @@ PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 37, 53, 67, 97, 127, 131, 251, 257
 TRIES = 60
 LARGEST_CONSTANT = 1 << 22
 _INTEGER = r"(0[xX][\da-fA-F']+|\d[\d']*)[uUlLzZ]*"
-_CONSTANT = re.compile(rf"(?<![\w.]){_INTEGER}(?![\w.])(?:[)}}]?\s*(<<|\*)\s*{_INTEGER}(?![\w.]))?")
+_CONSTANT = re.compile(rf"(?<![\w.])(?<![\d.][eE][-+]){_INTEGER}(?![\w.])(?:[)}}]?\s*(<<|\*)\s*{_INTEGER}(?![\w.]))?")
 
 
 class Room(NamedTuple):
