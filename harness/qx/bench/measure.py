@@ -191,6 +191,7 @@ class Bench:
         return CaseTiming(
             case=case,
             bytes_moved=reference.contract.bytes_moved(case),
+            bytes_from_memory=reference.contract.bytes_from_memory(case),
             flops=reference.contract.flop_count(case),
             baseline=field.kernel.timing(case),
             warmups=ROUNDS * (1 + TURNS_PER_ROUND),

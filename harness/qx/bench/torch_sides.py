@@ -2,11 +2,12 @@
 """A torch function as one side of a benchmark, under the conditions that the worker gives a kernel."""
 
 import contextlib
+import itertools
 import os
 import sys
 import time
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -24,6 +25,10 @@ EAGER, COMPILED, AUTOTUNED = "torch_eager", "torch_compile", "torch_max_autotune
 _COMPILE_MODES = {COMPILED: "default", AUTOTUNED: "max-autotune-no-cudagraphs"}
 _BASELINE, _PREPARE = "baseline_", "prepare_"
 MOST_EVICTIONS = 256
+# Several times what one core can keep in its caches.
+UNCACHED_BYTES = 256 << 20
+# More than the calls of one side, so that a small tensor needs no more.
+MOST_COPIES = 128
 
 
 def add_gpu_baselines(reference: Reference) -> None:
@@ -105,9 +110,17 @@ Clock = HostClock | EventClock
 
 
 class TorchSide:
-    def __init__(self, clock: Clock, function: Callable[..., Any], arguments: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        clock: Clock,
+        function: Callable[..., Any],
+        arguments: Mapping[str, Any],
+        from_memory: Collection[str] = (),
+    ) -> None:
         self._clock, self._function = clock, function
-        self._pristine = {name: value for name, value in arguments.items() if isinstance(value, torch.Tensor)}
+        tensors = {name: value for name, value in arguments.items() if isinstance(value, torch.Tensor)}
+        self._pristine = {name: tensor for name, tensor in tensors.items() if name not in from_memory}
+        self._copies = {name: _uncached_copies(tensors[name]) for name in tensors if name in from_memory}
         self._arguments = {**arguments, **{name: tensor.clone() for name, tensor in self._pristine.items()}}
         self.result: Any = None
         # Compiling and autotuning wait for the device, so the first call cannot be a timed one.
@@ -128,20 +141,33 @@ class TorchSide:
         self.result = output = None
         for name, tensor in self._pristine.items():
             self._arguments[name].copy_(tensor)
+        self._arguments |= {name: next(copies) for name, copies in self._copies.items()}
+
+
+def _uncached_copies(tensor: torch.Tensor) -> Iterator[torch.Tensor]:
+    """Python cannot flush a cache. So each call gets another copy, and by its next turn the others have replaced it."""
+    count = -(-UNCACHED_BYTES // max(tensor.nbytes, 1))
+    copies = [tensor.clone() for _ in range(min(count, MOST_COPIES))]
+    torch.ones(UNCACHED_BYTES, dtype=torch.uint8)  # it replaces the copies that were just written
+    return itertools.cycle(copies)
 
 
 def make_side(clock: Clock, reference: Reference, name: str, problem: Problem, inputs: Tensors) -> TorchSide:
     """`inputs` are the problem's, on torch's device."""
     case, function_name = problem.case, torch_baselines(reference)[name]
     offered = {**inputs, **problem.scalars, "dtype": DTYPES[case.dtype].torch}
+    from_memory = {name for name, argument in reference.contract.tensors.items() if argument.from_memory}
     if hasattr(reference.module, preparer := _PREPARE + function_name.removeprefix(_BASELINE)):
         prepare, arguments = reference.bound(preparer, case, offered)
-        offered |= prepare(**arguments)
+        prepared = prepare(**arguments)
+        offered |= prepared
+        # What is made of a weight is a weight.
+        from_memory |= prepared.keys() if from_memory & arguments.keys() else set()
     function, arguments = reference.bound(function_name, case, offered)
     if name in _COMPILE_MODES:
         function = _compiled(function, reference, _COMPILE_MODES[name])
     with torch.no_grad():
-        return TorchSide(clock, function, arguments)
+        return TorchSide(clock, function, arguments, from_memory if isinstance(clock, HostClock) else ())
 
 
 def start_case() -> None:

@@ -52,6 +52,8 @@ def _check_arguments(contract: "Contract", reserved: set[str]) -> None:
             raise Misplaced(["arguments", name], "a scalar is drawn at random. Give it `range: [low, high]`")
         if argument.role != "scalar" and not argument.shape:
             raise Misplaced(["arguments", name], "a tensor needs a shape. Add one, such as `shape: [rows, dim]`")
+        if argument.from_memory and argument.role != "in":
+            raise Misplaced(["arguments", name], "only an `in` tensor can be `from_memory`. Remove that")
         if argument.default is not None and argument.role != "in":
             raise Misplaced(["arguments", name], "only an `in` tensor can be left out. Remove `default`")
         _check_values(contract, name)

@@ -115,5 +115,8 @@ class Roofline(Frozen):
     def gflops_in(self, dtype: str) -> float:
         return max(self.gflops, self.matrix_gflops or 0) if DTYPES[dtype].uses_matrix_engines else self.gflops
 
+    def from_memory_us(self, size: float) -> float:
+        return size / self.bandwidth_gbps / 1e3
+
     def floor_us(self, bytes_moved: float, flops: float, dtype: str) -> float:
         return max(bytes_moved / self.bandwidth_at(bytes_moved), flops / self.gflops_in(dtype)) / 1e3

@@ -78,6 +78,8 @@ class Timing(Recorded):
 class CaseTiming(Recorded):
     case: Case
     bytes_moved: float
+    bytes_from_memory: float = 0
+    """Those of them that the contract keeps out of the caches."""
     flops: float
     baseline: Timing
     candidate: Timing | None = None
@@ -96,7 +98,8 @@ class CaseTiming(Recorded):
         return min(self.others, key=lambda name: self.others[name].median_us, default=None)
 
     def floor_us(self, roofline: Roofline) -> float:
-        return roofline.floor_us(self.bytes_moved, self.flops, self.case.dtype)
+        from_memory_us = roofline.from_memory_us(min(self.bytes_from_memory, self.bytes_moved))
+        return max(roofline.floor_us(self.bytes_moved, self.flops, self.case.dtype), from_memory_us)
 
 
 class Comparison(Recorded):

@@ -68,6 +68,8 @@ class Argument(Written):
     """The data has structure, so `make_inputs` in reference.py makes it."""
     may_alias: list[Identifier] = []
     """Of an output: the inputs whose buffer a caller may pass for it."""
+    from_memory: bool = False
+    """For an `in` tensor, such as a weight: a model finds it in memory and not in a cache, and so it is timed."""
     default: float | None = None
     """For an `in` tensor: an operator's caller may pass None, which stands for a tensor full of this value."""
 
@@ -204,6 +206,10 @@ class Contract(Written):
 
     def bytes_moved(self, case: Case) -> float:
         return evaluate(self.bytes, case.values)
+
+    def bytes_from_memory(self, case: Case) -> int:
+        marked = [argument for argument in self.tensors.values() if argument.from_memory]
+        return sum(math.prod(each.sizes(case)) * DTYPES[each.element(case.dtype)].itemsize for each in marked)
 
     def flop_count(self, case: Case) -> float:
         return evaluate(self.flops, case.values)

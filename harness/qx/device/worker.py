@@ -90,6 +90,8 @@ class Buffer:
     """Bytes of guard band; `before` also sets the alignment."""
     after: int = 0
     band_byte: int = 0
+    from_memory: bool = False
+    """It is taken out of the caches before each call."""
 
     @property
     def total(self) -> int:
@@ -176,6 +178,8 @@ class Worker(contextlib.ExitStack):
         self._buffers[slot] = buffers
         with _own_allocation():
             self._tell(words, [buffer.data for buffer in buffers if buffer.data is not None])
+        for index in (index for index, buffer in enumerate(buffers) if buffer.from_memory):
+            self._ask(_Done, ["uncached", slot, index], self._timeout_s)
 
     def mirror(self) -> Mirrored:
         """Kernels that are first called from now on run their work-items in the opposite order."""

@@ -49,11 +49,22 @@ std::vector<Value> next_list(std::istream& words) {
   return values;
 }
 
+// Only these lines leave the caches, so that the runtime's code stays as warm as it is in a model.
+void flush_from_caches([[maybe_unused]] const unsigned char* data, [[maybe_unused]] std::size_t bytes) {
+#if defined(__x86_64__) && !defined(__SYCL_DEVICE_ONLY__)  // SYCL has a CPU device on x86 alone
+  constexpr std::size_t kLine = 64;
+  for (std::size_t at = 0; at < bytes + kLine; at += kLine)
+    asm volatile("clflushopt %0" : : "m"(data[std::min(at, bytes)]) : "memory");
+  asm volatile("mfence" : : : "memory");
+#endif
+}
+
 struct Buffer {
   std::size_t bytes, before, after;  // the data, and the guard bands around it
   bool is_output;
   Bytes block, pristine, window;
   std::size_t window_start = 0, capacity = 0;
+  bool is_from_memory = false;
   int alias = -1;  // the buffer whose pointer a call gets in place of this one's
 
   unsigned char* data() const { return block.get() + before; }
@@ -92,6 +103,7 @@ class Worker {
         if (request == "case") define(words);
         if (request == "keep") cases_.at(next<int>(words)).keeps_blocks = true;
         if (request == "alias") alias(words);
+        if (request == "uncached") mark_from_memory(words);
         if (request == "stretch") stretch(words);
         if (request == "drop") cases_.erase(next<int>(words));
         if (request == "clock") clock_ = make_clock(next<std::string>(words), queue_);
@@ -145,6 +157,12 @@ class Worker {
     Case& defined = cases_.at(next<int>(words));
     Buffer& buffer = defined.buffers.at(next<std::size_t>(words));
     buffer.alias = next<int>(words);
+  }
+
+  // A GPU's caches are emptied before every timed call, whatever the contract says.
+  void mark_from_memory(std::istream& words) {
+    Case& defined = cases_.at(next<int>(words));
+    defined.buffers.at(next<std::size_t>(words)).is_from_memory = queue_.get_device().is_cpu();
   }
 
   // On the CPU, pages that are only read take no memory.
@@ -215,6 +233,9 @@ class Worker {
       pointers.push_back((buffer.alias < 0 ? buffer : called.buffers.at(buffer.alias)).data());
     }
     queue_.wait_and_throw();
+    for (const Buffer& buffer : called.buffers) {
+      if (buffer.is_from_memory) flush_from_caches(buffer.data(), buffer.bytes);
+    }
 
     const auto submitted = std::chrono::steady_clock::now();
     // Emptying the cache also keeps a GPU busy while the host submits, so that submission is not timed.

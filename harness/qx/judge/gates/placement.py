@@ -120,6 +120,7 @@ class Placement:
                 before=self._band + (max(itemsize, contract.alignment) if name in self._misaligned else 0),
                 after=self._band,
                 band_byte=NAN_BYTE if argument.role == "in" and not is_shared else OUTPUT_BAND_BYTE,
+                from_memory=argument.from_memory,
             )
         scalars = [float(problem.scalars[name]) for name in contract.named("scalar")]
         self._worker.define(self._slot, self._dims(problem.case), scalars, list(buffers.values()))

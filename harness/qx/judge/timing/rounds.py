@@ -81,6 +81,7 @@ class TimedCase:
         return CaseTiming(
             case=self.case,
             bytes_moved=self.reference.contract.bytes_moved(self.case),
+            bytes_from_memory=self.reference.contract.bytes_from_memory(self.case),
             flops=self.reference.contract.flop_count(self.case),
             baseline=baseline,
             candidate=candidate[0] if candidate else None,

@@ -143,7 +143,9 @@ def _measured(experiment: Experiment) -> str:
         words += f"; the bar is {comparison.bar:.0%} and the noise {comparison.noise:.1%}"
     if environment := experiment.environment:
         compiler, driver = as_text(environment.compiler, 80), as_text(environment.device.driver, 80)
-        words += f". {environment.cache.capitalize()} cache, {compiler}, driver {driver}"
+        marked = environment.cache == "warm" and any(timing.bytes_from_memory for timing in experiment.timings)
+        cache = f"{environment.cache.capitalize()} cache{' but for the inputs that come from memory' * marked}"
+        words += f". {cache}, {compiler}, driver {driver}"
     return f"{words}."
 
 
