@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
-"""A workspace's routed kernels as PyTorch operators. `load` is all that this module offers."""
+"""A workspace's kernels in PyTorch: `load` gives them as operators, and `apply` puts them into a model."""
 
-import functools
 import keyword
 import os
 import re
@@ -13,15 +12,11 @@ import torch
 
 from qx.base.errors import BadInput
 from qx.contract.workspace import Workspace
-from qx.device.toolchain import find_toolchain
-from qx.export.library import tag_of
-from qx.export.names import require_distinct
-from qx.export.torch_ops.bridge import open_bridge
-from qx.export.torch_ops.loading import Libraries, default_device
-from qx.export.torch_ops.registration import register
-from qx.export.torch_ops.runtime import loaded_files, require_same_runtime
+from qx.export.torch_ops.namespace import load_operators
+from qx.inference.modules import ModuleT
+from qx.inference.stored import with_stored_swaps
 
-__all__ = ["load"]
+__all__ = ["apply", "load"]
 
 _TORCHS_OWN = ("aten", "prim", "prims", "qx_internal")
 
@@ -42,13 +37,15 @@ def load(workspace: str | os.PathLike[str] = ".", kernels: Sequence[str] = (), n
     ):
         raise BadInput(f"the namespace {namespace!r} is no name, or is taken. Use one such as my_kernels.")
     found = Workspace.find(Path(workspace))
-    chosen = found.kernels([kernels] if isinstance(kernels, str) else kernels)
-    require_distinct(kernel.name for kernel in chosen)
-    toolchain = find_toolchain(found.settings.compiler)
-    require_same_runtime(toolchain, loaded_files(), torch.version.xpu)
-    libraries = Libraries(found, chosen)
-    # The folder counts, since another device's library is still to be built from it.
-    lasting = f"{namespace}_{tag_of(str(found.root), libraries.on(default_device()).tag)}"
-    for kernel in chosen:
-        register(open_bridge(toolchain), kernel, functools.partial(libraries.describe, kernel), lasting, namespace)
-    return getattr(torch.ops, lasting)
+    return load_operators(found, found.kernels([kernels] if isinstance(kernels, str) else kernels), namespace)
+
+
+def apply(model: ModuleT, workspace: str | os.PathLike[str] = ".") -> ModuleT:
+    """Returns the model with the swaps that `qx torch compare --apply` has stored for it on its device.
+
+    The result shares its weights with `model`, which stays as it is. With nothing stored, it is `model` itself.
+    Other shapes, dtypes and devices, and training, go to the modules' own code.
+    """
+    if not isinstance(model, torch.nn.Module):
+        raise TypeError(f"apply takes a torch.nn.Module, not {type(model).__name__}")
+    return with_stored_swaps(model, Workspace.find(Path(workspace)))

@@ -25,11 +25,13 @@ from qx.cli.commands import (
     run,
     schema,
     tuning,
+    whole_models,
 )
 from qx.cli.output import command_line, show_error
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for commands in (init, run, judging, tuning, bench, export, review, notebook, policy, packs, devices, schema, agents):
+_MEASURING = (init, run, judging, tuning, bench, export, whole_models)
+for commands in (*_MEASURING, review, notebook, policy, packs, devices, schema, agents):
     app.add_typer(commands.app)
 
 

@@ -21,7 +21,7 @@ def doubt(win: Experiment, judge: "Judge") -> str | None:
         return f"it was judged on another model of device than this {judge.device.label}"
     if not then or (then.label, then.flags, then.runtime) != (today.label, today.flags, today.runtime):
         return "the driver, toolchain or host has changed since"
-    if win.incumbent.keys() != judge.incumbent_hashes(win.kernel or "").keys():
+    if win.kernel and win.incumbent.keys() != judge.incumbent_hashes(win.kernel).keys():
         return "the incumbent has changed since"
     if changed := changed_inputs(win, judge.workspace.read):
         return f"{changed[0]} has changed since"

@@ -79,7 +79,7 @@ class Reviewer:
             revert = self._unmeasured(proposal, original, "RECORDED", Reason.REVERTED, explanation)
             builds_on_it = any(win.kernel == original.kernel for win in history.applied_since(original))
             is_as_before = patch.after_digests.items() <= original.patch.reversed().after_digests.items()
-            if patch.files and (builds_on_it or not is_as_before):
+            if original.kernel and patch.files and (builds_on_it or not is_as_before):
                 revert = _gated(pipeline, revert, original)
             return pipeline.record(revert, apply_patch=True)
 
@@ -188,6 +188,8 @@ def _measurement_again(pipeline: Pipeline, original: Experiment, kernel: str) ->
 
 def _accepted(runner: Runner, history: ReviewHistory, original: Experiment, patch: Patch) -> Experiment:
     if why := history.today.doubt(original, runner.device) or doubt(original, runner.judge):
+        if wording.is_of_model(original):
+            raise NeedsPerson(f"{original.id} no longer holds, because {why}. Run `qx torch compare FILE --apply`.")
         runner.progress.note(f"Measuring {original.id} again first, because {why}.")
         return waived(runner.run(TryJob(_follow_up(original, "accept", f"measured again, because {why}", patch))))
     proposal = _follow_up(original, "accept", f"on the evidence of {original.id}, which still holds", patch)

@@ -39,14 +39,23 @@ def default_device() -> torch.device:
     return torch.device(next(available, DEVICE_CLASSES[HOST_CLASS].torch_backend))
 
 
+def has_operators(device: torch.device) -> bool:
+    return device.type in (*_SYCL_BACKENDS, DEVICE_CLASSES[HOST_CLASS].torch_backend)
+
+
+def device_name(device: torch.device) -> str:
+    """As `--device` takes it."""
+    backend = _SYCL_BACKENDS.get(device.type)
+    return str(backend.get_device_name(device)) if backend else HOST_CLASS
+
+
 class Libraries:
     def __init__(self, workspace: Workspace, kernels: Sequence[Kernel]) -> None:
         self._workspace, self._kernels = workspace, kernels
         self._opened: dict[str, OpenedLibrary] = {}
 
     def on(self, device: torch.device) -> OpenedLibrary:
-        backend = _SYCL_BACKENDS.get(device.type)
-        name = backend.get_device_name(device) if backend else HOST_CLASS
+        name = device_name(device)
         if name not in self._opened:
             self._opened[name] = self._open(name)
         return self._opened[name]

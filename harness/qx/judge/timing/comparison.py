@@ -65,21 +65,25 @@ def compare(
         outcome = (rule_on_simplicity if simpler else rule_on_speed)(cases, rules, bar)
         if outcome.reason != Reason.OVERLAP:
             break
-    summary = summarize([case for case in cases if case.weight])
     timings = [timed.record(regresses(case, rules)) for timed, case in zip(timed_cases, cases, strict=True)]
-    comparison = Comparison(
+    comparison = comparison_of(cases, bar, attempt, sum(timed.verified for timed in timed_cases))
+    # The host's clock is noisy, so it is asked only about a gain that would be believed.
+    return Measured(
+        implausible(session, timings, clocks=outcome.verdict == "CANDIDATE") or outcome, timings, comparison
+    )
+
+
+def comparison_of(cases: Sequence[Paired], bar: float, attempts: int, verified_calls: int) -> Comparison:
+    summary = summarize([case for case in cases if case.weight])
+    return Comparison(
         ratio=round(summary.ratio, 4),
         round_ratios=[round(ratio, 4) for ratio in summary.round_ratios],
         baseline_range_us=(round(summary.baseline_range[0], 3), round(summary.baseline_range[1], 3)),
         candidate_range_us=(round(summary.candidate_range[0], 3), round(summary.candidate_range[1], 3)),
         bar=bar,
         noise=round(summary.noise, 4),
-        attempts=attempt,
-        verified_calls=sum(timed.verified for timed in timed_cases),
-    )
-    # The host's clock is noisy, so it is asked only about a gain that would be believed.
-    return Measured(
-        implausible(session, timings, clocks=outcome.verdict == "CANDIDATE") or outcome, timings, comparison
+        attempts=attempts,
+        verified_calls=verified_calls,
     )
 
 
