@@ -100,7 +100,7 @@ def test_a_comparison_keeps_only_the_swap_that_wins_in_the_model(root, stored):
     assert len(stored["comparison"]["round_ratios"]) == 10
     assert sorted(each["outcome"] for each in stored["decisions"]) == ["dropped", "kept"]
     assert git(root, "ls-files", "swaps").startswith("swaps/Net-")
-    assert "model.py: the whole model" in qx(root, "review").stdout
+    assert "model.py end to end" in qx(root, "review").stdout
     qx(root, "policy", "check")
 
 

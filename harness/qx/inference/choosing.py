@@ -36,7 +36,7 @@ def choose(
             ahead = sum(median_us([a], places) > median_us([b], places) for a, b in zip(old, new, strict=True))
             wins = old_us > new_us * (1 + bar) and ahead >= AHEAD * len(old)
             count = match.site.calls.total()
-            figures = f"{new_us / count:.1f} µs a call against {old_us / count:.1f}, {count} calls"
+            figures = f"{new_us / count:.1f} µs a call against {old_us / count:.1f}, {count} in a run"
             reason = f"{match.kernel.name} for {match.site.label}: {figures}."
             decisions.append(Decision(rule="swap", outcome="kept" if wins else "dropped", reason=reason))
             if wins:

@@ -94,7 +94,7 @@ class ModelComparison:
         won, names = [match.swap for match in kept if wins], sorted({match.kernel.name for match in kept})
         proposal = Proposal(
             kernel=None,
-            title=f"{self._file.path.name}: the whole model",
+            title=f"{self._file.path.name} end to end",
             hypothesis=f"The model takes less time with {', '.join(names)} in place of its modules." * bool(names),
             patch=patch_storing(judge.workspace, judge.device, self._file.model, self._sites, won, record_id),
             decisions=decisions,

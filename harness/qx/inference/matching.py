@@ -27,6 +27,7 @@ SCALES = (1, 1e-3, 1e3)
 # Both sides run in fp64, but a module may round to f32 on the way. The two common forms of GELU differ by 1e-4.
 SAME = 1e-5
 MOST_ORDERS, MOST_TRIES = 720, 200
+_UNFIT = (BadInput, RuntimeError, ValueError, TypeError, LookupError, AssertionError, AttributeError)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +71,7 @@ class Matcher:
         for swap in itertools.islice(self._proposals(reference.kernel), MOST_TRIES):
             match = Match(self._site, reference, swap)
             # A module may not run in fp64, and an oracle may not take what it was never meant for.
-            with contextlib.suppress(BadInput, RuntimeError, ValueError, TypeError, IndexError, AssertionError):
+            with contextlib.suppress(*_UNFIT):
                 answers = map(self._answer, (None, *SCALES))
                 if all(error_of(match.oracle(given), wanted) <= SAME for given, wanted in answers):
                     return match

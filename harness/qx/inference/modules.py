@@ -3,7 +3,7 @@
 
 import copy
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import nn
@@ -33,10 +33,21 @@ def sharing_weights(module: ModuleT, copies: dict[nn.Module, nn.Module] | None =
     return copies[module]  # type: ignore[return-value]
 
 
+class _PassOn(nn.Identity):
+    """In place of a child, whose attributes its parent may still read."""
+
+    def __init__(self, child: nn.Module) -> None:
+        super().__init__()
+        vars(self)["_child"] = child
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(vars(self).get("_child"), name)
+
+
 def without_children(module: nn.Module, children: Sequence[str]) -> nn.Module:
     """A copy for inference in which `children` pass their input on."""
     twin = sharing_weights(module)
-    twin._modules.update({name: nn.Identity() for name in children})
+    twin._modules.update({name: _PassOn(module.get_submodule(name)) for name in children})
     return twin.eval()
 
 

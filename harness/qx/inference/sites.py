@@ -57,7 +57,10 @@ class Site:
 class _Call:
     place: Place
     args: tuple[Any, ...]
+    args_version: list[int]
     result: Any = None
+    result_version: list[int] = field(default_factory=list)
+    """A tensor's version counts the writes to it."""
     children: list["_Call"] = field(default_factory=list)
 
 
@@ -80,12 +83,13 @@ def watched(model: nn.Module, paths: Iterable[str], watch: Callable[..., Any]) -
 
 def find_sites(file: ModelFile) -> list[Site]:
     sites: dict[object, Site] = {}
-    stack = [_Call(("", ()), ())]
+    stack = [_Call(("", ()), (), [])]
     kind = functools.cache(lambda path: kind_of(file.model.get_submodule(path)))
     state = functools.cache(lambda path: list(state_of(file.model.get_submodule(path)).values()))
 
     def watch(path: str, forward: Forward, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        call, given = _Call((path, inputs_of(args, kwargs)), args), [*pytree.tree_leaves(args), *state(path)]
+        call = _Call((path, inputs_of(args, kwargs)), args, _versions(args))
+        given = [*pytree.tree_leaves(args), *state(path)]
         stack[-1].children.append(call)
         stack.append(call)
         before = _versions(given)
@@ -93,6 +97,7 @@ def find_sites(file: ModelFile) -> list[Site]:
             call.result = forward(*args, **kwargs)
         finally:
             stack.pop()
+        call.result_version = _versions([call.result])
         obstacle = _obstacle(call, kwargs, _versions(given) != before)
         for later in [[]] if obstacle else _endings(call):
             then = tuple(child.place[0].rpartition(".")[2] for child in later)
@@ -174,21 +179,27 @@ def _obstacle(call: _Call, kwargs: Mapping[str, Any], has_written: bool) -> str 
         return "it writes to its input or its state"
     if any(call.result.untyped_storage().data_ptr() == each.untyped_storage().data_ptr() for each in call.args):
         return "it returns its input"
-    if len(call.children) == 1 and (child := call.children[0]).result is call.result:
+    if len(call.children) == 1 and _gives(child := call.children[0], call.result, call.result_version):
         return "it only calls its child" if [*map(id, child.args)] == [*map(id, call.args)] else None
     return None
+
+
+def _gives(call: _Call, tensor: object, version: list[int]) -> bool:
+    return call.result is tensor and call.result_version == version
 
 
 def _endings(call: _Call) -> Iterator[list[_Call]]:
     """No children, and then each longer chain of last children that only hand one tensor on to the module's result."""
     yield []
-    wanted, paths = call.result, Counter(child.place[0] for child in call.children)
+    wanted, version = call.result, call.result_version
+    paths = Counter(child.place[0] for child in call.children)
     for start in range(len(call.children) - 1, 0, -1):
         child, previous = call.children[start], call.children[start - 1]
         is_direct = child.place[0].rpartition(".")[0] == call.place[0] and paths[child.place[0]] == 1
-        if not (is_direct and child.result is wanted and len(child.args) == 1 and _is_plain(child.args[0])):
+        if not (is_direct and _gives(child, wanted, version) and len(child.args) == 1 and _is_plain(child.args[0])):
             return
         # Leaving out a child that does nothing, or all but one, gives no new site.
-        is_idle, wanted = child.args[0] is wanted, child.args[0]
-        if not is_idle and not (start == 1 and previous.result is wanted):
+        is_idle = _gives(child, child.args[0], child.args_version)
+        wanted, version = child.args[0], child.args_version
+        if not is_idle and not (start == 1 and _gives(previous, wanted, version)):
             yield call.children[start:]

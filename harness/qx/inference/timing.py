@@ -59,7 +59,8 @@ class Field:
     def _play_round(self, effort: int) -> None:
         turn_s = sum(map(self.file.time_ns, self.sides.values())) / 1e9
         settles = turn_s < SETTLED_S * len(self.sides)
-        turns = int(effort * min(max(ROUND_S / (turn_s + SETTLE_S * len(self.sides)), TURNS.start), TURNS[-1]))
+        turn_s += settles * (turn_s + SETTLE_S * len(self.sides))
+        turns = int(effort * min(max(ROUND_S / turn_s, TURNS.start), TURNS[-1]))
         for name in self.sides:
             self.samples.setdefault(name, []).append([])
         for _ in range(turns // BATCHES * BATCHES):
