@@ -10,6 +10,9 @@ qx may have two prompts open at once, and several runs may share a folder.
     python3 answer_by_files.py FOLDER --open [--wait SECONDS]
 
 lists the prompts that qx still waits on, leaving out those that it has called off.
+
+With --no-wait after the folder, a prompt without a reply fails at once and stays open. A later call takes the reply.
+The folder then serves one run.
 """
 
 import argparse
@@ -41,6 +44,23 @@ def ask(folder: Path, role: str, prompt: bytes) -> str:
             time.sleep(POLL_S)
         shown.rename(stem.with_suffix(".answered.md"))
     return reply
+
+
+def ask_without_waiting(folder: Path, role: str, prompt: bytes) -> str:
+    stem = folder / f"{len(list(folder.glob('*.answered.md'))) + 1:04}-{role}"
+    shown = stem.with_suffix(".prompt.md")
+    if not shown.exists():
+        stem.with_suffix(".partial").write_bytes(prompt)
+        stem.with_suffix(".partial").rename(shown)
+    if (reply := whole_reply(stem.with_suffix(".reply.json"))) is None:
+        sys.exit(f"{shown.name} has no reply yet")
+    shown.rename(stem.with_suffix(".answered.md"))
+    return reply
+
+
+def unanswered(folder: Path) -> list[Path]:
+    prompts = sorted(folder.glob("*.prompt.md"))
+    return [each for each in prompts if not whole_reply(each.with_name(each.name.replace("prompt.md", "reply.json")))]
 
 
 def whole_reply(path: Path) -> str | None:
@@ -76,12 +96,14 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--open", action="store_true", help="list the open prompts")
     parser.add_argument("--wait", type=float, default=0, metavar="SECONDS", help="for a first open prompt")
+    parser.add_argument("--no-wait", action="store_true", help="fail where the reply is not there yet")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
     if arguments.open:
         show_open(arguments.folder, arguments.wait)
     else:
-        sys.stdout.buffer.write(ask(arguments.folder, os.environ["QX_ROLE"], sys.stdin.buffer.read()).encode())
+        asking = ask_without_waiting if arguments.no_wait else ask
+        sys.stdout.buffer.write(asking(arguments.folder, os.environ["QX_ROLE"], sys.stdin.buffer.read()).encode())
 
 
 if __name__ == "__main__":

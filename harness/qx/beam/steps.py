@@ -87,6 +87,8 @@ class TuneStep(BeamStep):
         return Move(TryJob(self.proposal(family, title, "search"), self.variants), family)
 
     def checked(self, move: Move, kernel: Kernel, beam: "BeamState") -> Move:
+        if not (self.variants or kernel.contract.variants):
+            return move.noted("DEFERRED", Reason.NEEDS_CONTRACT, f"{kernel.contract_path} has no variant to tune yet.")
         if missing := [name for name in self.variants if name not in kernel.contract.variants]:
             said = f"{kernel.contract_path} has no variant {missing[0]!r}: the patch that adds it has not been applied."
             return move.noted("DEFERRED", Reason.NEEDS_CONTRACT, said)

@@ -29,8 +29,10 @@ from qx.judge.gates.placement import Misbehaved, Placement
 from qx.judge.gates.reference import Reference, Tensors
 from qx.judge.gates.runner import GateReport, require_pass
 from qx.judge.judge import Judge
+from qx.judge.timing.against_torch import eager_side
 from qx.judge.timing.comparison import implausible
 from qx.judge.timing.rounds import TimedCase, UnusableClock
+from qx.judge.timing.torch_calls import TorchSide, ready_beside_torch, torch_clock
 
 FLOOR_CALLS = 31
 
@@ -58,12 +60,7 @@ class Bench:
             raise unknown("baseline", stranger, known)
         self._wanted = ({torch_sides.COMPILED, *baselines} if baselines else known) - set(without)
         self._onednn = OneDnn(session, references if ONEDNN in self._wanted else [])
-        if session.is_cold:
-            self._backend = torch.get_device_module(self._judge.torch_device)
-            self._backend.set_device(self._judge.torch_device)
-            self._eviction = torch.rand(session.eviction_bytes // 4, device=self._judge.torch_device)
-        else:
-            torch.set_num_threads(session.device.compute_units)
+        self._clock = torch_clock(session, judge.torch_device)
 
     def measure(self, kernel: Kernel, sizes: Mapping[str, int] = {}) -> Experiment:
         """With `sizes`, at the first priority shape so changed, in place of the priority cases."""
@@ -99,11 +96,11 @@ class Bench:
     def timer_floors_us(self) -> dict[str, float]:
         """The median of a one-element kernel through each runtime: what a call costs before any real work."""
         with self._session.hold(alone=True), self._session.start() as worker:
-            self._ready(worker).define(0, [1], [], [Buffer(4), Buffer(4)])
+            ready_beside_torch(self._session, worker).define(0, [1], [], [Buffer(4), Buffer(4)])
             one = torch.ones(1, device=self._judge.torch_device)
             calls: dict[str, Callable[[], Sample]] = {
                 "qx": lambda: worker.call(0, Entry("launch")),
-                "torch": torch_sides.TorchSide(self._clock(), torch.neg, {"input": one}).call,
+                "torch": TorchSide(self._clock, torch.neg, {"input": one}).call,
             }
             return {
                 name: statistics.median(call().device_ns for _ in range(FLOOR_CALLS)) / 1e3
@@ -114,18 +111,6 @@ class Bench:
         if reference.torch_device.type != "cpu":
             torch_sides.add_gpu_baselines(reference)
         return reference
-
-    def _ready(self, worker: Worker) -> Worker:
-        """On a GPU a worker has torch's kind of clock already."""
-        self._session.ready(worker, timed=True)
-        if not self._session.is_cold:
-            worker.use_clock("host")
-        return worker
-
-    def _clock(self) -> torch_sides.Clock:
-        return (
-            torch_sides.EventClock(self._backend, self._eviction) if self._session.is_cold else torch_sides.HostClock()
-        )
 
     def _resized(self, kernel: Kernel, sizes: Mapping[str, int]) -> list[Case]:
         contract = kernel.contract
@@ -163,11 +148,12 @@ class Bench:
         """A process can be lucky in where its memory lies, so each round of the kernel has its own."""
         session, timed_cases, timings = self._session, evaluation.timed_cases(paired=False), []
         entries = [timed.sides[0].entry for timed in timed_cases]
+        has_variant = bool(evaluation.kernel.contract.variants)
         self._with_baselines(timed_cases[0].reference)
         with session.hold(alone=True), contextlib.ExitStack() as stack:
-            workers = [stack.enter_context(session.start(entries)) for _ in range(ROUNDS)]
+            workers = [stack.enter_context(session.start(entries)) for _ in range(ROUNDS * has_variant)]
             for worker in workers:
-                self._ready(worker)
+                ready_beside_torch(self._session, worker)
             for done, timed in enumerate(timed_cases):
                 session.progress.stage(f"{evaluation.kernel.name}, {timed.case.label}", done, len(timed_cases))
                 timings.append(self._time_case(timed, workers, evaluation.rng))
@@ -178,7 +164,8 @@ class Bench:
         # The same scalars in every run, so that torch finds what it compiled for them last time.
         answer = fair_answer(reference, case, "signed", random.Random(case.label))
         placements = [Placement(worker, reference, answer.problem) for worker in workers]
-        field = BenchCase(BenchSide(side.setting, [functools.partial(each.call, side.entry) for each in placements]))
+        calls: list[Callable[[], Sample]] = [functools.partial(each.call, side.entry) for each in placements]
+        field = BenchCase(BenchSide(side.setting, calls or [eager_side(self._clock, reference, answer.problem).call]))
         for call in field.kernel.calls:
             call()
         with contextlib.ExitStack() as stack:
@@ -186,8 +173,9 @@ class Bench:
             if ONEDNN in self._wanted:
                 self._enter_onednn(field, answer, stack)
             field.take_turns(rng, shares_cores=not self._session.is_cold)
-        outputs = rng.choice(placements).outputs(answer.problem)
-        require_pass(answer.against_oracle(outputs, timed.data.tolerance), "the fp64 oracle")
+        if placements:
+            outputs = rng.choice(placements).outputs(answer.problem)
+            require_pass(answer.against_oracle(outputs, timed.data.tolerance), "the fp64 oracle")
         return CaseTiming(
             case=case,
             bytes_moved=reference.contract.bytes_moved(case),
@@ -208,7 +196,7 @@ class Bench:
                 name != torch_sides.AUTOTUNED or torch_sides.autotuning_helps(reference, problem)
             ):
                 with field.attempt(name):
-                    side = torch_sides.make_side(self._clock(), reference, name, problem, inputs)
+                    side = torch_sides.make_side(self._clock, reference, name, problem, inputs)
                     side.call()
                     _check(answer, reference.named_outputs(function, problem.case, side.result))
                     field.others[name] = BenchSide(f"{function}, torch {torch.__version__}", [side.call])
@@ -219,7 +207,7 @@ class Bench:
             field.missing[ONEDNN] = entry
             return
         with field.attempt(ONEDNN):
-            worker = self._ready(stack.enter_context(self._onednn.start()))
+            worker = ready_beside_torch(self._session, stack.enter_context(self._onednn.start()))
             placement = Placement(worker, answer.reference, answer.problem)
             placement.call(entry)
             _check(answer, placement.outputs(answer.problem))

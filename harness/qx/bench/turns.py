@@ -13,12 +13,11 @@ from qx.contract.experiment import Timing
 from qx.contract.kernel import Case
 from qx.device.worker import Sample
 from qx.judge.timing.rounds import sound_samples, timing_of
+from qx.judge.timing.torch_calls import SETTLE_S
 
 ROUNDS, TURNS_PER_ROUND = 3, 3
 TURN_S = 0.015
 TIMED_CALLS = range(3, 10 + 1)
-# OpenMP's and TBB's threads spin for some milliseconds after their work, which would take cores from the next side.
-SETTLE_S = 0.02
 
 
 @dataclass

@@ -34,7 +34,7 @@ def full_checkup(home: Workspace | None, asked: str | None, names: Sequence[str]
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="qx-doctor-")))
         workspace = home if home and read_manifest(home) else shipped_workspace(folder, settings)
-        kernels, scratch = workspace.kernels(names), stack.enter_context(scratch_folder(workspace))
+        kernels, scratch = workspace.implemented_kernels(names), stack.enter_context(scratch_folder(workspace))
         machines: list[Machine] = []
 
         def toolchain() -> str:

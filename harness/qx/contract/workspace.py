@@ -113,6 +113,14 @@ class Workspace:
             raise BadInput(f"{self.root}: this workspace has no kernel. Add one with `qx kernel add`.")
         return kernels
 
+    def implemented_kernels(self, names: Sequence[str]) -> list["Kernel"]:
+        """Those named, or all that have a variant."""
+        kernels = self.kernels(names)
+        found = [kernel for kernel in kernels if kernel.contract.variants]
+        for kernel in kernels if names or not found else ():
+            kernel.require_variant()
+        return found
+
     def kernel(self, name: str) -> "Kernel":
         """Where there is no contract yet, its draft, so that code which fails under it can be gated and repaired."""
         path = f"kernels/{name}/kernel.yaml"
@@ -172,6 +180,13 @@ class Kernel:
             )
         return Shapes(shape=legal[0].shape, dtypes=[case.dtype for case in legal])
 
+    def require_variant(self) -> None:
+        if not self.contract.variants:
+            raise BadInput(
+                f"{self.contract_path} has no variant yet, so torch does its work. "
+                f"Add one with `qx try {self.name} --source FILE --apply`, or let `qx run --beam` write one."
+            )
+
     def source_path(self, variant: str) -> str:
         return posixpath.normpath(posixpath.join(self.folder, self.contract.variants[variant].source))
 
@@ -217,6 +232,8 @@ class Kernel:
                 lender = f"{route.device} ({model})" if route.device == device.name else route.device
                 return Routing(self, device, route, f"{path}, borrowed from {lender}")
         route = Route(device=device.name, device_class=device.device_class)
+        if not self.contract.variants:
+            return Routing(self, device, route, "torch, since it has no variant")
         if variants := " or ".join(rule.variant for rule in self.class_rules(device.device_class)):
             return Routing(self, device, route, f"the contract's default for {device.device_class}, {variants}")
         return Routing(self, device, route, f"the contract's default, {self.contract.default}")
@@ -276,6 +293,8 @@ class Routing:
         return [*self.route.rules, *self.kernel.class_rules(self.device.device_class)]
 
     def setting_for(self, case: Case) -> Setting:
+        if not self.kernel.contract.variants:
+            return Setting(variant="torch")
         for rule in self.rules:
             if rule.matches(case) and self.kernel.permits(
                 setting := self.kernel.complete(rule.setting), case, self.device

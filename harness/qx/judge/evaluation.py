@@ -28,6 +28,7 @@ from qx.judge.gates.sanitizer import sanitize
 from qx.judge.scope import kernels_sharing, out_of_scope
 from qx.judge.sides import Change, Implementation, Side
 from qx.judge.timing.rounds import TimedCase, TimedSide
+from qx.judge.torch_incumbent import gate_torch
 
 _BUILD_FAILURES: dict[Reason, str] = {
     Reason.NEEDS_DEVICE: "It cannot be built here:",
@@ -188,7 +189,8 @@ class Evaluation:
             self._proven.update(_proof(affected.change.after, each) for each in affected.gated)
 
     def _baseline(self, affected: AffectedKernel) -> list[Implementation]:
-        return list(dict.fromkeys(map(affected.change.before.serving, affected.cases)))
+        before = affected.change.before
+        return list(dict.fromkeys(map(before.serving, affected.cases))) if before.kernel.contract.variants else []
 
     def _build(self, with_incumbent: bool) -> None:
         wanted = [(affected.change.before, self._baseline(affected)) for affected in self.affected if with_incumbent]
@@ -200,6 +202,9 @@ class Evaluation:
 
     def _run_gates(self, affected: AffectedKernel, with_incumbent: bool, large: bool) -> GateReport:
         before, after = affected.change.before, affected.change.after
+        if not after.kernel.contract.variants:
+            report, affected.timed = gate_torch(affected.reference, after.timed_cases, self.rng)
+            return report
         if with_incumbent and (failure := _build_failure(before)):
             raise IncumbentFails(before.kernel, failure)
         if failure := _build_failure(after):

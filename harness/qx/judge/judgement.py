@@ -15,6 +15,7 @@ from qx.judge.gates.runner import LARGE, ORDER, GateReport
 from qx.judge.scope import adds_complexity, code_growth
 from qx.judge.timing.comparison import Measured, compare, time_alone
 from qx.judge.timing.rounds import UnusableClock
+from qx.judge.torch_incumbent import as_first_variant
 
 _VERDICTS: dict[Reason, Verdict] = {
     Reason.WRONG_RESULT: "REJECTED",
@@ -135,7 +136,8 @@ class Judgement:
         rules = evaluation.kernel.rules
         bar = rules.source_bar if adds_complexity(patch) else rules.knob_bar
         is_simpler = self.proposal.goal == "simpler" and code_growth(patch) < 0
-        return compare(self._session, cases, rules, bar, evaluation.rng, simpler=is_simpler)
+        measured = compare(self._session, cases, rules, bar, evaluation.rng, simpler=is_simpler)
+        return as_first_variant(measured) if patch.files and not evaluation.kernel.contract.variants else measured
 
     def _repository_gates(self) -> dict[str, GateResult]:
         workspace = self._session.workspace

@@ -39,8 +39,9 @@ def out_of_scope(kernel: Kernel, patch: Patch, device: Device) -> str | None:
         changed = workspace.patched(patch).kernel(kernel.name).contract
     except BadInput as error:
         return f"it breaks the contract: {error}"
+    free = ("variants",) if kernel.contract.variants else ("variants", "default")
     for key, value in kernel.contract:
-        if key != "variants" and getattr(changed, key) != value:
+        if key not in free and getattr(changed, key) != value:
             return f"it changes `{key}` in {kernel.contract_path}, where a candidate may change `variants` alone"
     allowed = {library for variant in kernel.contract.variants.values() for library in variant.link}
     for name, variant in changed.variants.items():

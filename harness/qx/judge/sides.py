@@ -15,6 +15,8 @@ from qx.device.builds.units import Unit, make_unit
 from qx.judge.scope import variant_files
 
 Implementation = tuple[Setting, Dtype]
+TORCH_ENTRY = Entry("torch")
+"""What a side runs while its kernel has no variant. No worker has it."""
 
 
 @dataclass
@@ -53,6 +55,8 @@ class Side:
         return self.routing.setting_for(case), case.dtype
 
     def entry(self, implementation: Implementation) -> Entry:
+        if not self.kernel.contract.variants:
+            return TORCH_ENTRY
         entry = self.built[self.unit(implementation)]
         assert isinstance(entry, Entry)
         return entry
@@ -60,6 +64,8 @@ class Side:
     def routed(self) -> list[Implementation]:
         """Everything that some shape may reach, timed or not. The default is shadowed only by a rule for all shapes."""
         kernel, device = self.kernel, self.routing.device
+        if not kernel.contract.variants:
+            return []
         found = [self.serving(case) for case in self.timed_cases]
         for dtype in self.dtypes:
             for rule in self.routing.rules:
@@ -96,6 +102,8 @@ class Change:
     after: Side
 
     def changed_cases(self) -> list[Case]:
+        if not self.before.kernel.contract.variants:
+            return self.after.timed_cases if self.after.kernel.contract.variants else []
         return [
             case
             for case in self.after.timed_cases
@@ -128,5 +136,5 @@ class Change:
         """The variants that the patch brings into play and this device cannot run, with what they need."""
         contract, device = self.after.kernel.contract, self.after.routing.device
         new_rules = [rule for rule in self.after.routing.route.rules if rule not in self.before.routing.route.rules]
-        names = {*self.edited_variants(), *(rule.variant for rule in new_rules), contract.default}
+        names = {*self.edited_variants(), *(rule.variant for rule in new_rules), contract.default} - {""}
         return {name: lacks for name in sorted(names) if (lacks := device.lacks(contract.variants[name].requires))}

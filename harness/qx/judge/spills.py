@@ -38,8 +38,9 @@ def new_spills(session: DeviceSession, evaluation: Evaluation, patch: Patch) -> 
         changes = [Change(evaluation.incumbent, Side(patched.routing(session.device)))]
     for change in changes:
         if session.device.traits.reports_spills:
-            served = {change.after.serving(case): change.before.serving(case) for case in change.changed_cases()}
-            sentences += _compare(change, dict(served), session.device.name, partial(_on_device, session))
+            served: Pairs = {change.after.serving(case): change.before.serving(case) for case in change.changed_cases()}
+            served = served if change.before.kernel.contract.variants else dict.fromkeys(served)
+            sentences += _compare(change, served, session.device.name, partial(_on_device, session))
         for part in _absent_targets(session):
             try:
                 sentences += _compare(change, _edited(change, part), part.target, partial(_offline, session, part))

@@ -37,7 +37,7 @@ def export(
     from qx.export.names import ExportName, require_distinct
 
     workspace, called = Workspace.find(Path.cwd()), ExportName(name) if name else ExportName()
-    kernels, folder = workspace.kernels(names or []), (out or workspace.root / "build" / "export").resolve()
+    kernels, folder = workspace.implemented_kernels(names or []), (out or workspace.root / "build" / "export").resolve()
     require_distinct(kernel.name for kernel in kernels)
     if not gate_only:
         if file := next((path for path in (folder, *folder.parents) if path.is_file()), None):

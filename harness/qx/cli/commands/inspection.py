@@ -44,6 +44,7 @@ def inspect(
     kernel = Workspace.find(Path.cwd()).kernel(kernel_name)
     if source:
         kernel = with_source(kernel, source.stem, read_text(source, SOURCE_BYTES))
+    kernel.require_variant()
     variants = list(kernel.contract.variants) if every or source else variant or []
     selection, progress = Selection(kernel, variants, [name.lower() for name in dtype or []]), plain_progress()
     found = (

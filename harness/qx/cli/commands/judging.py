@@ -174,9 +174,9 @@ def calibrate(
     from qx.experiment.runner import open_runner
 
     workspace = Workspace.find(Path.cwd())
-    kernels = [workspace.kernel(name) for name in ([kernel_name] if kernel_name else workspace.kernel_names())]
-    if not kernels:
+    if not (kernel_name or workspace.kernel_names()):
         raise NeedsPerson("this workspace has no kernel to calibrate with. Add one with `qx kernel add`.")
+    kernels = workspace.implemented_kernels([kernel_name] if kernel_name else [])
     with open_runner(workspace, device, Progress(on_note=lambda text: say(text, as_json=True))) as runner:
         from qx.judge import calibration
 

@@ -7,6 +7,7 @@ from qx.contract.device_classes import DEFAULT_CLASS
 from qx.contract.dtypes import DTYPES, Dtype
 from qx.contract.formula import Values
 from qx.contract.intel_parts import IntelPart, part_named
+from qx.contract.kernel import Variant
 from qx.contract.routes import RouteRule, Setting
 from qx.contract.workspace import Kernel
 
@@ -47,6 +48,9 @@ def routed_settings(kernel: Kernel, rules: list[RouteRule], dtype: Dtype, limits
 def with_source(kernel: Kernel, name: str, source: str) -> Kernel:
     """`kernel` with `source` as its only variant, in the default's folder so that the same headers are found."""
     contract = kernel.contract
+    if not contract.variants:
+        contract = contract.model_copy(update={"default": name, "variants": {name: Variant(source="variants/new.cpp")}})
+        kernel = replace(kernel, contract=contract)
     default = contract.variants[contract.default]
     own_call = None if contract.routed else default.call
     variant = default.model_copy(update={"knobs": {}, "constraints": [], "requires": [], "call": own_call})

@@ -9,6 +9,8 @@ from qx.contract.experiment import CaseTiming, Comparison, Outcome
 from qx.contract.reasons import Reason
 from qx.contract.rules import Rules
 from qx.device.session import DeviceSession
+from qx.judge.sides import TORCH_ENTRY
+from qx.judge.timing.against_torch import time_round_against_torch
 from qx.judge.timing.plausibility import beyond_roofline, clocks_disagree
 from qx.judge.timing.rounds import TimedCase, time_round
 from qx.judge.verdict import (
@@ -54,7 +56,7 @@ def compare(
                 session.progress.stage(
                     "timing" if attempt == 1 else "timing again, with more turns", done, rules.rounds
                 )
-                time_round(session, active, rng, effort)
+                _rounds_for(active)(session, active, rng, effort)
                 active = [timed for timed in active if timed.case.weight or is_suspect(timed.paired(), rules)]
                 cases = [timed.paired() for timed in timed_cases]
                 if is_settled(cases, rules, bar) and (
@@ -94,9 +96,13 @@ def time_alone(
     session.roofline()
     for done in range(ALONE_ROUNDS):
         session.progress.stage("timing", done, ALONE_ROUNDS)
-        time_round(session, timed_cases, rng)
+        _rounds_for(timed_cases)(session, timed_cases, rng)
     timings = [timed.record() for timed in timed_cases]
     return Measured(implausible(session, timings) or outcome, timings)
+
+
+def _rounds_for(timed_cases: Sequence[TimedCase]) -> Callable[..., None]:
+    return time_round_against_torch if timed_cases[0].sides[0].entry == TORCH_ENTRY else time_round
 
 
 def implausible(session: DeviceSession, timings: Sequence[CaseTiming], *, clocks: bool = True) -> Outcome | None:

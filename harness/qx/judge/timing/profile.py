@@ -14,12 +14,14 @@ from qx.device.inspection.tracing import find_profiler, read_launches, read_unit
 from qx.device.session import DeviceSession
 from qx.device.worker import Launcher, Worker, WorkerLost
 from qx.judge.gates.placement import Placement
+from qx.judge.sides import TORCH_ENTRY
 from qx.judge.timing.rounds import TimedCase
 
 # From this share of a ceiling on, the ceiling is what holds the kernel back.
 NEAR_CEILING = 0.6
 LAUNCH_BOUND = 0.4
 SAMPLES = 9
+TIMES_TORCH = " These are eager torch's figures, since the kernel has no variant yet."
 
 
 def profile_report(
@@ -41,7 +43,8 @@ def profile_report(
         "launch_us": roofline.launch_us,
     }
     # Each of these is a hint, so one that fails is left out.
-    for probe in (_launches, _alignment, _compiled):
+    is_torch = timed.sides[0].entry == TORCH_ENTRY
+    for probe in () if is_torch else (_launches, _alignment, _compiled):
         with contextlib.suppress(WorkerLost):
             figures |= probe(session, timed)
     launches = figures.get("launches") or 1
@@ -50,7 +53,7 @@ def profile_report(
         "launch_share": min(1, launches * roofline.launch_us / time_us),
     }
     bottleneck, conclusion = name_bottleneck(figures)
-    trace, traced, trace_figures = _trace(session, timed)
+    trace, traced, trace_figures = (None, TIMES_TORCH, {}) if is_torch else _trace(session, timed)
     figures |= trace_figures
     return ProfileReport(
         case=timing.case,

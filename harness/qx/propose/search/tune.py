@@ -82,6 +82,7 @@ def tune(
 
 def searchable(kernel: Kernel, variants: Sequence[str]) -> list[str]:
     """Those of `variants`, or of all where none is named, that a tune could put to use."""
+    kernel.require_variant()
     contract = kernel.contract
     for name in variants:
         if name not in contract.variants:

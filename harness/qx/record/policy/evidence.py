@@ -108,5 +108,6 @@ def _is_baseline(record: Experiment) -> bool:
     return record.verdict == "RECORDED" and not record.patch.files and not is_partial and _gated_and_timed(record)
 
 
-def _what_runs(contract: Contract) -> tuple[str, str | None]:
-    return contract.variants[contract.default].source, contract.variants[contract.default].call
+def _what_runs(contract: Contract) -> tuple[str, str | None] | None:
+    default = contract.variants.get(contract.default)
+    return (default.source, default.call) if default else None

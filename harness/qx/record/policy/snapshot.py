@@ -69,7 +69,7 @@ class CommittedWorkspace(Workspace):
         paths = self.list_folder(f"{kernel.folder}/routes", ".yaml")
         routed = [rule.variant for path in paths for rule in load_model(Route, self.read(path) or "", path).rules]
         routed += [each.variant for first in kernel.contract.class_defaults.values() for each in first.in_order]
-        return {*paths, *_sources(kernel, [kernel.contract.default, *(kernel.contract.variants.keys() & routed)])}
+        return {*paths, *_sources(kernel, [*kernel.contract.variants.keys() & {kernel.contract.default, *routed}])}
 
 
 def _sources(kernel: Kernel, variants: list[str]) -> set[str]:
