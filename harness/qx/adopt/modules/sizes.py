@@ -57,7 +57,9 @@ class Sizes:
         """Halves the largest dimension until the budget holds, or until nothing can be halved."""
         while not self.fits(shape, budget):
             order = sorted(shape, key=lambda name: -shape[name] * (BATCH_BIAS if self._is_batch(name) else 1))
-            halved = [{name: self.nearest(name, shape[name] // 2)} for name in order]
+            # With one sample, or one element in each group, a normalization would give a constant.
+            lowest = {name: min(shape[name], 4 * step if step > 1 else 2) for name, step in self.steps.items()}
+            halved = [{name: self.nearest(name, max(shape[name] // 2, lowest[name]))} for name in order]
             # A rule such as `a == b * c` lets two dimensions shrink only together.
             halved += [one | other for index, one in enumerate(halved) for other in halved[index + 1 :]]
             smaller = (shape | each for each in halved if shape | each != shape and self.allows(shape | each))
