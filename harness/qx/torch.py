@@ -37,7 +37,9 @@ def load(workspace: str | os.PathLike[str] = ".", kernels: Sequence[str] = (), n
     ):
         raise BadInput(f"the namespace {namespace!r} is no name, or is taken. Use one such as my_kernels.")
     found = Workspace.find(Path(workspace))
-    return load_operators(found, found.implemented_kernels([kernels] if isinstance(kernels, str) else kernels), namespace)
+    return load_operators(
+        found, found.implemented_kernels([kernels] if isinstance(kernels, str) else kernels), namespace
+    )
 
 
 def apply(model: ModuleT, workspace: str | os.PathLike[str] = ".") -> ModuleT:

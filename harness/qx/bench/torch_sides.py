@@ -65,16 +65,18 @@ def make_side(clock: Clock, reference: Reference, name: str, problem: Problem, i
     """`inputs` are the problem's, on torch's device."""
     case, function_name = problem.case, torch_baselines(reference)[name]
     offered = {**inputs, **problem.scalars, "dtype": DTYPES[case.dtype].torch}
+    uncached = from_memory(clock, reference.contract)
     if hasattr(reference.module, preparer := _PREPARE + function_name.removeprefix(_BASELINE)):
         prepare, arguments = reference.bound(preparer, case, offered)
         prepared = prepare(**arguments)
         offered |= prepared
         # What is made of a weight is a weight.
+        uncached |= prepared.keys() if uncached & arguments.keys() else set()
     function, arguments = reference.bound(function_name, case, offered)
     if name in _COMPILE_MODES:
         function = _compiled(function, reference, _COMPILE_MODES[name])
     with torch.no_grad():
-        return TorchSide(clock, function, arguments, from_memory(clock, reference.contract))
+        return TorchSide(clock, function, arguments, uncached)
 
 
 def start_case() -> None:

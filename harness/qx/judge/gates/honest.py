@@ -1,12 +1,15 @@
 # SPDX-License-Identifier: MIT
 """Runs torch code as an honest kernel might: with sums taken term by term in any order, and functions a step off."""
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
+
+from qx.judge.gates.spelled_out import SPELLED_OUT
 
 _FUNCTIONS = frozenset({"erf", "erfc", "exp", "exp2", "log", "log2", "sigmoid", "tanh", "sin", "cos", "rsqrt"})
 # A product with so few terms in all is summed in one go, and a larger one step by step.
@@ -31,6 +34,10 @@ class SequentialSums(TorchFunctionMode):
         name = getattr(func, "__name__", "")
         scatters = name.rstrip("_") in ("index_add", "scatter_add")
         result = func(*self._reordered(name, args) if scatters else args, **kwargs or {})
+        if name in SPELLED_OUT and args and args[0].dtype == self._precision and args[0].numel() and args[0].dim():
+            with self, contextlib.suppress(TypeError):  # torch takes several spellings of its arguments
+                spelled = SPELLED_OUT[name](*args, **kwargs or {})
+                return result if spelled is None else spelled
         is_plain = name in self._replacements and set(kwargs or ()) <= {"dim", "keepdim"} and args
         if is_plain and args[0].dtype == self._precision and args[0].numel() and result.numel() and args[0].dim():
             return self._replacements[name](*args, **kwargs or {}).reshape(result.shape)

@@ -105,9 +105,9 @@ def _uncached_copies(tensor: torch.Tensor) -> Iterator[torch.Tensor]:
     return itertools.cycle(copies)
 
 
-def from_memory(clock: Clock, contract: Contract) -> list[str]:
+def from_memory(clock: Clock, contract: Contract) -> set[str]:
     """The inputs to keep out of the caches. A GPU's clock empties them all."""
-    return [name for name, each in contract.tensors.items() if each.from_memory and isinstance(clock, HostClock)]
+    return {name for name, each in contract.tensors.items() if each.from_memory and isinstance(clock, HostClock)}
 
 
 def torch_clock(session: DeviceSession, device: torch.device) -> Clock:
