@@ -80,6 +80,6 @@ def test_the_export_for_an_absent_device_ships_only_what_has_records_there(copy,
     stored["device"] = stored["environment"]["device"]["name"] = "Absent CPU"
     path.write_text(json.dumps(stored))
     exported = qx_json(copy, "export", "--device", "Absent CPU", "--name", "absent")
-    assert (list(exported["kernels"]), exported["left_out"]) == (["delete"], ["shift"])
+    assert (list(exported["kernels"]), exported["left_out"]) == (["delete"], ["pick", "shift"])
     assert "shift" not in Path(exported["header"]).read_text()
     assert "qx export shift --gate-only" in qx(copy, "export", "shift", "--device", "Absent CPU", status=3).stderr

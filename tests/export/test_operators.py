@@ -33,6 +33,16 @@ def test_a_64_bit_scalar_arrives_whole(ops, tag):
     assert ops.delete(torch.ones(1, 2), torch.ones(1, 2), None, tag).tolist() == [tag]
 
 
+@pytest.mark.parametrize("rows", [2, 0])
+def test_each_argument_has_its_own_dtype_and_a_strided_width_is_passed(ops, rows):
+    codes = torch.tensor([[1.5, -2, 9], [1, 1, 9]]).to(torch.float8_e5m2)[:rows]
+    keep, count = torch.tensor([True, False])[:rows], torch.tensor([60000, 1], dtype=torch.uint16)[:rows]
+    out, seeds = ops.pick(codes, keep, count, True, 2**62 + 1, dim=2)
+    assert (out.dtype, out.tolist(), seeds.item()) == (torch.float64, [[-90000, 120000], [0, 0]][:rows], 2**62 + 1)
+    with pytest.raises(RuntimeError, match="seed to fit std::uint64_t"):
+        ops.pick(codes, keep, count, True, -1, dim=2)
+
+
 def test_no_python_runs_between_the_dispatcher_and_the_launch(ops):
     x, weight, called = torch.ones(1, 1), torch.ones(1), []
     ops.shift(x, weight)

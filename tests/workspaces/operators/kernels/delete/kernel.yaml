@@ -10,8 +10,8 @@ arguments:
   bias: {role: in, shape: [dim], default: 0}
   stamp: {role: out, dtype: i64, shape: [dim // 2]}
   work: {role: scratch, dtype: i32, shape: [1]}
-  tag: {role: scalar, dtype: i64, range: [-1000, 1000]}
-priority: [{shape: {rows: 2, dim: 2}}]
+  tag: {role: scalar, dtype: i64, range: [1, 1000]}
+priority: [{shape: {rows: 8, dim: 8}}]
 bytes: rows * dim
 flops: rows * dim
 build: {include: [kernels/delete/include]}

@@ -8,7 +8,7 @@ arguments:
   weight: {role: in, shape: [dim]}
   out: {role: out, shape: [rows, dim], may_alias: [x]}
 alignment: 128
-priority: [{shape: {rows: 2, dim: 2}}]
+priority: [{shape: {rows: 8, dim: 8}}]
 bytes: 8 * rows * dim
 flops: 2 * rows * dim
 build: {include: [kernels/shift/include]}
