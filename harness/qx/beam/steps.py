@@ -37,6 +37,8 @@ class BeamStep(ABC):
     @classmethod
     def read(cls, step: Step, kernel: Kernel | None, workspace: Workspace) -> Self:
         """Raises BadInput for a step that cannot run."""
+        if not re.fullmatch(cls.takes, step.argument):
+            raise BadInput(f"{step.text[:80]!r} is no step. Write `{cls.usage}`, or `write WHAT` for the author.")
         return cls(step.action)
 
     @abstractmethod
@@ -129,6 +131,11 @@ class PatchStep(BeamStep):
 @dataclass(frozen=True)
 class ProfileStep(BeamStep):
     usage = "profile"
+
+    @classmethod
+    def read(cls, step: Step, kernel: Kernel | None, workspace: Workspace) -> Self:
+        """Further words only say what to look at."""
+        return cls(step.action)
 
     def move(self, family: "BeamFamily") -> Move:
         return profile_move(family.kernel_name or "", family.entry.hypothesis, family, self.key)

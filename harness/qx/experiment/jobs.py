@@ -33,17 +33,6 @@ class Job(ABC):
     def run(self, judge: "Judge") -> Experiment:
         """Only `Runner` calls this."""
 
-    def _as_asked(self, measurement: Experiment) -> Experiment:
-        """The judge's measurement of the incumbent, with why it was asked for."""
-        asked = self.proposal
-        return measurement.replace(
-            family=asked.family,
-            step=asked.step,
-            hypothesis=asked.hypothesis,
-            decisions=asked.decisions,
-            refers_to=asked.refers_to,
-        )
-
 
 @dataclass(frozen=True)
 class TryJob(Job):
@@ -97,13 +86,13 @@ class TryJob(Job):
 @dataclass(frozen=True)
 class BaselineJob(Job):
     def run(self, judge: "Judge") -> Experiment:
-        return self._as_asked(judge.baseline(self.kernel))
+        return judge.baseline(self.kernel)
 
 
 @dataclass(frozen=True)
 class ProfileJob(Job):
     def run(self, judge: "Judge") -> Experiment:
-        return self._as_asked(judge.profile(self.kernel))
+        return judge.profile(self.kernel)
 
 
 @dataclass(frozen=True)
@@ -116,7 +105,7 @@ class OverallJob(Job):
         from qx.judge.evaluation import IncumbentFails
 
         try:
-            return self._as_asked(judge.overall(self.kernel, self.to_first))
+            return judge.overall(self.kernel, self.to_first)
         except IncumbentFails:
             explanation = "The first incumbent fails today's gates, so no overall gain is measured."
             return judge.experiment(self.proposal, Outcome("RECORDED", Reason.NO_CHANGE, explanation))

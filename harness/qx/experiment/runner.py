@@ -61,7 +61,7 @@ class Runner:
         from qx.judge.evaluation import IncumbentFails
 
         try:
-            return job.run(self.judge)
+            return _as_asked(job.run(self.judge), job.proposal)
         except IncumbentFails as failure:
             if not job.in_run:
                 raise
@@ -76,6 +76,19 @@ class Runner:
     def _require_sandbox(self, proposal: Proposal) -> None:
         if proposal.proposer == "author" and proposal.patch.files and not self.runs_model_code:
             raise NeedsPerson(NO_SANDBOX)
+
+
+def _as_asked(record: Experiment, asked: Proposal) -> Experiment:
+    """The judge measures an incumbent without knowing why, so the job's family and step are added here."""
+    if asked.proposer != "qx":
+        return record
+    return record.replace(
+        family=asked.family,
+        step=asked.step,
+        hypothesis=asked.hypothesis,
+        decisions=[*asked.decisions, *(each for each in record.decisions if each not in asked.decisions)],
+        refers_to=asked.refers_to or record.refers_to,
+    )
 
 
 @contextmanager
