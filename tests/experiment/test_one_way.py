@@ -66,6 +66,15 @@ def test_without_a_sandbox_no_command_runs_a_models_code(planted, tmp_path, qx, 
     assert model.prompts() == []
 
 
+def test_a_record_says_where_its_time_went(planted, tmp_path, qx):
+    (tmp_path / "idea.cpp").write_text(with_repeats(planted, 1))
+    qx(planted, "try", "scale", "--source", tmp_path / "idea.cpp")
+    [record] = Store(planted).experiments()
+    assert {"gates", "timing"} <= record.stage_seconds.keys()
+    assert sum(record.stage_seconds.values()) == pytest.approx(record.seconds, abs=0.6)
+    assert [len(samples) for samples in record.timings[0].candidate.samples_us[1:]] == [5] * 9
+
+
 def test_a_person_may_allow_a_models_code_outside_the_sandbox(planted, no_sandbox):
     (planted / "qx.yaml").write_text("targets: [cpu]\nallow_unsandboxed: true\n")
     with open_pipeline(Workspace.find(planted), Progress(), PipelineOptions()) as pipeline:

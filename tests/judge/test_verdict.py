@@ -5,7 +5,7 @@ import pytest
 
 from qx.contract.rules import Rules
 from qx.judge.timing.profile import name_bottleneck
-from qx.judge.verdict import Paired, is_settled, rule_on_simplicity, rule_on_speed
+from qx.judge.verdict import Paired, is_clear, is_settled, rule_on_simplicity, rule_on_speed
 
 RULES = Rules()
 
@@ -79,3 +79,8 @@ def test_the_bottleneck_follows_from_the_figures(figures, bottleneck):
     assert (
         name_bottleneck({"bandwidth_share": 0.1, "compute_share": 0.1, "launch_share": 0.1} | figures)[0] == bottleneck
     )
+
+
+def test_only_a_wide_lead_in_every_round_shortens_the_next():
+    assert is_clear(paired(2, rounds=1))
+    assert not any(map(is_clear, [paired(2, rounds=0), paired(1.4), paired(0.2), paired(1.6, drift=0.15)]))

@@ -232,6 +232,8 @@ class Experiment(Proposal):
     run: str = ""
     finished: datetime = Field(default_factory=now)
     seconds: float = 0
+    stage_seconds: dict[str, float] = {}
+    """Where that time went: compiling, the gates, timing, the sanitizer, and so on."""
     verdict: Verdict
     reason: Reason
     explanation: str

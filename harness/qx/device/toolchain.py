@@ -26,6 +26,8 @@ class Toolchain:
     """Changes whenever the compiler, a script that wraps it, its default options, or its GCC or glibc do."""
     libraries: Path
     """Where the SYCL runtime is."""
+    system: str = ""
+    """The GCC and the C library that it builds against."""
 
 
 def cache_folder() -> Path:
@@ -85,5 +87,5 @@ def _describe(compiler: Path, remedy: str) -> Toolchain:
     files = [path for path in (compiler, compiler.with_suffix(".cfg")) if path.exists()]
     gcc = re.findall("^Selected GCC installation: (.*)", details, re.MULTILINE)
     stamps = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
-    identity = f"{version} {stamps} {gcc} {os.confstr('CS_GNU_LIBC_VERSION')}"
-    return Toolchain(compiler, prefix, version, identity, prefix / "lib")
+    system = f"{gcc} {os.confstr('CS_GNU_LIBC_VERSION')}"
+    return Toolchain(compiler, prefix, version, f"{version} {stamps} {system}", prefix / "lib", system)

@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: MIT
 """A job's way through one device: the sandbox rule, the judge, and what a win then waits for."""
 
+import re
 import time
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Protocol
 
@@ -54,8 +56,10 @@ class Runner:
             self._require_sandbox(job.proposal)
         # A search that other devices made for it is part of its time.
         started = time.monotonic() - (job.proposal.search.seconds if job.proposal.search else 0)
-        experiment = with_waits(self._judged(job), self.judge.workspace, self.device)
-        return experiment.replace(seconds=round(time.monotonic() - started, 1))
+        with _timed_stages(self.progress) as spent:
+            experiment = with_waits(self._judged(job), self.judge.workspace, self.device)
+        stages = {name: round(seconds, 1) for name, seconds in spent.items() if round(seconds, 1)}
+        return experiment.replace(seconds=round(time.monotonic() - started, 1), stage_seconds=stages)
 
     def _judged(self, job: Job) -> Experiment:
         from qx.judge.evaluation import IncumbentFails
@@ -76,6 +80,30 @@ class Runner:
     def _require_sandbox(self, proposal: Proposal) -> None:
         if proposal.proposer == "author" and proposal.patch.files and not self.runs_model_code:
             raise NeedsPerson(NO_SANDBOX)
+
+
+@contextmanager
+def _timed_stages(progress: Progress) -> Iterator[Mapping[str, float]]:
+    """A stage lasts until the next one is reported."""
+    spent: dict[str, float] = defaultdict(float)
+    report, current, since = progress.on_stage, "starting", time.monotonic()
+
+    def enter(name: str) -> None:
+        nonlocal current, since
+        spent[current] += time.monotonic() - since
+        # Without the case or the occasion, so that records can be added up.
+        current, since = re.split(r" at |, ", name)[0], time.monotonic()
+
+    def on_stage(name: str, done: int, total: int) -> None:
+        enter(name)
+        report(name, done, total)
+
+    progress.on_stage = on_stage
+    try:
+        yield spent
+    finally:
+        enter("")
+        progress.on_stage = report
 
 
 def _as_asked(record: Experiment, asked: Proposal) -> Experiment:

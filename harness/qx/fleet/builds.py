@@ -87,7 +87,8 @@ class ClusterBuilder(Builder):
         super().__init__(ClusterCompiler(**vars(local.compiler), build_nodes=build_nodes), local.cache, extra_flags)
         self._local, self._build_nodes = local, build_nodes
         # A node's own key names the compiler's file there, which another node's never equals.
-        self._shared_identity = json.dumps([local.compiler.toolchain.version, local.compiler.flags(extra_flags)])
+        toolchain = local.compiler.toolchain
+        self._shared_identity = json.dumps([toolchain.version, toolchain.system, local.compiler.flags(extra_flags)])
 
     def sanitizing(self) -> Builder:
         return ClusterBuilder(self._local, self._build_nodes, SANITIZER_FLAGS)

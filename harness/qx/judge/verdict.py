@@ -14,6 +14,8 @@ Rounds = Sequence[Sequence[float]]
 BATCHES = 5
 # Behind by this much in each of this many rounds, a candidate has lost.
 CLEAR_LOSS, CLEAR_LOSS_ROUNDS = 1 / 1.10, 3
+# Far above what noise has ever given a kernel against itself in one round.
+CLEAR_WIN = 1.5
 # A candidate that is behind in one round cannot win; this many rounds tell a tight overlap from a wide one.
 FUTILE_ROUNDS = 4
 GUARD_SCREEN_ROUNDS = 2
@@ -110,6 +112,11 @@ def regresses(case: Paired, rules: Rules) -> bool:
     lost = sum(ratio < 1 for ratio in summary.round_ratios)
     apart = summary.candidate_range[0] > summary.baseline_range[1]
     return lost >= 0.9 * rules.rounds and apart and summary.ratio < 1 / (1 + rules.regression_limit)
+
+
+def is_clear(case: Paired) -> bool:
+    """Whether the candidate has led so far, in every round, that a few turns will do for the remaining rounds."""
+    return bool(case.baseline) and min(summarize([case]).round_ratios) >= CLEAR_WIN
 
 
 def is_settled(cases: Sequence[Paired], rules: Rules, bar: float) -> bool:

@@ -18,12 +18,12 @@ from qx.judge.gates.calls import CheckedData
 from qx.judge.gates.placement import Placement
 from qx.judge.gates.problems import draw_rotations
 from qx.judge.gates.reference import Reference
-from qx.judge.verdict import BATCHES, Paired, batch_medians, pooled_median, summarize
+from qx.judge.verdict import BATCHES, Paired, batch_medians, is_clear, pooled_median, summarize
 
 # Seconds of turns in a round, shared by the priority cases, and the least that one case gets.
 ROUND_S, CASE_S, GUARD_S = 0.5, 0.12, 0.04
 WARM_UP_S, WARM_UPS = 0.02, 2
-# The floor holds however slow a call is, so that a candidate cannot shrink its own sample.
+# The floor holds however slow a call is, so that a candidate cannot shrink its own sample. Only a clear lead does.
 TURNS = range(2 * BATCHES, 60 + 1)
 
 
@@ -132,12 +132,14 @@ def _time_case(
     # The first call compiles for the device and is not timed, so both sides make it at once.
     for wait in [placement.submit(timed.sides[side].entry) for side, placement in placements.items()]:
         wait()
+    is_brief = effort == 1 and is_clear(timed.paired())
     warmups, started = 0, time.monotonic()
-    while warmups < WARM_UPS or time.monotonic() - started < WARM_UP_S:
+    while warmups < (1 if is_brief else WARM_UPS) or time.monotonic() - started < WARM_UP_S:
         take_turn()
         warmups += 1
     turn_s = (time.monotonic() - started) / warmups
     turns = int(effort * min(max(seconds / turn_s, TURNS.start), TURNS[-1])) // BATCHES * BATCHES
+    turns = BATCHES if is_brief else turns
     is_first_round = not timed.sides[0].samples
     to_verify = {rng.randrange(turns), *([turns - 1] if is_first_round else [])}
     for turn in range(turns):
