@@ -68,7 +68,7 @@ def test_without_a_sandbox_no_command_runs_a_models_code(planted, tmp_path, qx, 
 
 def test_a_record_says_where_its_time_went(planted, tmp_path, qx):
     (tmp_path / "idea.cpp").write_text(with_repeats(planted, 1))
-    qx(planted, "try", "scale", "--source", tmp_path / "idea.cpp")
+    qx("try", "scale", "--source", str(tmp_path / "idea.cpp"))
     [record] = Store(planted).experiments()
     assert {"gates", "timing"} <= record.stage_seconds.keys()
     assert sum(record.stage_seconds.values()) == pytest.approx(record.seconds, abs=0.6)
