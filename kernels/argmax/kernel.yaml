@@ -1,13 +1,13 @@
 # SPDX-License-Identifier: MIT
 schema: 1
-summary: The index of each row's first maximum. The rows hold no NaN.
+summary: The index of each row's first maximum, or of its first NaN, as torch has it.
 call: argmax<T>(q, x, index, rows, dim)
 dtypes: [f32, bf16]
 dims:
   rows: {min: 1}
   dim: {min: 1, max: 2147483647}
 arguments:
-  x: {role: in, shape: [rows, dim]}
+  x: {role: in, shape: [rows, dim], made: true}
   index: {role: out, dtype: i64, shape: [rows]}
   peaks: {role: scratch, dtype: f32, shape: [rows, "ceil_div(dim, 1024)"]}
   places: {role: scratch, dtype: i64, shape: [rows, "ceil_div(dim, 1024)"]}

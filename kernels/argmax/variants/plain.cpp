@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-// One work-group per row: the greatest value, then the least index that holds it.
+// One work-group per row: the greatest value, then the least index that holds it. A NaN is greater than any number.
 #include <cstdint>
 #include <limits>
 #include <sycl/sycl.hpp>
@@ -14,10 +14,11 @@ void argmax(sycl::queue& q, const T* x, std::int64_t* index, std::int64_t rows, 
     std::int64_t place = 0;
     for (std::int64_t i = lane; i < dim; i += kWorkGroup) {
       const float value = x[row * dim + i];
-      if (value > best) best = value, place = i;
+      if (best == best && !(value <= best)) best = value, place = i;
     }
     const float peak = sycl::reduce_over_group(item.get_group(), best, sycl::maximum<float>());
-    place = sycl::reduce_over_group(item.get_group(), best == peak ? place : dim, sycl::minimum<std::int64_t>());
+    const bool leads = sycl::any_of_group(item.get_group(), best != best) ? best != best : best == peak;
+    place = sycl::reduce_over_group(item.get_group(), leads ? place : dim, sycl::minimum<std::int64_t>());
     if (lane == 0) index[row] = place;
   });
 }

@@ -6,6 +6,20 @@
 constexpr int kWorkGroup = 256;
 constexpr int kPacks = 4;
 
+// A NaN is greater than any number.
+struct Greater {
+  float operator()(float a, float b) const {
+#ifdef __NVPTX__
+    return __nvvm_fmax_nan_f(a, b);
+#else
+    return a > b || a != a ? a : b;
+#endif
+  }
+};
+
+// No value is above the peak, and only a peak that is NaN has NaN beside it.
+inline bool reaches(float value, float peak) { return value == peak || value != value; }
+
 // The least `place` among the work-items that give one. Floats hold such small numbers exactly.
 template <class Team>
 int least_place(Team& team, bool gives, int place) {
@@ -27,15 +41,15 @@ void argmax(sycl::queue& q, const T* x, std::int64_t* index, float* peaks, std::
       const Share share{team.item(), dim - first < kPiece ? static_cast<int>(dim - first) : kPiece};
       const auto values = share.load(x + piece / pieces * dim + first, -packs::kInfinity);
       float best = -packs::kInfinity;
-      share.each([&](int i) { best = sycl::fmax(best, values[i]); });
-      const float peak = team.reduce(best, packs::Max());
+      share.each([&](int i) { best = Greater()(best, values[i]); });
+      const float peak = team.reduce(best, Greater());
 
       int place = 0;
-      if (best == peak) {
+      if (reaches(best, peak)) {
 #pragma unroll
-        for (int i = Share::kCount - 1; i >= 0; --i) place = values[i] == peak ? share.position(i) : place;
+        for (int i = Share::kCount - 1; i >= 0; --i) place = reaches(values[i], peak) ? share.position(i) : place;
       }
-      place = least_place(team, best == peak, place);
+      place = least_place(team, reaches(best, peak), place);
       if (team.item() == 0) peaks[piece] = peak, places[piece] = first + place;
     });
   };
@@ -46,9 +60,9 @@ void argmax(sycl::queue& q, const T* x, std::int64_t* index, float* peaks, std::
     float best = -packs::kInfinity;
     int leader = 0;
     for (std::uint32_t i = team.item(); i < pieces; i += packs::kSubGroup) {
-      if (peaks[start + i] > best) best = peaks[start + i], leader = i;
+      if (best == best && !(peaks[start + i] <= best)) best = peaks[start + i], leader = i;
     }
-    leader = least_place(team, best == team.reduce(best, packs::Max()), leader);
+    leader = least_place(team, reaches(best, team.reduce(best, Greater())), leader);
     if (team.item() == 0) index[team.group()] = places[start + leader];
   });
 }
