@@ -72,3 +72,13 @@ def write_atomic(path: Path, content: str | bytes) -> None:
 
 def digest(content: str | bytes) -> str:
     return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()
+
+
+def find_root(start: Path) -> Path | None:
+    """The nearest folder with a qx.yaml, within the repository that holds `start`."""
+    for folder in (start.resolve(), *start.resolve().parents):
+        if (folder / "qx.yaml").exists():
+            return folder
+        if (folder / ".git").exists():
+            break
+    return None

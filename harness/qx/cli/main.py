@@ -27,9 +27,10 @@ from qx.cli.commands import (
     tuning,
     whole_models,
 )
+from qx.cli.help import examples
 from qx.cli.output import command_line, show_error
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 _MEASURING = (init, run, judging, tuning, bench, export, whole_models)
 for commands in (*_MEASURING, review, notebook, policy, packs, devices, schema, agents):
     app.add_typer(commands.app)
@@ -41,7 +42,7 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
+@app.callback(epilog=examples("qx init --example demo", "qx -C demo run --beam --budget 10m", "qx -C demo review"))
 def qx(
     directory: Annotated[Path | None, typer.Option("-C", metavar="DIR", help="Run as if started in DIR.")] = None,
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,

@@ -11,13 +11,19 @@ import typer
 
 from qx.base.errors import QxError
 from qx.base.progress import Progress
+from qx.cli.help import device_classes
 
 if TYPE_CHECKING:
     from rich.console import Console
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout, and all else on stderr.")]
 DeviceOption = Annotated[
-    str | None, typer.Option("--device", help="A class (intel-gpu, nvidia-gpu, cpu), a model's name, or a selector.")
+    str | None,
+    typer.Option(
+        "--device",
+        autocompletion=device_classes,
+        help="A class (intel-gpu, nvidia-gpu, cpu), a model's name, or a selector.",
+    ),
 ]
 RayOption = Annotated[
     str | None,

@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from qx.base.errors import BadInput, unknown
-from qx.base.files import read_source, read_text
+from qx.base.files import find_root, read_source, read_text
 from qx.base.limits import SOURCE_BYTES, TENSOR_ELEMENTS, YAML_BYTES
 from qx.base.yamlfile import Location, line_of, load_model
 from qx.contract.device import Device, slug
@@ -43,16 +43,6 @@ def build_ignores(root: Path, settings: Settings) -> str:
     own = [*_OWN_BUILD_FILES, *settings.profiles]
     is_shared = any(entry.name not in own for entry in root.glob("build/*"))
     return "".join(f"/{name}\n" for name in own) if is_shared else "*\n"
-
-
-def find_root(start: Path) -> Path | None:
-    """The nearest folder with a qx.yaml, within the repository that holds `start`."""
-    for folder in (start.resolve(), *start.resolve().parents):
-        if (folder / "qx.yaml").exists():
-            return folder
-        if (folder / ".git").exists():
-            break
-    return None
 
 
 @lru_cache(maxsize=256)

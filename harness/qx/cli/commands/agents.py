@@ -5,14 +5,15 @@ from pathlib import Path
 
 import typer
 
+from qx.cli.help import examples
 from qx.cli.output import DeviceOption, JsonFlag
 
 app = typer.Typer()
 
 
-@app.command("mcp")
+@app.command("mcp", epilog=examples("qx -C ~/kernels mcp --device intel-gpu"))
 def serve(device: DeviceOption = None, as_json: JsonFlag = False) -> None:
-    """Serve the beam, findings, profile, gate and try to a coding agent.
+    """Serve the beam and the judge to a coding agent.
 
     Speaks the Model Context Protocol on stdin and stdout, which is JSON with or without --json.
     """

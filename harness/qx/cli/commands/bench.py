@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from qx.base.errors import OutOfTime, QxError, unknown
+from qx.cli.help import examples, kernel_names
 from qx.cli.output import DeviceOption, JsonFlag, command_line, console, plain_progress, print_json, say
 from qx.cli.shapes import parse_sizes
 
@@ -16,7 +17,9 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-KernelNames = Annotated[list[str] | None, typer.Argument(metavar="[KERNEL...]", help="All, by default.")]
+KernelNames = Annotated[
+    list[str] | None, typer.Argument(metavar="[KERNEL...]", autocompletion=kernel_names, help="All, by default.")
+]
 
 
 def say_where_unrouted(routing: "Routing", as_json: bool) -> None:
@@ -28,7 +31,7 @@ def _listed(options: list[str] | None) -> list[str]:
     return [word.strip().lower() for option in options or [] for word in option.split(",") if word.strip()]
 
 
-@app.command()
+@app.command(epilog=examples("qx bench", "qx bench softmax --dtype bf16 --without torch_max_autotune"))
 def bench(
     names: KernelNames = None,
     dtype: Annotated[list[str] | None, typer.Option(help="Only these dtypes. Repeat it, or use commas.")] = None,
@@ -45,7 +48,10 @@ def bench(
     device: DeviceOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Time the routed kernels beside torch, torch.compile, oneDNN and the roofline, and record the figures."""
+    """Time the kernels beside torch and oneDNN.
+
+    Each is gated first, and placed on the measured roofline. The figures are recorded.
+    """
     from qx.contract.workspace import Workspace
     from qx.experiment.pipeline import PipelineOptions, open_pipeline
     from qx.review import benchmark

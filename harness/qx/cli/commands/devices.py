@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from qx.base.errors import BadInput, NeedsPerson
-from qx.cli.commands.inspection import inspect
+from qx.base.files import find_root, write_atomic
+from qx.cli.commands import inspection
+from qx.cli.help import examples
 from qx.cli.output import DeviceOption, JsonFlag, RayOption, plain_progress, print_json, say
 
 if TYPE_CHECKING:
@@ -18,19 +20,21 @@ if TYPE_CHECKING:
 _REPORT = "qx-doctor.json"
 
 app = typer.Typer()
-app.command()(inspect)
+app.add_typer(inspection.app)
 toolchain_app = typer.Typer(no_args_is_help=True)
-app.add_typer(toolchain_app, name="toolchain", help="Install the SYCL compiler.")
+app.add_typer(
+    toolchain_app, name="toolchain", help="Install the SYCL compiler.", epilog=examples("qx toolchain install")
+)
 
 
-@toolchain_app.command()
+@toolchain_app.command(epilog=examples("qx toolchain install --yes"))
 def install(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Accept the download and its licence.")] = False,
     pinned: Annotated[bool, typer.Option("--pinned", help="Install even though `icpx` is on PATH.")] = False,
     reinstall: Annotated[bool, typer.Option("--reinstall", help="Install afresh, even over a whole one.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Install the pinned DPC++ and bubblewrap into the user's cache, or mend them."""
+    """Install the pinned DPC++ and bubblewrap, or mend them."""
     import shutil
 
     from qx.device import installation, toolchain
@@ -48,7 +52,7 @@ def install(
         print_json({"compiler": str(found.compiler), "version": found.version})
 
 
-@app.command()
+@app.command(epilog=examples("qx doctor", "qx doctor --full --device intel-gpu"))
 def doctor(
     full: Annotated[
         bool, typer.Option("--full", help="Try all that qx needs of one device, and write a report.")
@@ -59,7 +63,10 @@ def doctor(
     ray: RayOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Show the toolchain and each device's capabilities, self-test and measured roofline."""
+    """Check the toolchain and the devices.
+
+    Shows each device's capabilities, self-test and measured roofline.
+    """
     if full and ray is not None:
         raise BadInput("--full checks this machine. Run it on each node, without --ray.")
     if full:
@@ -68,7 +75,7 @@ def doctor(
         raise BadInput("--out and --kernel belong to `qx doctor --full`. Add --full.")
 
     from qx.contract.settings import Settings
-    from qx.contract.workspace import Workspace, find_root
+    from qx.contract.workspace import Workspace
     from qx.device.checkup import driver_problem, examine
     from qx.device.discovery import choose_device
     from qx.device.session import Machine, scratch_folder
@@ -106,10 +113,9 @@ def doctor(
 def _doctor_full(out: Path, device: str | None, kernels: list[str], as_json: bool) -> None:
     import json
 
-    from qx.base.files import write_atomic
     from qx.base.overwriting import opens_with, require_replaceable
     from qx.checkup.full import REPORT_KEY, full_checkup
-    from qx.contract.workspace import Workspace, find_root
+    from qx.contract.workspace import Workspace
 
     root = find_root(Path.cwd())
     require_replaceable(out, root, "a report of `qx doctor`", opens_with(rb'\{\s*"%s"' % REPORT_KEY.encode()))

@@ -8,6 +8,7 @@ import typer
 
 from qx.base.errors import BadInput, NeedsPerson
 from qx.cli.commands.bench import KernelNames, say_where_unrouted
+from qx.cli.help import examples
 from qx.cli.output import DeviceOption, JsonFlag, command_line, plain_progress, print_json, say
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 
-@app.command()
+@app.command(epilog=examples("qx export rms_norm softmax --out dist"))
 def export(
     names: KernelNames = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="By default build/export.")] = None,
@@ -30,7 +31,10 @@ def export(
     device: DeviceOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Write one device's routed kernels as a C++ header and a shared library. What is ungated is gated first."""
+    """Write the kernels as a C++ header and a shared library.
+
+    It holds one device's routes. What is ungated is gated first.
+    """
     from qx.contract.workspace import Workspace
     from qx.export.gating import gate_the_rest
     from qx.export.library import open_exporter, require_room, tag_of

@@ -7,20 +7,26 @@ from typing import Annotated
 import typer
 
 from qx.base.errors import BadInput
+from qx.cli.help import examples, kernel_names
 from qx.cli.output import DeviceOption, JsonFlag, plain_progress, print_json, say
 
 app = typer.Typer()
-kernel_app = typer.Typer(no_args_is_help=True, help="Manage kernels' contracts.")
+kernel_app = typer.Typer(
+    no_args_is_help=True, help="Manage kernels' contracts.", epilog=examples("qx kernel add softmax")
+)
 app.add_typer(kernel_app, name="kernel")
 
 
-@app.command()
+@app.command(epilog=examples("qx init .", "qx init --example demo"))
 def init(
     directory: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder, or a repository.")] = Path(),
     example: Annotated[bool, typer.Option("--example", help="Start with the shipped kernels and a backlog.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Make a workspace, or adopt a repository without changing any of its files."""
+    """Make a workspace, or adopt a repository.
+
+    It changes none of the repository's files.
+    """
     from dataclasses import asdict
 
     from qx.adopt.workspace import initialize, initialize_example
@@ -31,10 +37,19 @@ def init(
         print_json(asdict(outcome))
 
 
-@kernel_app.command()
+@kernel_app.command(
+    epilog=examples(
+        "qx kernel add softmax --source src/softmax.cpp", "qx kernel add mlp --module mlp.py", "qx kernel add --all"
+    )
+)
 def add(
     name: Annotated[
-        str | None, typer.Argument(metavar="NAME", help="The kernel's name; in an adopted repository, the operation's.")
+        str | None,
+        typer.Argument(
+            metavar="NAME",
+            autocompletion=kernel_names,
+            help="The kernel's name; in an adopted repository, the operation's.",
+        ),
     ] = None,
     everything: Annotated[
         bool, typer.Option("--all", help="Each kernel of the repository. Run again, it resumes.")
@@ -53,7 +68,10 @@ def add(
     device: DeviceOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Start a contract: from a torch module, or for a function, which then has to pass both gates under it."""
+    """Start a contract for a SYCL function or a torch module.
+
+    A function has to pass both gates under its draft. Call it again after you have filled in the draft's blanks.
+    """
     from dataclasses import asdict
 
     from qx.adopt.contracts.add import AddRequest, add_kernel

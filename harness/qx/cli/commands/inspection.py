@@ -8,7 +8,10 @@ from typing import Annotated, Any
 import typer
 
 from qx.base.errors import BadInput
+from qx.cli.help import examples, kernel_names
 from qx.cli.output import DeviceOption, JsonFlag, plain_progress, print_json, say
+
+app = typer.Typer()
 
 _COLUMNS = {
     "registers": "registers",
@@ -20,8 +23,11 @@ _COLUMNS = {
 }
 
 
+@app.command(epilog=examples("qx inspect gemm --variant local_tiles --target b60"))
 def inspect(
-    kernel_name: Annotated[str, typer.Argument(metavar="KERNEL", help="A folder under kernels/.")],
+    kernel_name: Annotated[
+        str, typer.Argument(metavar="KERNEL", autocompletion=kernel_names, help="A folder under kernels/.")
+    ],
     variant: Annotated[list[str] | None, typer.Option(help="By default, what the device runs.")] = None,
     every: Annotated[bool, typer.Option("--all", help="Every variant that the device can run.")] = False,
     source: Annotated[Path | None, typer.Option(metavar="FILE", help="A SYCL source in place of a variant.")] = None,
@@ -30,7 +36,10 @@ def inspect(
     device: DeviceOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Show each compiled kernel's registers, spills, SIMD width and local memory. Exits with 1 if a build fails."""
+    """Show what the device's compiler made of a kernel.
+
+    Gives the registers, spills, SIMD width and local memory. Exits with 1 if a build fails.
+    """
     from qx.base.files import read_text
     from qx.base.limits import SOURCE_BYTES
     from qx.contract.workspace import Workspace

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from qx.base.errors import BadInput, NeedsPerson
+from qx.cli.help import examples, experiment_ids, kernel_names
 from qx.cli.output import DeviceOption, JsonFlag, command_line, console, plain_progress, print_json, say
 
 if TYPE_CHECKING:
@@ -19,7 +20,9 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-KernelName = Annotated[str, typer.Argument(metavar="KERNEL", help="A folder under kernels/.")]
+KernelName = Annotated[
+    str, typer.Argument(metavar="KERNEL", autocompletion=kernel_names, help="A folder under kernels/.")
+]
 SourceOption = Annotated[Path | None, typer.Option("--source", metavar="FILE", help="A SYCL source for all shapes.")]
 PatchOption = Annotated[Path | None, typer.Option("--patch", metavar="FILE", help="A unified diff of the workspace.")]
 SeedOption = Annotated[int | None, typer.Option("--seed", help="Replay the cases and data of a record with this seed.")]
@@ -61,7 +64,10 @@ def _show(experiment: "Experiment", as_json: bool) -> None:
         print_json(experiment.model_dump(mode="json"))
 
 
-@app.command("try")
+@app.command(
+    "try",
+    epilog=examples("qx try rms_norm --source idea.cpp", "qx try rms_norm --patch repair.diff --goal fixes --apply"),
+)
 def try_candidate(
     kernel_name: KernelName,
     source: SourceOption = None,
@@ -95,14 +101,17 @@ def try_candidate(
     _show(experiment, as_json)
 
 
-@app.command()
+@app.command(epilog=examples("qx gate softmax --source idea.cpp", "qx gate softmax --experiment xc7d54e12"))
 def gate(
     kernel_name: KernelName,
     source: SourceOption = None,
     patch: PatchOption = None,
     seed: SeedOption = None,
     experiment: Annotated[
-        str | None, typer.Option(metavar="ID", help="Replay this experiment: its candidate, cases and data.")
+        str | None,
+        typer.Option(
+            metavar="ID", autocompletion=experiment_ids, help="Replay this experiment: its candidate, cases and data."
+        ),
     ] = None,
     large: Annotated[bool, typer.Option("--large", help="Also cross 2^31 elements, where memory allows.")] = False,
     device: DeviceOption = None,
@@ -144,9 +153,9 @@ def _recorded(workspace: "Workspace", kernel_name: str, experiment_id: str) -> "
     return record.replace(patch=whole_patch(workspace.root, record, store.experiments()))
 
 
-@app.command()
+@app.command(epilog=examples("qx profile gemm"))
 def profile(kernel_name: KernelName, device: DeviceOption = None, as_json: JsonFlag = False) -> None:
-    """Measure the incumbent, name its bottleneck, and record the conclusion."""
+    """Name a kernel's bottleneck, and record it."""
     from qx.contract.workspace import Workspace
     from qx.experiment.jobs import ProfileJob, measurement_of
     from qx.experiment.pipeline import PipelineOptions, open_pipeline
@@ -158,15 +167,20 @@ def profile(kernel_name: KernelName, device: DeviceOption = None, as_json: JsonF
     _show(experiment, as_json)
 
 
-@app.command()
+@app.command(epilog=examples("qx calibrate rms_norm --trials 20"))
 def calibrate(
-    kernel_name: Annotated[str | None, typer.Argument(metavar="[KERNEL]", help="By default the lightest.")] = None,
+    kernel_name: Annotated[
+        str | None, typer.Argument(metavar="[KERNEL]", autocompletion=kernel_names, help="By default the lightest.")
+    ] = None,
     trials: Annotated[int, typer.Option(min=1, max=100_000, help="Comparisons of the incumbent with itself.")] = 10,
     seed: SeedOption = None,
     device: DeviceOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Measure this machine's noise: false wins, and the least gain that the judge confirms 9 times in 10."""
+    """Measure this machine's noise.
+
+    Gives the false wins, and the least gain that the judge confirms 9 times in 10.
+    """
     import dataclasses
 
     from qx.base.progress import Progress

@@ -12,6 +12,7 @@ from qx.base.errors import BadInput, NeedsPerson
 from qx.base.files import read_text, write_atomic
 from qx.base.limits import DOCUMENT_BYTES
 from qx.base.overwriting import require_no_link_out
+from qx.cli.help import examples
 from qx.cli.output import JsonFlag, print_json, printable, say
 from qx.record.documents import notebook
 from qx.record.documents.markdown import Page
@@ -20,6 +21,7 @@ from qx.record.documents.notebook_files import require_notebook, workspace_probl
 app = typer.Typer()
 commands = typer.Typer(
     help="Keep the notebook: index, check, migrate or merge it.",
+    epilog=examples("qx notebook check"),
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -31,7 +33,7 @@ File = Annotated[str | None, typer.Argument(help=f"By default {notebook.PATH}.")
 _BACKENDS = ("cpu", "cuda", "gaudi", "metal", "rocm", "xpu", "_canonical")
 
 
-@commands.command()
+@commands.command(epilog=examples("qx notebook index --check"))
 def index(
     file: File = None,
     only_check: Annotated[bool, typer.Option("--check", help="Write nothing; exit 1 if it is stale.")] = False,
@@ -54,12 +56,15 @@ def index(
     raise typer.Exit(int(only_check and bool(problems)))
 
 
-@commands.command()
+@commands.command(epilog=examples("qx notebook check"))
 def check(
     files: Annotated[list[str] | None, typer.Argument(help=f"By default {notebook.PATH}.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Check the headings, their order and the index, and that a merge has lost nothing. Exit 1 on a problem."""
+    """Check the notebook. Exits with 1 on a problem.
+
+    Covers the headings, their order and the index, and that a merge has lost nothing.
+    """
     reports = []
     for page in map(_open, files or [""]):
         problems = notebook.check(page) + workspace_problems(page)
@@ -73,7 +78,7 @@ def check(
     raise typer.Exit(int(not passed))
 
 
-@commands.command()
+@commands.command(epilog=examples("qx notebook migrate notes/tuning.md --dry-run"))
 def migrate(
     file: File = None,
     backend: Annotated[
@@ -82,7 +87,10 @@ def migrate(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would change, and write nothing.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Give each entry a canonical heading, put the oldest first, and add the index."""
+    """Bring an older notebook into qx's form.
+
+    Gives each entry a canonical heading, puts the oldest first, and adds the index.
+    """
     from qx.record.documents.migrate import migrate as migrate_page
 
     if backend is not None and backend not in _BACKENDS:
@@ -104,11 +112,11 @@ def migrate(
         )
 
 
-@commands.command()
+@commands.command(epilog=examples("qx notebook merge    # after a `git pull` that conflicts in perf/"))
 def merge(as_json: JsonFlag = False) -> None:
-    """Settle the notebook, backlog, findings and baseline status after a git merge or rebase, keeping both sides.
+    """Settle qx's documents after a git merge or rebase.
 
-    Example: git pull; qx notebook merge; git commit
+    Keeps both sides of the notebook, backlog, findings and baseline status.
     """
     from qx.record.merging.settle import settle
 

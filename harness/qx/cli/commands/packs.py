@@ -6,16 +6,24 @@ from typing import Annotated
 
 import typer
 
+from qx.cli.help import examples, kernel_names
 from qx.cli.output import JsonFlag, command_line, console, plain_progress, print_json, say
 
 app = typer.Typer()
 pack_app = typer.Typer(no_args_is_help=True)
-app.add_typer(pack_app, name="pack", help="Work from a pack, on a machine with only the SYCL runtime.")
+app.add_typer(
+    pack_app,
+    name="pack",
+    help="Work from a pack, on a machine with only the SYCL runtime.",
+    epilog=examples("qx pack open night.qxpack night"),
+)
 
 
-@app.command()
+@app.command(epilog=examples("qx build --target intel_gpu_bmg_g21 --pack night.qxpack"))
 def build(
-    kernels: Annotated[list[str] | None, typer.Argument(metavar="[KERNEL...]", help="All, by default.")] = None,
+    kernels: Annotated[
+        list[str] | None, typer.Argument(metavar="[KERNEL...]", autocompletion=kernel_names, help="All, by default.")
+    ] = None,
     target: Annotated[str | None, typer.Option(help="spir64 (JIT), intel_gpu_bmg_g21, nvidia_gpu_sm_90, ...")] = None,
     pack: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the workspace and its builds here.")] = None,
     patch: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Build this candidate too.")] = None,
@@ -42,7 +50,7 @@ def build(
     raise typer.Exit(1 if summary.failed else 0)
 
 
-@pack_app.command("open")
+@pack_app.command("open", epilog=examples("qx pack open night.qxpack night"))
 def open_command(
     pack: Annotated[Path, typer.Argument(metavar="FILE")],
     folder: Annotated[Path, typer.Argument(metavar="DIR")],
@@ -57,9 +65,9 @@ def open_command(
         print_json({"workspace": str(folder)})
 
 
-@pack_app.command()
+@pack_app.command(epilog=examples("qx -C night pack results ../results.json"))
 def results(out: Annotated[Path, typer.Argument(metavar="FILE")], as_json: JsonFlag = False) -> None:
-    """Write this workspace's records as one file, for `qx import` at home."""
+    """Write the records as one file, for `qx import` at home."""
     from qx.contract.workspace import Workspace
     from qx.packs.results import export_results
 
@@ -69,14 +77,17 @@ def results(out: Annotated[Path, typer.Argument(metavar="FILE")], as_json: JsonF
         print_json({"file": str(out), "count": count})
 
 
-@app.command("import")
+@app.command("import", epilog=examples("qx import results.json --commit"))
 def import_command(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Written by `qx pack results`.")],
     commit: Annotated[bool, typer.Option("--commit", help="Commit each record, and each win with its own.")] = False,
     review: Annotated[bool, typer.Option("--review", help="Apply nothing: wins wait as CANDIDATE.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Check a pack's results against the sources here, enter them in the notebook, and apply the wins."""
+    """Take in a pack's results, and apply the wins.
+
+    They are checked against the sources here, and entered in the notebook.
+    """
     from qx.cli.views.experiment import verdict_line
     from qx.contract.workspace import Workspace
     from qx.experiment.pipeline import PipelineOptions, open_pipeline

@@ -8,14 +8,17 @@ from typing import Annotated
 import typer
 
 from qx.base.errors import BadInput
+from qx.cli.help import examples
 from qx.cli.output import JsonFlag, print_json, say
 
 app = typer.Typer()
-policy = typer.Typer(no_args_is_help=True, help="Check commits against the evidence policy.")
+policy = typer.Typer(
+    no_args_is_help=True, help="Check commits against the evidence policy.", epilog=examples("qx policy check")
+)
 app.add_typer(policy, name="policy")
 
 
-@policy.command()
+@policy.command(epilog=examples("qx policy check origin/main..HEAD", "qx policy check --staged"))
 def check(
     revisions: Annotated[
         str | None,
@@ -27,7 +30,10 @@ def check(
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Exit 1 if a commit lacks its evidence, rewrites the notebook or a record, or adds build output or a trace."""
+    """Check commits, or what is staged.
+
+    Exits with 1 if a commit lacks its evidence, rewrites the notebook or a record, or adds build output or a trace.
+    """
     from qx.base.files import read_text
     from qx.base.limits import DOCUMENT_BYTES
     from qx.contract.workspace import Workspace
@@ -52,7 +58,7 @@ def check(
     raise typer.Exit(1 if problems else 0)
 
 
-@policy.command("install-hook")
+@policy.command("install-hook", epilog=examples("qx policy install-hook"))
 def install_hook(as_json: JsonFlag = False) -> None:
     """Have git run the check before each commit."""
     from qx.contract.workspace import Workspace

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from qx.cli.help import examples, experiment_ids, kernel_names
 from qx.cli.output import DeviceOption, JsonFlag, command_line, console, plain_progress, print_json, say
 from qx.contract.reasons import Reason
 
@@ -20,17 +21,22 @@ app = typer.Typer()
 review = typer.Typer(rich_markup_mode=None)
 app.add_typer(review, name="review")
 
-Id = Annotated[str, typer.Argument(metavar="ID", help="An experiment's id, as `qx review` lists it.")]
+Id = Annotated[
+    str,
+    typer.Argument(metavar="ID", autocompletion=experiment_ids, help="An experiment's id, as `qx review` lists it."),
+]
 Commit = Annotated[bool, typer.Option("--commit", help="Commit the change and its record.")]
 Push = Annotated[bool, typer.Option("--push", help="Push the current branch to its upstream afterwards.")]
 Since = Annotated[
     str | None,
     typer.Option("--since", metavar="WHEN", help="Only from then on: 12h, 18:00, yesterday, a date, or a run's id."),
 ]
-KernelOption = Annotated[str | None, typer.Option("--kernel", metavar="NAME", help="Only this kernel.")]
+KernelOption = Annotated[
+    str | None, typer.Option("--kernel", metavar="NAME", autocompletion=kernel_names, help="Only this kernel.")
+]
 
 
-@review.callback(invoke_without_command=True)
+@review.callback(invoke_without_command=True, epilog=examples("qx review", "qx review --since 12h --kernel softmax"))
 def overview(
     context: typer.Context,
     everything: Annotated[bool, typer.Option("--all", help="List every device and experiment.")] = False,
@@ -62,9 +68,9 @@ def overview(
         step_through(console(), _reviewer(device, commit, push), seen.history, seen.waiting)
 
 
-@review.command()
+@review.command(epilog=examples("qx review show xc7d54e12"))
 def show(experiment_id: Id, as_json: JsonFlag = False) -> None:
-    """Show an experiment's hypothesis, diff, gates, timings and provenance."""
+    """Show an experiment's diff, gates, timings and provenance."""
     from qx.cli.views.actions import show_in_context
     from qx.review.lookup import in_context
 
@@ -77,7 +83,7 @@ def show(experiment_id: Id, as_json: JsonFlag = False) -> None:
         show_in_context(console(), history, experiment)
 
 
-@review.command()
+@review.command(epilog=examples("qx review accept xc7d54e12 --commit"))
 def accept(
     experiment_id: Id,
     device: DeviceOption = None,
@@ -92,7 +98,7 @@ def accept(
         raise typer.Exit(3)
 
 
-@review.command()
+@review.command(epilog=examples("qx review reject xc7d54e12 --why 'too hard to maintain'"))
 def reject(
     experiment_id: Id,
     why: Annotated[str, typer.Option("--why", help="The reason, for the findings.")],
@@ -104,7 +110,7 @@ def reject(
     _conclude(_reviewer(None, commit, push).reject(experiment_id, why), as_json)
 
 
-@review.command()
+@review.command(epilog=examples("qx review revert xc7d54e12 --why 'slower in the full model'"))
 def revert(
     experiment_id: Id,
     why: Annotated[str, typer.Option("--why", help="The reason, for the notebook.")] = "",
@@ -117,7 +123,7 @@ def revert(
     _conclude(_reviewer(device, commit, push).revert(experiment_id, why), as_json)
 
 
-@review.command()
+@review.command(epilog=examples("qx review rerun xc7d54e12 --device intel-gpu"))
 def rerun(
     experiment_id: Id,
     device: DeviceOption = None,
@@ -125,7 +131,7 @@ def rerun(
     push: Push = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Judge the same candidate here and now, beside the recorded result."""
+    """Judge the same candidate again, beside the recorded result."""
     from qx.cli.views.actions import show_rerun
     from qx.record.store import Store
     from qx.review.history import verdict_of
@@ -139,9 +145,12 @@ def rerun(
         show_rerun(console(), recorded, again)
 
 
-@review.command()
+@review.command(epilog=examples("qx review summary --base origin/main"))
 def summary(
-    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="By default, every applied win.")] = None,
+    ids: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[ID]...", autocompletion=experiment_ids, help="By default, every applied win."),
+    ] = None,
     base: Annotated[str | None, typer.Option(metavar="REF", help="Leave out wins that this branch has.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -158,7 +167,7 @@ def summary(
         say(f"{written.title}\n\n{written.body}".strip())
 
 
-@app.command()
+@app.command(epilog=examples("qx report --since yesterday --out night.html"))
 def report(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="By default build/report.html.")] = None,
     measure: Annotated[bool, typer.Option("--measure", help="First time the gains that no record gives.")] = False,

@@ -11,12 +11,15 @@ import typer
 
 from qx.base.duration import parse_duration
 from qx.base.errors import BadInput
+from qx.cli.help import device_classes, examples, kernel_names
 from qx.cli.output import DeviceOption, JsonFlag, RayOption, command_line, console, print_json
 from qx.cli.signals import stop_on_signals
 
 app = typer.Typer()
 
-KernelOption = Annotated[str | None, typer.Option("--kernel", metavar="NAME", help="Work on this kernel only.")]
+KernelOption = Annotated[
+    str | None, typer.Option("--kernel", metavar="NAME", autocompletion=kernel_names, help="Work on this kernel only.")
+]
 MaxUsdOption = Annotated[
     float | None,
     typer.Option("--max-usd", metavar="N", help="The money cap, across resumes. Default: qx.yaml's, or 25."),
@@ -25,7 +28,11 @@ NewRunFlag = Annotated[bool, typer.Option("--new-run", help="Count the money fro
 CommitFlag = Annotated[bool, typer.Option("--commit", help="Commit each experiment, with its change if it wins.")]
 
 
-@app.command()
+@app.command(
+    epilog=examples(
+        "qx run --beam --budget 8h --commit", "qx run --beam --budget 10m --kernel softmax --review --no-model"
+    )
+)
 def run(
     beam: Annotated[bool, typer.Option("--beam", help="Work the beam of perf/backlog.md.")] = False,
     budget: Annotated[str, typer.Option(metavar="TIME", help="End within this time: 90s, 10m, 8h.")] = "8h",
@@ -69,7 +76,7 @@ def run(
     conduct(work, RunOptions(started, pipeline, budget_s, max_usd, no_model, family, kernel), as_json)
 
 
-@app.command()
+@app.command(epilog=examples("qx advise --kernel gemm --max-usd 2"))
 def advise(
     kernel: KernelOption = None,
     max_usd: MaxUsdOption = None,
@@ -92,9 +99,12 @@ def advise(
     conduct(ask_advisor, RunOptions(started, pipeline, max_usd=max_usd, kernel=kernel), as_json)
 
 
-@app.command("beam")
+@app.command("beam", epilog=examples("qx beam"))
 def show_beam(
-    device: Annotated[str | None, typer.Option(help="Whose progress to show. Default: the newest record's.")] = None,
+    device: Annotated[
+        str | None,
+        typer.Option(autocompletion=device_classes, help="Whose progress to show. Default: the newest record's."),
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Show the families, where each stands, and what comes next."""

@@ -8,18 +8,19 @@ import typer
 
 from qx.base.files import write_atomic
 from qx.base.overwriting import opens_with, require_replaceable
+from qx.cli.help import examples
 from qx.cli.output import JsonFlag, print_json, say
 
 app = typer.Typer()
 
 
-@app.command()
+@app.command(epilog=examples("qx schema .vscode"))
 def schema(
     folder: Annotated[Path, typer.Argument(help="Where they go.")] = Path("schemas"), as_json: JsonFlag = False
 ) -> None:
-    """Write the JSON Schemas of qx.yaml and kernel.yaml, for editors.
+    """Write the JSON Schemas of qx.yaml and kernel.yaml.
 
-    Example: qx schema .vscode
+    With them an editor completes and checks those files.
     """
     from qx.contract.schemas import schema_files
 

@@ -8,15 +8,16 @@ from typing import Annotated
 import typer
 
 from qx.base.duration import parse_duration
+from qx.cli.help import examples, kernel_names
 from qx.cli.output import DeviceOption, JsonFlag, command_line, console, plain_progress, print_json
 from qx.cli.shapes import parse_sizes
 
 app = typer.Typer()
 
 
-@app.command()
+@app.command(epilog=examples("qx tune rms_norm --budget 5m --apply", "qx tune rms_norm --shape rows=1,dim=576"))
 def tune(
-    kernel: Annotated[str, typer.Argument(metavar="KERNEL")],
+    kernel: Annotated[str, typer.Argument(metavar="KERNEL", autocompletion=kernel_names)],
     variant: Annotated[
         list[str] | None, typer.Option(help="Search only this variant; may be repeated. By default, all.")
     ] = None,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from qx.cli.help import examples
 from qx.cli.output import DeviceOption, JsonFlag, command_line, console, plain_progress, print_json, say
 
 if TYPE_CHECKING:
@@ -13,7 +14,9 @@ if TYPE_CHECKING:
     from qx.inference.profile import Cost, ModelProfile
 
 app = typer.Typer()
-commands = typer.Typer(no_args_is_help=True, help="Profile a PyTorch model, and judge it with the workspace's kernels.")
+commands = typer.Typer(
+    no_args_is_help=True, help="Speed up a whole PyTorch model.", epilog=examples("qx torch profile model.py")
+)
 app.add_typer(commands, name="torch")
 
 ModelPath = Annotated[Path, typer.Argument(metavar="FILE", help="Defines Model, get_inputs() and get_init_inputs().")]
@@ -21,7 +24,7 @@ ModelPath = Annotated[Path, typer.Argument(metavar="FILE", help="Defines Model, 
 LEAST_SHOWN = 0.005
 
 
-@commands.command()
+@commands.command(epilog=examples("qx torch profile model.py --top 2"))
 def profile(
     path: ModelPath,
     top: Annotated[int, typer.Option(min=0, help="At most so many new contracts. With 0, it only ranks.")] = 3,
@@ -31,7 +34,10 @@ def profile(
     device: DeviceOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Rank a model's modules by time, match them to kernels, and turn the costliest others into contracts."""
+    """Find where a model spends its time.
+
+    Ranks its modules, matches them to kernels, and turns the costliest others into contracts.
+    """
     from qx.device.session import open_session
     from qx.record.recorder import open_recorder
 
@@ -64,7 +70,7 @@ def profile(
         print_json({**facts, "modules": modules, "experiment": record.model_dump(mode="json")})
 
 
-@commands.command()
+@commands.command(epilog=examples("qx torch compare model.py --apply"))
 def compare(
     path: ModelPath,
     apply: Annotated[bool, typer.Option("--apply", help="Store the swaps that win, for qx.torch.apply.")] = False,
