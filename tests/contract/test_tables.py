@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 import pytest
 
-from qx.adopt.contracts.signature import dtype_named
+from qx.adopt.functions.signature import dtype_named
 from qx.contract.device_classes import DEVICE_CLASSES
 from qx.contract.dtypes import DTYPES
 
