@@ -25,7 +25,7 @@ from qx.contract.kernel import Contract
 __all__ = ["Draft", "Example", "Refused", "draft_contract", "draft_from_file"]
 
 # A few milliseconds a call on each. A shape up to SLACK times as large is kept as it is.
-CPU_BUDGET, GPU_BUDGET, SLACK = Budget(1 << 22, 1 << 29), Budget(1 << 26, 1 << 35), 8
+CPU_BUDGET, GPU_BUDGET, SLACK = Budget(1 << 22, 1 << 29), Budget(1 << 26, 1 << 35), 4
 PROBE_BUDGET = CPU_BUDGET.times(1 / 16)
 # Where a module fixes its own sizes, the numbers in its file are capped at each of these in turn.
 CAPS = (None, 1024, 256, 64, 32, 16, 8)
