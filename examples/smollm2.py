@@ -20,8 +20,8 @@ class Model(torch.nn.Module):
 
     def forward(self, token):
         if self.cache is None:  # the first call, by which time the model is on its device
-            self.cache = self.model(self.prompt.to(token.device)).past_key_values
-        logits = self.model(token, past_key_values=self.cache).logits
+            self.cache = self.model(self.prompt.to(token.device)).cache
+        logits = self.model(token, cache=self.cache).logits
         self.cache.crop(-1)  # each call starts from the same state
         return logits
 
