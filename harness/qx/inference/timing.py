@@ -14,7 +14,7 @@ from qx.device.worker import Sample
 from qx.inference.model_file import Forward, ModelFile
 from qx.judge.timing.comparison import ALONE_ROUNDS, EFFORTS, comparison_of
 from qx.judge.timing.rounds import ROUND_S, TURNS, timing_of
-from qx.judge.verdict import BATCHES, Paired, is_settled, rule_on_speed
+from qx.judge.verdict import BATCHES, Paired, is_clear, is_settled, rule_on_speed
 
 # A side's threads spin for some milliseconds after its turn, and its data lingers in the caches. So a model that is
 # quicker than SETTLED_S first runs untimed, for SETTLE_S.
@@ -34,12 +34,14 @@ class Field:
     def judge(self, baseline: str, candidate: str, rules: Rules) -> tuple[Outcome, Comparison]:
         for attempt, effort in enumerate(EFFORTS, start=1):
             self.samples.clear()
+            is_brief = False
             for done in range(rules.rounds):
                 self.progress.stage("timing" if attempt == 1 else "timing again, with more turns", done, rules.rounds)
-                self._play_round(effort)
+                self._play_round(effort, is_brief=is_brief)
                 cases = [Paired("the model", 1, self._rounds_us(baseline), self._rounds_us(candidate))]
                 if is_settled(cases, rules, rules.knob_bar):
                     break
+                is_brief = effort == 1 and is_clear(cases[0])
             outcome = rule_on_speed(cases, rules, rules.knob_bar)
             if outcome.reason != Reason.OVERLAP:
                 break
@@ -56,14 +58,14 @@ class Field:
     def _rounds_us(self, name: str) -> list[list[float]]:
         return [[sample.device_ns / 1e3 for sample in samples] for samples in self.samples[name]]
 
-    def _play_round(self, effort: int) -> None:
+    def _play_round(self, effort: int, *, is_brief: bool = False) -> None:
         turn_s = sum(map(self.file.time_ns, self.sides.values())) / 1e9
         settles = turn_s < SETTLED_S * len(self.sides)
         turn_s += settles * (turn_s + SETTLE_S * len(self.sides))
         turns = int(effort * min(max(ROUND_S / turn_s, TURNS.start), TURNS[-1]))
         for name in self.sides:
             self.samples.setdefault(name, []).append([])
-        for _ in range(turns // BATCHES * BATCHES):
+        for _ in range(BATCHES if is_brief else turns // BATCHES * BATCHES):
             for name in self.rng.sample(list(self.sides), len(self.sides)):
                 settled = time.monotonic() + SETTLE_S
                 while settles and time.monotonic() < settled:
