@@ -52,6 +52,12 @@ def call(draft, name, **offered):
     return functions[name](**{key: offered[key] for key in inspect.signature(functions[name]).parameters})
 
 
+def test_operators_that_torch_wraps_in_python_are_written_down(drafted):
+    draft, _ = drafted("return x**2 + 2**x + 1 / (2 - x)")
+    x = torch.linspace(0, 1, 12, dtype=torch.float64).view(3, 4)
+    torch.testing.assert_close(call(draft, "oracle", x=x), x**2 + 2**x + 1 / (2 - x))
+
+
 def test_terabytes_are_cut_down_without_being_allocated(drafted):
     draft, contract = drafted("return self.fc(x).relu()", "self.fc = nn.Linear(n, n)", "torch.rand(n, n)", n=1 << 20)
     assert draft.sources == {"x": 0, "fc_weight": "self.fc.weight", "fc_bias": "self.fc.bias"}

@@ -153,6 +153,6 @@ def _path_of(function: Callable[..., Any]) -> str | None:
 
 
 def _without_defaults(function: Callable[..., Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    parameters = inspect.signature(function).parameters if inspect.isfunction(function) else {}
+    parameters = inspect.signature(function).parameters if inspect.isfunction(inspect.unwrap(function)) else {}
     defaults = {name: repr(parameter.default) for name, parameter in parameters.items()}
     return {key: value for key, value in kwargs.items() if defaults.get(key) != repr(value) and key[0] != "_"}
