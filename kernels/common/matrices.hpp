@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 // For GPUs with a matrix engine: slices of 16-bit matrices, staged in local memory and multiplied from there.
 #pragma once
+#include <sycl/ext/intel/experimental/grf_size_properties.hpp>
+
 #include "packs.hpp"
 
 namespace matrices {
@@ -102,15 +104,30 @@ struct Slice {
   }
 };
 
+template <int Items, class Memory, int Registers, class Body>
+struct GroupKernel {
+  Body body;
+
+#ifdef __NVPTX__
+  [[sycl::reqd_work_group_size(Items), sycl::reqd_sub_group_size(kLanes)]]
+#else
+  auto get(sycl::ext::oneapi::experimental::properties_tag) const {
+    using namespace sycl::ext::oneapi::experimental;
+    return properties{work_group_size<Items>, sub_group_size<kLanes>,
+                      sycl::ext::intel::experimental::grf_size<Registers>};
+  }
+#endif
+  [[gnu::always_inline]] void operator()(sycl::nd_item<1> place) const {
+    Memory& memory = *sycl::ext::oneapi::group_local_memory_for_overwrite<Memory>(place.get_group());
+    [[clang::always_inline]] body(place, memory);
+  }
+};
+
 // Calls body(place, memory) in each work-item of `groups` work-groups, which have a Memory in local memory each.
-template <int Items, class Memory, class Body>
+// On Intel's GPUs a thread gets 128 Registers, or 256 with half as many threads in flight.
+template <int Items, class Memory, int Registers = 128, class Body>
 void for_groups(sycl::queue& q, std::int64_t groups, Body body) {
-  q.parallel_for(sycl::nd_range<1>(groups * Items, Items),
-                 [=] [[gnu::always_inline]] (sycl::nd_item<1> place)
-                     [[sycl::reqd_work_group_size(Items), sycl::reqd_sub_group_size(kLanes)]] {
-                       Memory& memory = *sycl::ext::oneapi::group_local_memory_for_overwrite<Memory>(place.get_group());
-                       [[clang::always_inline]] body(place, memory);
-                     });
+  q.parallel_for(sycl::nd_range<1>(groups * Items, Items), GroupKernel<Items, Memory, Registers, Body>{body});
 }
 
 }  // namespace matrices

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 schema: 1
-summary: D = activation(alpha op(A) op(B) + beta C + bias), all row-major, with one bias per column.
+summary: D = activation(alpha op(A) op(B) + beta C + bias), all row-major, with one bias per column. beta = 0 ignores C.
 call: gemm<T>(q, a, b, c, bias, d, m, n, k, trans_a, trans_b, activation, alpha, beta)
 dtypes: [f32, f16, bf16]
 dims:
@@ -13,8 +13,8 @@ dims:
 arguments:
   a: {role: in, shape: [k if trans_a else m, m if trans_a else k]}
   b: {role: in, shape: [n if trans_b else k, k if trans_b else n]}
-  c: {role: in, shape: [m, n]}
-  bias: {role: in, shape: [n]}
+  c: {role: in, shape: [m, n], made: true, default: 0}
+  bias: {role: in, shape: [n], default: 0}
   d: {role: out, shape: [m, n]}
   alpha: {role: scalar, range: [0.25, 2], special: [1, -1]}
   beta: {role: scalar, range: [-2, 2], special: [0, 1]}
@@ -33,7 +33,7 @@ flops: 2 * m * n * k
 deterministic: true
 default: plain
 class_defaults:
-  intel-gpu: {variant: local_tiles}
+  intel-gpu: {variant: joint_matrix, otherwise: {variant: local_tiles}}
 variants:
   plain:
     source: variants/plain.cpp
@@ -81,8 +81,10 @@ variants:
       kTile: [32, 64, 128]
       kDepth: [32, 64, 128, 256]
       kWorkGroup: [128, 256]
+      kRegisters: [128, 256]
     constraints:
       - kTile * kDepth in (4096, 8192)  # the slices fit local memory and the registers
       - kWorkGroup <= 4 * kTile
       - itemsize == 2 and trans_a == 0
       - not (8 in sub_group_sizes)  # Arc A-series and CPUs have other matrix shapes
+      - kRegisters == 256 or 16 in sub_group_sizes  # only Intel's GPUs have the choice

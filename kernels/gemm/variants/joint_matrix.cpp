@@ -5,7 +5,8 @@
 
 constexpr int kTile = 128;
 constexpr int kDepth = 32;
-constexpr int kWorkGroup = 128;
+constexpr int kWorkGroup = 256;
+constexpr int kRegisters = 256;
 
 using matrices::kLanes, matrices::kStep, matrices::kStepRows, matrices::kWidth, packs::Pack;
 
@@ -29,7 +30,7 @@ template <class T>
     for (float& value : values) value = curves::gelu<T>(value, [](float power) { return packs::exp<T>(power); });
   } else if (activation == 1) {
 #pragma unroll
-    for (float& value : values) value = sycl::fmax(value, 0.0f);
+    for (float& value : values) value = value < 0.0f ? 0.0f : value;
   }
 }
 
@@ -42,11 +43,11 @@ void multiply(sycl::queue& q, const T* a, const T* b, const T* c, const T* bias,
     T left[LeftSlice::kSize], right[RightSlice::kSize];
     float products[kWorkGroup * kWidth];
   };
-  const Matrix<T, Aligned> lefts{a, m, k}, rights{b, TransB ? n : k, TransB ? k : n}, addends{c, m, n},
-      offsets{bias, 1, n};
+  const Matrix<T, Aligned> lefts{a, m, k}, rights{b, TransB ? n : k, TransB ? k : n},
+      addends{c, beta == 0.0f ? 0 : m, n}, offsets{bias, 1, n};
   const std::uint32_t across = (n + kTile - 1) / kTile, down = (m + kTile - 1) / kTile;
 
-  matrices::for_groups<kWorkGroup, Memory>(q, down * across, [=](sycl::nd_item<1> place, Memory& memory) {
+  matrices::for_groups<kWorkGroup, Memory, kRegisters>(q, down * across, [=](sycl::nd_item<1> place, Memory& memory) {
     // The sub-groups stand in two columns.
     constexpr int kDown = kTile / (kWorkGroup / kLanes / 2) / kStepRows, kAcross = kTile / 2 / kStep;
     const sycl::sub_group lanes = place.get_sub_group();

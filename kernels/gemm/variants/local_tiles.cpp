@@ -13,7 +13,7 @@ constexpr int kTile = kSide * kBlock;
 constexpr int kPitch = kTile + 4;
 
 inline float activate(float value, int activation) {
-  if (activation == 1) return sycl::fmax(value, 0.0f);
+  if (activation == 1) return value < 0.0f ? 0.0f : value;
   if (activation == 2) return 0.5f * value * (1.0f + sycl::erf(value * 0.70710678f));
   return value;
 }
@@ -78,8 +78,8 @@ void gemm(sycl::queue& q, const T* a, const T* b, const T* c, const T* bias, T* 
       for (int i = 0; i < kBlock * kBlock; ++i) {
         const std::int64_t row = first_row + y * kBlock + i / kBlock, column = first_column + i % kBlock * kSide + x;
         if (row >= m || column >= n) continue;
-        const float value =
-            products[i] + beta * static_cast<float>(c[row * n + column]) + static_cast<float>(bias[column]);
+        const float addend = beta == 0.0f ? 0.0f : beta * static_cast<float>(c[row * n + column]);
+        const float value = products[i] + addend + static_cast<float>(bias[column]);
         d[row * n + column] = static_cast<T>(activate(value, activation));
       }
     });

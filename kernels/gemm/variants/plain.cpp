@@ -7,7 +7,7 @@ constexpr int kGroupRows = 16;
 constexpr int kGroupColumns = 16;
 
 inline float activate(float value, int activation) {
-  if (activation == 1) return sycl::fmax(value, 0.0f);
+  if (activation == 1) return value < 0.0f ? 0.0f : value;
   if (activation == 2) return 0.5f * value * (1.0f + sycl::erf(value * 0.70710678f));
   return value;
 }
@@ -28,7 +28,8 @@ void gemm(sycl::queue& q, const T* a, const T* b, const T* c, const T* bias, T* 
       const float right = trans_b ? b[column * k + i] : b[i * n + column];
       sum += left * right;
     }
-    const float value = alpha * sum + beta * static_cast<float>(c[row * n + column]) + static_cast<float>(bias[column]);
+    const float addend = beta == 0.0f ? 0.0f : beta * static_cast<float>(c[row * n + column]);
+    const float value = alpha * sum + addend + static_cast<float>(bias[column]);
     d[row * n + column] = static_cast<T>(activate(value, activation));
   });
 }

@@ -9,7 +9,7 @@ constexpr int kRows = 8;
 constexpr int kBlocksPerGroup = 4;
 
 inline float activate(float value, int activation) {
-  if (activation == 1) return sycl::fmax(value, 0.0f);
+  if (activation == 1) return value < 0.0f ? 0.0f : value;
   if (activation == 2) return 0.5f * value * (1.0f + sycl::erf(value * 0.70710678f));
   return value;
 }
@@ -49,7 +49,8 @@ void multiply(sycl::queue& q, const T* a, const T* b, const T* c, const T* bias,
     for (int r = 0; r < kRows; ++r) {
       if (first_row + r >= m) break;
       const std::int64_t at = (first_row + r) * n + column;
-      d[at] = static_cast<T>(activate(alpha * sums[r] + beta * static_cast<float>(c[at]) + offset, activation));
+      const float addend = beta == 0.0f ? 0.0f : beta * static_cast<float>(c[at]);
+      d[at] = static_cast<T>(activate(alpha * sums[r] + addend + offset, activation));
     }
   });
 }

@@ -83,8 +83,8 @@ void gemm(sycl::queue& q, const T* a, const T* b, const T* c, const T* bias, T* 
     for (int r = 0; r < rows; ++r) {
       wide::for_vectors(0, columns, [&](std::int64_t s, int count) {
         const std::int64_t at = (first_row + r) * n + first_column + s;
-        Floats values = alpha * wide::load(&tile[r][s]) + beta * wide::load(c + at, count) +
-                        wide::load(bias + first_column + s, count);
+        const Floats addends = beta == 0.0f ? Floats(0.0f) : beta * wide::load(c + at, count);
+        Floats values = alpha * wide::load(&tile[r][s]) + addends + wide::load(bias + first_column + s, count);
         if (activation == 1) values = values < 0.0f ? Floats(0.0f) : values;
         if (activation == 2) values = curves::gelu<T>(values, [](Floats power) { return wide::exp<T>(power); });
         wide::store(d + at, values, count);
