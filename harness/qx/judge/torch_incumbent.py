@@ -12,6 +12,7 @@ from qx.contract.reasons import Reason
 from qx.judge.gates.answers import fair_answer
 from qx.judge.gates.calls import CheckedData
 from qx.judge.gates.contract_tests import refuse_weak_contract
+from qx.judge.gates.large import element_counts
 from qx.judge.gates.problems import UNROTATED
 from qx.judge.gates.reference import Reference
 from qx.judge.gates.runner import GateReport
@@ -28,6 +29,10 @@ def gate_torch(
         if answer.problem.case.weight:
             refuse_weak_contract(answer, rng)
     oracle = GateResult(status="pass", detail=f"fp64 on {reference.oracle_device.type}", cases=len(answers))
+    oracle = oracle.replace(
+        largest_sizes={name: max(case.shape[name] for case in cases) for name in reference.contract.dims},
+        largest_tensor=max(max(element_counts(reference.contract, case).values()) for case in cases),
+    )
     parity = oracle.replace(detail=f"torch.{reference.torch_device.type} is itself the incumbent")
     for label, answer in sorted(answers.items(), key=lambda each: each[1].torch_miss.severity)[-1:]:
         miss = answer.torch_miss
