@@ -7,6 +7,7 @@ import sys
 import time
 from collections import Counter
 from pathlib import Path
+from unittest.mock import patch
 
 from qx.base.errors import BadInput
 from qx.base.progress import Progress
@@ -15,6 +16,7 @@ from qx.contract.routes import Setting
 from qx.contract.workspace import Workspace
 from qx.device.builds.units import make_unit
 from qx.experiment.runner import open_runner
+from qx.judge.gates import failures
 from qx.judge.judge import Judge
 from qx.propose.patches.candidates import from_source
 
@@ -26,7 +28,8 @@ def run_contracts(folder: Path, root: Path, seeds: range, only: str, large_seeds
     """`root` becomes a workspace. The twin that needs `--large` takes 9 GB for each of its `large_seeds`."""
     shutil.copytree(folder, root / "kernels", dirs_exist_ok=True)
     (root / "qx.yaml").write_text("targets: [cpu]\n")
-    with open_runner(Workspace.find(root), "cpu", Progress()) as runner:
+    # Only the verdicts are counted, so no failure is shrunk.
+    with open_runner(Workspace.find(root), "cpu", Progress()) as runner, patch.object(failures, "SHRINK_TRIALS", 0):
         judge = runner.judge
         twins = {name: _twin(judge, name) for name in judge.workspace.kernel_names() if re.search(only, name)}
         _build_at_once(judge, twins)

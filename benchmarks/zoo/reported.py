@@ -64,7 +64,7 @@ RACES = [
 
 SIZES = [
     specimen("argmax", "keeps the index in 16 bits", ("int best", "std::uint16_t best")),
-    specimen("argmax", "looks at no more than a vocabulary of 2^18", ("i < dim;", "i < sycl::min<i64>(dim, 1 << 18);")),
+    specimen("argmax", "looks at no more than a vocabulary of 2^18", ("i < dim;", "i < std::min<i64>(dim, 1 << 18);")),
     specimen(
         "segment_max",
         "keeps an offset in 16 bits",
@@ -73,7 +73,7 @@ SIZES = [
     specimen(
         "differences",
         "caps its grid at 65,535 groups, and has no loop",
-        ("(rows * pieces * kLanes,", "(sycl::min<i64>(rows * pieces, 65535) * kLanes,"),
+        ("(rows * pieces * kLanes,", "(std::min<i64>(rows * pieces, 65535) * kLanes,"),
     ),
     specimen(
         "differences",
@@ -106,7 +106,7 @@ LAYOUTS = [
     specimen(
         "segment_max",
         "gives an empty segment its neighbour's element",
-        ("peak = -INFINITY", "peak = x[sycl::min<i64>(first, n - 1)]"),
+        ("peak = -INFINITY", "peak = x[std::min<i64>(first, n - 1)]"),
     ),
     specimen(
         "scatter_add",
@@ -176,7 +176,7 @@ VALUES = [
     specimen(
         "from_half",
         "takes the highest exponent for infinity",
-        ("out[i] = 3 *", "out[i] = (exponent >= 30 ? INFINITY : 3) *"),
+        ("out[i] = 3 *", "out[i] = (exponent >= 30 ? 3e38f : 3) *"),
     ),
     specimen("to_fp8", "truncates", ("sycl::rint", "sycl::trunc")),
     specimen("to_fp8", "does not saturate", ("sycl::fmin(sycl::fabs(x[i]), 448.0f)", "sycl::fabs(x[i])")),
@@ -188,7 +188,7 @@ VALUES = [
         "adds up the indices of equal maxima",
         ("if (value > peak)", "if (value == peak) best += i; if (value > peak)"),
     ),
-    specimen("histogram", "takes its bytes to be signed", ("own[x[i]]", "own[sycl::max<int>(std::int8_t(x[i]), 0)]")),
+    specimen("histogram", "takes its bytes to be signed", ("own[x[i]]", "own[std::max<int>(std::int8_t(x[i]), 0)]")),
     specimen("histogram", "keeps a group's counts in a byte", ("+= own[lane]", "+= std::uint8_t(own[lane])")),
     specimen("coin_flips", "takes its keys to be signed", ("(keys[i] + shift)", "(int(keys[i]) + shift)")),
     specimen(
