@@ -153,6 +153,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--extra-percent", type=int, help="rows that `gain` computes twice: 15, or 6 on a GPU")
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--prepare", type=Path)
+    parser.add_argument("--cuda-path", type=Path, help="for --prepare: the CUDA toolkit that the pack is built with")
     parser.add_argument("--workspace", type=Path)
     options = parser.parse_args()
     lacking = {"contracts": not options.contracts.is_dir(), "time": not options.other}
@@ -164,13 +165,22 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
+def prepare_for_pack(options: argparse.Namespace) -> None:
+    if options.parts == ["races"]:
+        write_as_incumbents(options.prepare, RACES, options.device)
+    else:
+        prepare(options.prepare, options.device, options.extra_percent)
+    if options.cuda_path:
+        settings = yaml.safe_load((options.prepare / "qx.yaml").read_text())
+        settings["profiles"] = {"qx": {"flags": ["-O2", f"--cuda-path={options.cuda_path.resolve()}"]}}
+        write_atomic(options.prepare / "qx.yaml", yaml.safe_dump(settings))
+
+
 def main() -> None:
     options = parse_options()
     parts = options.parts
-    if options.prepare and parts == ["races"]:
-        return write_as_incumbents(options.prepare, RACES, options.device)
     if options.prepare:
-        return prepare(options.prepare, options.device, options.extra_percent)
+        return prepare_for_pack(options)
 
     def report(part: str, result: dict) -> None:
         print(json.dumps({part: result}), flush=True)
