@@ -14,4 +14,4 @@ def test_a_failure_shrinks_and_replays_and_a_pass_names_its_sizes(planted):
     assert failed["explanation"] in qx(planted, *shlex.split(failed["replay"])[1:], status=1).stdout
 
     (planted / PLANTED_SOURCE).write_text(source)
-    assert re.search(r"the largest checked: rows=655\d\d, dim=655\d\d", qx(planted, "gate", "scale").stdout)
+    assert re.search(r"the largest checked: rows=65539, dim=131079", qx(planted, "gate", "scale").stdout)

@@ -67,7 +67,11 @@ def _fakes(answer: Answer, name: str, rng: random.Random) -> Iterator[tuple[str,
     yield "zeros", wide.new_zeros(()).expand(exact.shape)
     yield "a constant", mean.expand(exact.shape)
     yield "half the answer", wide * 0.5
-    yield from ((f"the input {other}", data) for other, data in problem.inputs.items() if data.shape == exact.shape)
+    # To convert an input to another type is work.
+    stored = answer.expected[name].element.torch
+    for other, data in problem.inputs.items():
+        if data.shape == exact.shape and data.dtype == stored:
+            yield f"the input {other}", data
 
 
 class _Work(TorchFunctionMode):

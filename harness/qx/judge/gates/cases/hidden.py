@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from qx.contract.dtypes import Dtype
+from qx.contract.dtypes import DTYPES, Dtype
 from qx.contract.kernel import Case, Contract
 from qx.contract.routes import Setting
 from qx.judge.gates.cases.checks import Check, Kind
@@ -161,7 +161,9 @@ class HiddenCases:
             for targets in [(), *further * (bool(others) and finder.dtype == self.main_dtype)]:
                 # The last dimension is most often the row, which is whole tiles or not.
                 wished = dict.fromkeys(finder.sizes, rng.choice((3, 5, 8)))
-                wished |= {name: rng.choice((37, 64, 131, 256)) for name in finder.sizes[-1:]}
+                wished |= {
+                    name: 1031 if style == "zeros" else rng.choice((37, 64, 131, 256)) for name in finder.sizes[-1:]
+                }
                 yield from _check(finder, Kind.VALUES, finder.find({}, wished), style, targets=targets, is_harsh=True)
         for name in contract.named("scalar") * (finder.dtype == self.main_dtype):
             argument = contract.arguments[name]
@@ -173,16 +175,20 @@ class HiddenCases:
         for name in self.finder("long").sizes:
             finder = self.finder(f"long {name}")
             probe = finder.find({name: 1031}, dict.fromkeys(finder.sizes, 1), MEDIUM)
-            most = min(self.contract.dims[name].max or LONG_SIZE, affordable(probe, name) if probe else LONG_SIZE)
-            found: list[Case] = []
-            for size in sorted({min(LONG_SIZE, most), most}):
-                case = _longest_fitting(finder, name, size, room)
-                if case and case not in found:
-                    found.append(case)
-                    yield from _check(finder, Kind.LONG, case, "rising", is_harsh=True)
-            # Rising values put every maximum at the end.
-            for case in found[:1] if name == finder.sizes[-1] else ():
+            declared, limit = self.contract.dims[name].max, affordable(probe, name) if probe else LONG_SIZE
+            most = min(declared or LONG_SIZE, limit)
+            cases = (_longest_fitting(finder, name, size, room) for size in sorted({min(LONG_SIZE, most), most}))
+            for case in dict.fromkeys(filter(None, cases)):
+                yield from _check(finder, Kind.LONG, case, "rising", is_harsh=True)
+            inputs = [self.contract.arguments[each] for each in self.contract.named("in", "in-out")]
+            if name == finder.sizes[-1] or any(each.made for each in inputs):
+                # Half of the places, such as a maximum's or an offset's, now lie past 16 bits.
+                size = min(2 * LONG_SIZE + 1, declared or limit, limit)
+                case = finder.find({name: size}, dict.fromkeys(finder.sizes, 7), MEDIUM)
                 yield from _check(finder, Kind.LONG, case, is_harsh=True)
+                # Equal integers all count in one place.
+                if any(DTYPES[each.element(finder.dtype)].is_integer and not each.made for each in inputs):
+                    yield from _check(finder, Kind.LONG, case, "constant_rows", is_harsh=True)
 
 
 def _longest_fitting(finder: ShapeFinder, name: str, size: int, room: Room) -> Case | None:

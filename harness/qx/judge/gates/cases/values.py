@@ -14,13 +14,23 @@ from qx.contract.kernel import Argument, Case, Contract
 Flavour = Literal["signed", "tiny", "large", "negative", "outliers"]
 """Everyday data, on which a result has to be as precise as honest arithmetic."""
 Extreme = Literal[
-    "zeros", "zero_rows", "constant_rows", "tied", "offset", "rising", "wide", "huge", "minute", "subnormal"
+    "zeros",
+    "zero_rows",
+    "constant_rows",
+    "tied",
+    "offset",
+    "rising",
+    "wide",
+    "huge",
+    "huge_negative",
+    "minute",
+    "subnormal",
 ]
 Style = Literal[Flavour, Extreme, "mixed", "by_row"]
 FLAVOURS: tuple[Flavour, ...] = get_args(Flavour)
 EXTREMES: tuple[Extreme, ...] = get_args(Extreme)
 # The ones that have milder steps, for where torch itself fails on the first.
-STEPPED = ("offset", "wide", "huge", "minute")
+STEPPED = ("offset", "wide", "huge", "huge_negative", "minute")
 STEPS = 3
 
 _WORDS = {
@@ -28,6 +38,7 @@ _WORDS = {
     "zero_rows": "rows of zeros",
     "constant_rows": "constant rows",
     "offset": "a large mean with a small spread",
+    "huge_negative": "huge negative values",
     "wide": "values of many magnitudes",
     "outliers": "outlying values",
     "by_row": "another magnitude in each row",
@@ -107,6 +118,8 @@ def _scale(rows: torch.Tensor, style: Style, element: ElementType, step: int, ge
             rows.mul_(2 ** ((torch.rand(rows.shape, generator=generator) * 2 - 1) * 14 / 2**step))
         case "huge":
             rows.mul_(2 ** exponents[min(step, STEPS - 1)])
+        case "huge_negative":  # below any number that stands in for -inf
+            rows.abs_().add_(1).mul_(-(2 ** exponents[min(step, STEPS - 1)]))
         case "minute":  # a square underflows
             rows.mul_(max(2 ** (-0.6 * top / 2**step), 4 * limits.tiny))
         case "subnormal":
