@@ -203,8 +203,8 @@ class Evaluation:
     def _run_gates(self, affected: AffectedKernel, with_incumbent: bool, large: bool) -> GateReport:
         before, after = affected.change.before, affected.change.after
         if not after.kernel.contract.variants:
-            report, affected.timed = gate_torch(affected.reference, after.timed_cases, self.rng)
-            return report
+            of_torch, affected.timed = gate_torch(affected.reference, after.timed_cases, self.rng)
+            return of_torch
         if with_incumbent and (failure := _build_failure(before)):
             raise IncumbentFails(before.kernel, failure)
         if failure := _build_failure(after):

@@ -4,12 +4,15 @@
 import json
 
 import pytest
+import torch
 
 import kernelbench
 from qx.adopt.modules.add import add_module
 from qx.contract.experiment import Outcome
 from qx.contract.reasons import Reason
 from qx.contract.workspace import Workspace
+from qx.device.worker import Sample
+from qx.judge.timing.against_torch import torch_turn
 from qx.judge.timing.comparison import Measured
 from qx.judge.torch_incumbent import as_first_variant
 from scripted_model import variant_reply
@@ -85,6 +88,16 @@ def test_a_task_goes_from_its_module_to_a_score_through_files(module, tmp_path, 
 def test_a_first_variant_that_loses_to_torch_is_new_and_claims_no_speed():
     lost = as_first_variant(Measured(Outcome("REJECTED", Reason.SLOWER, "Behind."), [])).outcome
     assert (lost.verdict, lost.reason) == ("CANDIDATE", Reason.NEW) and "No speed is claimed" in lost.explanation
+
+
+@pytest.mark.parametrize("nanoseconds", [{1: 200, 2: 100}, {1: 100, 2: 50_000}])
+def test_torch_counts_with_the_threads_that_suit_it(nanoseconds):
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    turn = torch_turn(lambda: Sample(device_ns=nanoseconds[torch.get_num_threads()], host_ns=0), is_on_host=True)
+    after = torch.get_num_threads()
+    torch.set_num_threads(before)
+    assert {sample.device_ns for sample in turn} == {100} and after == 2
 
 
 def test_commands_take_a_kernel_that_has_no_variant(planted, module):

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch.utils import _pytree as pytree
@@ -72,7 +72,7 @@ class Example:
         leaves, layout = pytree.tree_flatten_with_path((tuple(self.args), dict(self.kwargs)))
         sources: dict[Source, Any] = {}
         for path, value in leaves:
-            is_keyword, *keys = (astuple(key)[0] for key in path)
+            is_keyword, *keys = (astuple(cast(Any, key))[0] for key in path)
             is_position = not is_keyword and len(keys) == 1
             sources[keys[0] if is_position else ".".join(["kwargs"] * is_keyword + [*map(str, keys)])] = value
         return sources, layout

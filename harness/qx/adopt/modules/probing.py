@@ -180,7 +180,7 @@ class Probe:
             elif torch.is_tensor(example.values[source]):
                 values[source] = torch.zeros((), dtype=value.tensor.dtype).expand(self._sizes(value, shape))
         with warnings.catch_warnings(action="ignore"):
-            return [torch.atleast_1d(output) for output in example.call(values)]
+            return [output.reshape(output.shape or 1) for output in example.call(values)]
 
     def _reference(self, name: str, data: Data, shape: Shape, dtype: torch.dtype | None = None) -> list[torch.Tensor]:
         offered = {

@@ -39,7 +39,7 @@ def _norm(input: Tensor, p: Any = "fro", dim: Any = None, keepdim: bool = False,
     return (input * input).sum(dim, keepdim=keepdim).sqrt() if p in (2, "fro") else None
 
 
-def _standardized(input: Tensor, axes: Sequence[int], eps: float) -> Tensor:
+def _standardized(input: Tensor, axes: list[int], eps: float) -> Tensor:
     centred = input - input.mean(axes, keepdim=True)
     return centred / ((centred * centred).mean(axes, keepdim=True) + eps).sqrt()
 

@@ -2,8 +2,8 @@
 """A round in which torch is the incumbent, as it is for a kernel that has no variant yet."""
 
 import contextlib
-import functools
 import random
+import statistics
 import time
 from collections.abc import Callable, Sequence
 
@@ -17,7 +17,15 @@ from qx.judge.gates.problems import Problem, draw_rotations
 from qx.judge.gates.reference import Reference
 from qx.judge.sides import TORCH_ENTRY
 from qx.judge.timing.rounds import TimedCase, sound_samples
-from qx.judge.timing.torch_calls import SETTLE_S, Clock, TorchSide, from_memory, ready_beside_torch, torch_clock
+from qx.judge.timing.torch_calls import (
+    SETTLE_S,
+    Clock,
+    HostClock,
+    TorchSide,
+    from_memory,
+    ready_beside_torch,
+    torch_clock,
+)
 from qx.judge.verdict import BATCHES
 
 # Each runtime's threads need a pause to stop spinning, so a side's turn is several calls. The first are not counted.
@@ -45,6 +53,18 @@ def time_round_against_torch(
             session.progress.check()
 
 
+def torch_turn(call: Callable[[], Sample], is_on_host: bool) -> list[Sample]:
+    """The faster of a turn on all cores and a turn on one.
+
+    On a busy machine OpenMP's threads wait out whole time slices for each other, which any kernel would beat.
+    """
+    threads, turns = torch.get_num_threads(), []
+    for count in dict.fromkeys([1, threads] if is_on_host else [threads]):
+        torch.set_num_threads(count)
+        turns.append([call() for _ in range(WARM_UPS + BATCHES)][WARM_UPS:])
+    return min(turns, key=lambda turn: statistics.median(sample.device_ns for sample in turn))
+
+
 def _time_case(
     timed: TimedCase, clock: Clock, worker: Worker | None, turns: int, settle_s: float, rng: random.Random
 ) -> None:
@@ -62,15 +82,14 @@ def _time_case(
             checks.append(timed.data.verify_later(placement))
         return sample
 
-    calls: list[Callable[[tuple[int, int]], Sample]] = [
-        (lambda place: torch_side.call()) if side.entry == TORCH_ENTRY else functools.partial(call_kernel, index)
-        for index, side in enumerate(timed.sides)
-    ]
-    samples: list[list[Sample]] = [[] for _ in calls]
+    samples: list[list[Sample]] = [[] for _ in timed.sides]
     for turn in range(turns):
-        for side in rng.sample(range(len(calls)), len(calls)):
+        for side in rng.sample(range(len(samples)), len(samples)):
             time.sleep(settle_s)
-            samples[side] += [calls[side]((turn, index)) for index in range(-WARM_UPS, BATCHES)][WARM_UPS:]
+            if timed.sides[side].entry == TORCH_ENTRY:
+                samples[side] += torch_turn(torch_side.call, isinstance(clock, HostClock))
+            else:
+                samples[side] += [call_kernel(side, (turn, index)) for index in range(-WARM_UPS, BATCHES)][WARM_UPS:]
     timed.warmups = turns * WARM_UPS
     for timed_side, taken in zip(timed.sides, samples, strict=True):
         timed_side.samples.append(sound_samples(taken, timed.case))
