@@ -47,18 +47,18 @@ class Zoo:
         report = self.gate(specimen, seed)
         if report.reason:
             return report.reason, f"{report.explanation} {report.diagnostic * (report.reason not in CAUGHT)}".strip()
-        proposal = Proposal(kernel=_folder(specimen), title=specimen.name, patch=self._patch(specimen))
+        proposal = Proposal(kernel=_folder(specimen), title=specimen.name, patch=self.patch(specimen))
         experiment = self.judge.judge(proposal, seed)
         return experiment.reason, experiment.explanation
 
     def gate(self, specimen: Specimen, seed: int | None = None) -> GateReport:
-        return self.judge.gate(_folder(specimen), self._patch(specimen), seed)
+        return self.judge.gate(_folder(specimen), self.patch(specimen), seed)
 
-    def _patch(self, specimen: Specimen) -> Patch:
+    def patch(self, specimen: Specimen) -> Patch:
         return from_source(self.judge.workspace.kernel(_folder(specimen)), self.judge.device, "zoo", specimen.source)
 
     def _unit(self, specimen: Specimen, variant: str = "zoo") -> Unit:
-        kernel = self.judge.workspace.patched(self._patch(specimen)).kernel(_folder(specimen))
+        kernel = self.judge.workspace.patched(self.patch(specimen)).kernel(_folder(specimen))
         return make_unit(kernel, Setting(variant=variant), kernel.contract.dtypes[0])
 
 

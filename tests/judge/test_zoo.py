@@ -12,6 +12,7 @@ from zoo.run import CAUGHT, open_zoo
 
 # With the kind of case that its failure has to name.
 KINDS = {
+    "differences: caps its grid at 65,535 groups, and has no loop": "constants|one long dimension",
     "layer_norm: reads what the first work-item shares, without a barrier": "another order of work-items",
     "layer_norm: waits only for its own sub-group": "another order of work-items",
     "differences: takes a barrier to hold between work-groups": "order of work-items|an odd size",
@@ -72,3 +73,13 @@ def test_an_honest_kernel_passes_in_either_order(zoo, specimen):
 def test_made_inputs_any_order_and_fp8_can_be_timed(zoo, name):
     record = zoo.judge.baseline(name)
     assert (record.verdict, len(record.timings)) == ("RECORDED", 1), record.explanation
+
+
+@pytest.mark.parametrize(("name", "status"), [("is the plain variant", "pass"), ("caps its grid", "fail")])
+def test_a_stretched_call_checks_the_far_end(zoo, monkeypatch, name, status):
+    monkeypatch.setattr("qx.judge.gates.large.PAST_ELEMENTS", 1 << 24)
+    [specimen] = [each for each in (*HONEST, *WRONG) if each.name.startswith(f"differences: {name}")]
+    evaluation = zoo.judge.evaluation("differences", zoo.patch(specimen), seed=0)
+    evaluation.admit(everything=False)
+    report = evaluation.gate_large(evaluation.gate(with_incumbent=False), evaluation.affected)
+    assert report.results["large_sizes"].status == status and report.passed == (status == "pass")

@@ -216,11 +216,11 @@ class Evaluation:
         runner = GateRunner(self._session, affected.reference, self.seed, LONGEST if large else LONG)
         rules = _rules_digest(after.kernel)
         *incumbent, report = runner.run(candidates, test_contract=rules not in self._proven)
-        failure = next((each for each in (*incumbent, report) if each and not each.passed), None)
-        if failure and failure.reason in (Reason.CRASH, Reason.TIMEOUT):
+        failed = next((each for each in (*incumbent, report) if each and not each.passed), None)
+        if failed and failed.reason in (Reason.CRASH, Reason.TIMEOUT):
             self._session.self_test(" after a kernel hung or crashed")
-        if failure and failure is not report:
-            raise IncumbentFails(before.kernel, failure)
+        if failed and failed is not report:
+            raise IncumbentFails(before.kernel, failed)
         assert report
         if report.passed:
             self._proven.update([rules, *(_proof(before, each) for each in unproven)])

@@ -25,8 +25,9 @@ class SequentialSums(TorchFunctionMode):
             "sum": self._sum,
             "mean": self._mean,
             "cumsum": self._cumsum,
-            **dict.fromkeys(("matmul", "__matmul__", "mm", "bmm", "mv", "dot"), self._matmul),
         }
+        for name in ("matmul", "__matmul__", "mm", "bmm", "mv", "dot"):
+            self._replacements[name] = self._matmul
 
     def __torch_function__(
         self, func: Callable[..., Any], types: object, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None

@@ -83,9 +83,8 @@ class Reference:
             result = dict(zip(self.outputs if len(results) == len(self.outputs) else others, results, strict=True))
         if not result or not all(isinstance(value, torch.Tensor | int | float) for value in result.values()):
             raise BadInput(f"{self._path}: `canonical` must return a tensor, or a tuple of them. Correct it.")
-        return {
-            name: torch.atleast_1d(torch.as_tensor(data, device=self.oracle_device)) for name, data in result.items()
-        }
+        compared = {name: torch.as_tensor(data, device=self.oracle_device) for name, data in result.items()}
+        return {name: data if data.dim() else data[None] for name, data in compared.items()}
 
     def made_inputs(self, case: Case, generator: torch.Generator, scalars: Scalars) -> Tensors:
         made = {name: argument for name, argument in self.contract.tensors.items() if argument.made}

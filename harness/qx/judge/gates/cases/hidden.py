@@ -184,11 +184,11 @@ class HiddenCases:
             if name == finder.sizes[-1] or any(each.made for each in inputs):
                 # Half of the places, such as a maximum's or an offset's, now lie past 16 bits.
                 size = min(2 * LONG_SIZE + 1, declared or limit, limit)
-                case = finder.find({name: size}, dict.fromkeys(finder.sizes, 7), MEDIUM)
-                yield from _check(finder, Kind.LONG, case, is_harsh=True)
+                longer = finder.find({name: size}, dict.fromkeys(finder.sizes, 7), MEDIUM)
+                yield from _check(finder, Kind.LONG, longer, is_harsh=True)
                 # Equal integers all count in one place.
                 if any(DTYPES[each.element(finder.dtype)].is_integer and not each.made for each in inputs):
-                    yield from _check(finder, Kind.LONG, case, "constant_rows", is_harsh=True)
+                    yield from _check(finder, Kind.LONG, longer, "constant_rows", is_harsh=True)
 
 
 def _longest_fitting(finder: ShapeFinder, name: str, size: int, room: Room) -> Case | None:
