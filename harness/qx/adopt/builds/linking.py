@@ -22,12 +22,13 @@ _UNDEFINED = re.compile(r"undefined (?:hidden )?(?:symbol: |reference to [`'])(?
 
 
 def build_failure(kernel: Kernel, progress: Progress) -> str | None:
-    """The compiler's complaint about the call in its first dtype, if it has one."""
+    """The compiler's complaint about the call, if it has one."""
     workspace, contract = kernel.workspace, kernel.contract
-    unit = replace(make_unit(kernel, Setting(variant=contract.default), contract.dtypes[0]), is_edited=False)
+    setting = Setting(variant=contract.default)
+    units = [replace(make_unit(kernel, setting, dtype), is_edited=False) for dtype in contract.dtypes]
     with scratch_folder(workspace) as scratch:
-        built = make_builder(workspace, make_compiler(workspace, scratch)).build([unit], progress=progress)[unit]
-    return built.diagnostic if isinstance(built, BuildFailure) else None
+        built = make_builder(workspace, make_compiler(workspace, scratch)).build(units, progress=progress)
+    return next((each.diagnostic for each in built.values() if isinstance(each, BuildFailure)), None)
 
 
 def with_definers(repository: RepositoryBuild, source: str, build: dict[str, Any], diagnostic: str) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """`qx kernel add`: a draft becomes a contract only once the existing code passes both gates under it."""
 
+import contextlib
 import functools
 import re
 from collections.abc import Iterator
@@ -8,27 +9,26 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from qx.adopt.builds.linking import build_failure, with_definers
 from qx.adopt.builds.settings import RepositoryBuild
 from qx.adopt.contracts.author import authored_drafts
-from qx.adopt.contracts.blanks import blank_draft, probe_draft
+from qx.adopt.contracts.blanks import blank_draft
 from qx.adopt.contracts.draft import ContractDraft, full_draft, with_aligned_rows, with_totals_written
-from qx.adopt.contracts.library import standard_meaning, standard_operations
+from qx.adopt.contracts.library import Meaning, standard_meaning, standard_operations
 from qx.adopt.contracts.proof import Proof, prove
 from qx.adopt.contracts.subject import Subject, examine
+from qx.adopt.contracts.trial_build import linked
 from qx.adopt.functions.finding import Finder, Launcher, relative_source
 from qx.adopt.workspace import ignored_note
 from qx.base.errors import BadInput, unknown
 from qx.base.files import write_atomic
 from qx.base.progress import Progress
 from qx.contract.experiment import Experiment, ModelUse
-from qx.contract.workspace import BLANK, Kernel, Workspace, blanks_in, draft_path
+from qx.contract.workspace import BLANK, Workspace, blanks_in, draft_path
 from qx.experiment.entry_points import uncovered_entry_points
 from qx.record.landing.manifest import Operation, read_operations, variant_entry
 from qx.record.landing.own_edits import KERNEL_ADDED
 from qx.record.recorder import Recorder, open_recorder
 
-_LINK_ROUNDS = 6
 _STARTER = """\
 // A starting point: replace the arguments and the arithmetic, and keep the contract's `call` in step.
 #include <cstdint>
@@ -109,26 +109,20 @@ class Adoption:
                 self.progress.note(f"{self.draft_path} stands as it is. --redraft would start again from the options.")
             return self._still_blank() or self._outcome(self._prove(is_users=True))
         subject = self._subject()
-        standard = self._standard_draft(subject)
-        subject, failure = self._linked(subject, standard and standard[0])
+        meaning = self._standard_meaning(subject)
+        subject, failure = linked(self.repository, subject, meaning, self.progress)
         if failure:
             self._save(blank_draft(subject))
             return self._outcome(Proof("broken", f"The call does not build:\n{failure}"))
-        is_drafted = False
-        if standard:
-            self._prove_widest(replace(standard[0], fields=standard[0].fields | {"build": subject.fields["build"]}))
-            if not (standard[1] and self.proof.state in ("wrong", "broken")):
-                is_drafted = True
-            else:
-                tried = f"{standard[0].comments[len(subject.comments)].partition(' from ')[2].rstrip('.')}"
-                subject = replace(
-                    subject, comments=[*subject.comments, f"It does not compute {tried}, which its name suggests."]
-                )
-        for draft in (
-            self._authored_drafts(subject) if not is_drafted or self.proof.state in ("wrong", "broken") else ()
-        ):
+        if meaning:
+            if not self._prove_widest(full_draft(subject, meaning)).has_failed:
+                return self._outcome(self.proof)
+            tried = f"Its name suggests {meaning.origin}, which it fails. {self.proof.problem.splitlines()[0]}"
+            subject = replace(subject, comments=[*subject.comments, tried])
+        is_drafted = bool(meaning and not meaning.is_guess)
+        for draft in self._authored_drafts(subject):
             is_drafted = True
-            if self._prove_widest(draft).state not in ("wrong", "broken"):
+            if not self._prove_widest(draft).has_failed:
                 break
         if is_drafted:
             return self._outcome(self.proof)
@@ -154,31 +148,17 @@ class Adoption:
             raise BadInput(f"no function here is named like {self.name}. Give --source FILE --function NAME.{listed}")
         return examine(self.repository, self.name, operation, found)
 
-    def _standard_draft(self, subject: Subject) -> tuple[ContractDraft, bool] | None:
-        """With whether it is a guess."""
+    def _standard_meaning(self, subject: Subject) -> Meaning | None:
         operation, like = subject.operation, self.request.like
         by_format = [f"{operation.format}_{kind}" for kind in ("gemv", "gemm") if operation and kind in self.name]
         if meaning := standard_meaning([like] if like else [self.name, *by_format], subject.signature):
-            return full_draft(subject, meaning), meaning.is_guess
+            # The function's own limits may leave the operation no legal shape.
+            with contextlib.suppress(BadInput):
+                full_draft(subject, meaning)
+                return meaning
         if like:
             raise BadInput(f"the parameters of {subject.source.function.name} do not fit {like}. Leave out --like.")
         return None
-
-    def _linked(self, subject: Subject, draft: ContractDraft | None) -> tuple[Subject, str | None]:
-        """With the further sources that its call needs; and the compiler's complaint, if it still has one."""
-        if subject.fields["routed"]:
-            return subject, None
-        draft, failure = draft or probe_draft(subject), None
-        for _ in range(_LINK_ROUNDS):
-            build = subject.fields["build"]
-            contract = replace(draft, fields=draft.fields | {"build": build}).contract()
-            if not (failure := build_failure(Kernel(self.name, self.workspace, contract), self.progress)):
-                break
-            if (grown := with_definers(self.repository, subject.source.path, build, failure)) == build:
-                break
-            self.progress.note(f"The call also needs {', '.join(grown['sources'])}.")
-            subject = replace(subject, fields=subject.fields | {"build": grown})
-        return subject, failure
 
     def _authored_drafts(self, subject: Subject) -> Iterator[ContractDraft]:
         if not self.keeps_reference and not self.request.no_model:
@@ -189,7 +169,7 @@ class Adoption:
         """A contract narrower than the code needs would let a candidate drop shapes that callers rely on."""
         self._save(draft)
         widest = self._prove()
-        if widest.state in ("wrong", "broken") and (narrower := with_aligned_rows(draft)):
+        if widest.has_failed and (narrower := with_aligned_rows(draft)):
             self._save(narrower)
             # A misaligned load crashes, and so hides whatever else is wrong.
             if self._prove().state == "broken" or self.proof.state == widest.state:

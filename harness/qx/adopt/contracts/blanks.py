@@ -11,7 +11,7 @@ from qx.adopt.contracts.draft import ContractDraft, with_totals
 from qx.adopt.contracts.seeds import find_seeds
 from qx.adopt.contracts.subject import Subject
 from qx.adopt.functions.finding import name_words
-from qx.adopt.functions.signature import Slot
+from qx.adopt.functions.slots import Slot
 from qx.base.errors import BadInput
 from qx.contract.kernel import Contract
 from qx.contract.workspace import BLANK

@@ -54,11 +54,12 @@ class _Batch:
         self._repository, self._request, self._recorder, self._progress = repository, request, recorder, progress
         self._workspace, self._usd_left = repository.workspace, request.max_usd
         self._folder = self._workspace.root / self._workspace.settings.build_folder / "drafts"
+        self._calls = list(_contracts_calls(self._workspace))
         self._asks_model = self._workspace.settings.models.is_asked_for and not request.no_model
 
     def add(self, wanted: Wanted) -> Added:
         name, workspace = wanted.name, self._workspace
-        if covering := name if name in workspace.kernel_names() else _covering(workspace, wanted.launcher):
+        if covering := name if name in workspace.kernel_names() else self._covering(wanted.launcher):
             return Added(
                 name, "exists", f"kernels/{covering}/kernel.yaml", "", reason=f"as {covering}" * (covering != name)
             )
@@ -89,6 +90,13 @@ class _Batch:
         state = {"draft": self._draft_digest(name), "inputs": self._inputs(wanted.launcher), "is_qxs": is_qxs}
         write_atomic(file, json.dumps(state | {"outcome": asdict(outcome)}))
         return outcome
+
+    def _covering(self, launcher: Launcher | None) -> str | None:
+        """The kernel whose contract calls it already, under whatever name."""
+        for name, path, call in self._calls:
+            if launcher and path == launcher.path and is_called_by(launcher.function, call):
+                return name
+        return None
 
     def _draft_digest(self, name: str) -> str:
         return digest(
@@ -131,16 +139,9 @@ def _identifier(name: str) -> str:
     return kept if kept[:1].isalpha() else f"k{kept}"
 
 
-def _covering(workspace: Workspace, launcher: Launcher | None) -> str | None:
-    """The kernel whose contract calls it already, under whatever name."""
-    for name in workspace.kernel_names() if launcher else ():
+def _contracts_calls(workspace: Workspace) -> Iterator[tuple[str, str, str]]:
+    """Each contract's name, with a source and the call that it makes there."""
+    for name in workspace.kernel_names():
         with contextlib.suppress(BadInput):
             kernel = workspace.kernel(name)
-            calls = [
-                call_of(kernel, each)
-                for each in kernel.contract.variants
-                if launcher and kernel.source_path(each) == launcher.path
-            ]
-            if launcher and is_called_by(launcher.function, " ".join(calls)):
-                return name
-    return None
+            yield from [(name, kernel.source_path(each), call_of(kernel, each)) for each in kernel.contract.variants]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from qx.adopt.functions.finding import name_words, plain_name
-from qx.adopt.functions.signature import FunctionSignature, Slot
+from qx.adopt.functions.slots import FunctionSignature, Slot
 from qx.base.yamlfile import load_data
 from qx.cpp.text import substituted
 

@@ -30,6 +30,11 @@ class Proof:
     error_budget: str = ""
     """The line that would admit approximate code."""
 
+    @property
+    def has_failed(self) -> bool:
+        """Whether another draft might do better."""
+        return self.state in ("wrong", "broken")
+
 
 def prove(workspace: Workspace, name: str, device: str | None, progress: Progress, *, timed: bool) -> Proof:
     """Raises BadInput where the draft or its reference is at fault."""

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from pydantic import PositiveFloat
 
 from qx.adopt.functions.finding import plain_name
-from qx.adopt.functions.signature import dtype_named
+from qx.adopt.functions.slots import dtype_named
 from qx.base.errors import BadInput
 from qx.base.files import read_text
 from qx.base.limits import YAML_BYTES

@@ -10,7 +10,8 @@ from qx.adopt.builds.settings import RepositoryBuild
 from qx.adopt.contracts.seeds import format_note
 from qx.adopt.functions.evidence import Evidence
 from qx.adopt.functions.finding import Launcher
-from qx.adopt.functions.signature import FunctionSignature, dtype_named, read_signature
+from qx.adopt.functions.signature import read_signature
+from qx.adopt.functions.slots import FunctionSignature, dtype_named
 from qx.adopt.functions.source import Source
 from qx.contract.workspace import BLANK, Workspace
 from qx.cpp.launchers import queue_names

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from qx.adopt.functions.signature import FunctionSignature, Slot
+from qx.adopt.functions.slots import FunctionSignature, Slot
 from qx.adopt.functions.source import Source
 from qx.contract.formula import FormulaError, names_in
 from qx.cpp.calls import calls_in

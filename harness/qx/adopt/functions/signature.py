@@ -3,10 +3,10 @@
 
 import keyword
 import re
-from dataclasses import dataclass, field, replace
-from typing import Literal
+from dataclasses import replace
 
-from qx.adopt.functions.finding import name_words, plain_name
+from qx.adopt.functions.finding import name_words
+from qx.adopt.functions.slots import FunctionSignature, Slot, dtype_named
 from qx.adopt.functions.source import Source
 from qx.contract.dtypes import CASE_DTYPES, DEFAULT_DTYPE, DTYPES
 from qx.contract.kernel import RESERVED_NAMES
@@ -17,7 +17,6 @@ from qx.cpp.launchers import queue_kind
 from qx.cpp.text import words_in
 from qx.cpp.tunables import find_tunables, formulas_in, work_group_words
 
-Kind = Literal["fixed", "tensor", "size", "switch", "scalar", "knob", "unknown"]
 _INTEGER = re.compile(r"\b(s?size_t|ptrdiff_t|u?int\d*(_t)?|long|short|unsigned|bool|char)\b")
 _OUTPUTS = {"out", "output", "dst", "dest", "result"}
 _KEPT = {"cache", "state", "residual"}
@@ -39,45 +38,6 @@ _MODES = {
 _LAUNCH_SIZES = {"block", "group", "wg", "threads", "local", "blocksize", "lws"}
 _STRIDE = re.compile(r"stride|pitch|^ld[a-z]?$|^(nb|[a-z]?s)\d+$", re.IGNORECASE)
 _MOST_VALUES = 32
-
-
-@dataclass(frozen=True)
-class Slot:
-    kind: Kind
-    name: str
-    """The parameter's own, unless Python or qx reserves it."""
-    parameter: Parameter
-    passed: str = "{}"
-    """What the call passes, with {} for the contract's name."""
-    element: str | None = None
-    """Of a tensor or scalar: `t` where it follows the case's dtype; None where the code does not tell."""
-    role: str | None = None
-    values: tuple[int, ...] = ()
-    """A switch's, or those that callers give a knob."""
-    remark: str = ""
-    """The question for an unknown, or a choice that the draft made."""
-
-
-@dataclass
-class FunctionSignature:
-    pattern: str
-    """The call, with a {} for each slot."""
-    slots: list[Slot]
-    dtypes: list[str]
-    dtype_names: dict[str, str] = field(default_factory=dict)
-
-    def of_kind(self, *kinds: Kind) -> list[Slot]:
-        return [slot for slot in self.slots if slot.kind in kinds]
-
-    def call(self, names: dict[str, str]) -> str:
-        """The C++ call; `names` gives the contract's name for each slot that has another."""
-        return self.pattern.format(*(slot.passed.replace("{}", names.get(slot.name, slot.name)) for slot in self.slots))
-
-
-def dtype_named(name: str) -> str | None:
-    """`f16` for fp16, kHalf, sycl::half, half_t and the like."""
-    plain = plain_name(re.sub(r"\b(const|\w*restrict\w*)\b|\w*::|_t\b|^k(?=[A-Z_])|^(\w+_)?(DT|D?TYPE)_", "", name))
-    return next((dtype for dtype, element in DTYPES.items() if re.fullmatch(element.spellings, plain)), None)
 
 
 def read_signature(source: Source) -> FunctionSignature:

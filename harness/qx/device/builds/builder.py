@@ -20,6 +20,7 @@ from qx.base.files import digest
 from qx.base.limits import MIB
 from qx.base.progress import Progress
 from qx.contract.reasons import Reason
+from qx.cpp.includes import included_files
 from qx.device.builds.cache import Binary, BuildCache
 from qx.device.builds.commands import (
     LIBRARY_FLAGS,
@@ -176,7 +177,9 @@ class Builder:
 
     def _object(self, options: CompileOptions, path: str, flags: Sequence[str], progress: Progress) -> Compiled:
         """A further source is compiled once for all the edits of the variant's own."""
-        files = dict(options.headers) | supporting_files(options)
+        texts = dict(options.headers)
+        own = {name: texts[name] for name in (path, *options.flags, *flags) if name in texts}
+        files = own | included_files(own, options.include, texts.get) | supporting_files(options)
         arguments = object_arguments(self.compiler, options, path, flags)
         key = digest(json.dumps([self.compiler.toolchain.identity, arguments, files]))
         if found := self.cache.find(key):
