@@ -21,13 +21,9 @@ class SequentialSums(TorchFunctionMode):
 
     def __init__(self, precision: torch.dtype, generator: torch.Generator | None = None) -> None:
         self._precision, self._generator = precision, generator
-        self._replacements: dict[str, Callable[..., torch.Tensor]] = {
-            "sum": self._sum,
-            "mean": self._mean,
-            "cumsum": self._cumsum,
-        }
-        for name in ("matmul", "__matmul__", "mm", "bmm", "mv", "dot"):
-            self._replacements[name] = self._matmul
+        replacements: dict[str, Callable[..., torch.Tensor]] = {"sum": self._sum, "mean": self._mean}
+        replacements |= dict.fromkeys(("matmul", "__matmul__", "mm", "bmm", "mv", "dot"), self._matmul)
+        self._replacements = replacements | {"cumsum": self._cumsum}
 
     def __torch_function__(
         self, func: Callable[..., Any], types: object, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
