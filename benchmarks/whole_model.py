@@ -41,10 +41,13 @@ def compare(root, name, phase, with_compile):
     example = (ROOT / "examples/smollm2.py").read_text().replace(EXAMPLE_MODEL, name)
     (root / f"{phase}.py").write_text(example + PREFILL * (phase == "prefill"))
     record = qx_json(root, "torch", "compare", f"{phase}.py", "--apply", *["--no-compile"] * (not with_compile))
-    print(f"{phase}: {record['verdict']}, speedup {record['speedup']}. {record['explanation']}")
+    print(f"{phase}: {record['verdict']}, speedup {record['speedup']}. {record['explanation']}", flush=True)
     for timing in record["timings"]:
         sides = {"eager": timing["baseline"], "qx": timing["candidate"], **timing["others"]}
-        print(*(f"  {key} {side['median_us'] / 1e3:.2f} ms" for key, side in sides.items() if side), *timing["missing"])
+        print(
+            *(f"  {key} {side['median_us'] / 1e3:.2f} ms" for key, side in sides.items() if side),
+            timing["missing"] or "",
+        )
 
 
 def generate(model, prompt):
@@ -98,8 +101,11 @@ def measure(root, options):
     old, new = (statistics.median(rate for _, rate in side) for side in zip(*turns, strict=True))
     print(f"generate: eager {old:.1f} tokens a second, qx {new:.1f}; {statistics.median(ratios):.2f}x", end=" ")
     print(f"({min(ratios):.2f} to {max(ratios):.2f}); {'the same' if same else 'OTHER'} tokens", flush=True)
+    inside = times_in_model(fast, prompt)
+    for (kernel, *sizes), median in inside.items():
+        print(f"  {kernel} at m, k, n = {sizes}: {median:.1f} µs a call in the model", flush=True)
     if options.bench:
-        beside_bench(root, times_in_model(fast, prompt))
+        beside_bench(root, inside)
     return same and statistics.median(ratios) > 1 / 1.03
 
 

@@ -13,7 +13,7 @@ def error_of(got: torch.Tensor, wanted: torch.Tensor) -> float:
         return math.inf
     if not wanted.is_floating_point() or not wanted.numel():
         return 0 if torch.equal(got.cpu().to(wanted.dtype), wanted.cpu()) else math.inf
-    got, wanted = (torch.atleast_1d(each.cpu().double()) for each in (got, wanted))
+    got, wanted = (each.cpu().double().reshape(each.shape or (1,)) for each in (got, wanted))
     sizes = wanted.nan_to_num(0, 0, 0).abs()
     rows = sizes.square().mean(-1 if sizes.shape[-1] > 1 else None, keepdim=True).sqrt()
     errors = ((got - wanted).abs() / (sizes + rows)).nan_to_num(math.inf, math.inf)
