@@ -23,6 +23,10 @@ bytes: (m * k + 2 * n * k + m * n) * itemsize
 flops: 4 * m * n * k + 5 * m * n
 deterministic: true
 default: plain
+class_defaults:
+  cpu: {variant: wide}
+  intel-gpu: {variant: packed}
+  nvidia-gpu: {variant: packed}
 variants:
   plain:
     source: variants/plain.cpp

@@ -23,6 +23,10 @@ bytes: n * k // 2 + n * k // 32 * itemsize + (n + k) * itemsize
 flops: 2 * n * k
 deterministic: true
 default: plain
+class_defaults:
+  cpu: {variant: wide}
+  intel-gpu: {variant: packed}
+  nvidia-gpu: {variant: packed}
 variants:
   plain:
     source: variants/plain.cpp

@@ -25,6 +25,10 @@ bytes: (m * k + n * k + n + m * n) * itemsize
 flops: 2 * m * n * k
 deterministic: true
 default: plain
+class_defaults:
+  cpu: {variant: wide}
+  intel-gpu: {variant: packed}
+  nvidia-gpu: {variant: packed}
 variants:
   plain:
     source: variants/plain.cpp
