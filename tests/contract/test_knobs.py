@@ -7,6 +7,7 @@ import pytest
 
 from modelled_device import DEVICE
 from qx.base.errors import BadInput
+from qx.base.files import write_atomic
 from qx.contract.routes import Setting
 from qx.contract.workspace import Workspace
 from qx.device.builds.units import make_unit, staged_files
@@ -110,3 +111,12 @@ def test_other_shapes_take_the_place_of_the_priority_shapes_which_then_guard(pla
     assert [case.label for case in contract.guard_cases("cpu")] == ["f32 n=64"]
     for shape, message in (("m=1", "Use one of: n"), ("n=0", "not legal"), ("n", "no list of sizes")):
         assert message in qx(planted, "tune", "scale", "--shape", shape, status=2).stderr
+
+
+def test_a_stray_byte_returns_to_its_source_and_leaves_a_record_utf8(planted):
+    header = kernel_in(planted).workspace.read("kernels/scale/variants/sizes.hpp")
+    for name in ("copy.hpp", "record.json"):
+        write_atomic(planted / name, header)
+
+    assert (planted / "copy.hpp").read_bytes().startswith(b"// \xa9 someone")
+    assert (planted / "record.json").read_text() == header

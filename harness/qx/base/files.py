@@ -10,6 +10,7 @@ from qx.base.limits import MIB
 from qx.base.source_text import bytes_of, text_of
 
 BOM = "\ufeff"
+_ALWAYS_UTF8 = (".json", ".jsonl", ".html")
 
 
 def read_text(path: Path, limit_bytes: int) -> str:
@@ -48,6 +49,15 @@ def plain_text(text: str) -> str:
     return without_bom(text).replace("\r\n", "\n")
 
 
+def encoded(name: str, text: str) -> bytes:
+    """A source gets its stray bytes back. A record that quotes one must stay UTF-8, so it keeps their stand-ins."""
+    return text.encode() if name.endswith(_ALWAYS_UTF8) else bytes_of(text)
+
+
+def decoded(name: str, data: bytes) -> str:
+    return data.decode(errors="replace") if name.endswith(_ALWAYS_UTF8) else text_of(data)
+
+
 def write_atomic(path: Path, content: str | bytes) -> None:
     path = path.resolve()
     # One fixed name, so that the next write clears what a killed one left.
@@ -55,7 +65,7 @@ def write_atomic(path: Path, content: str | bytes) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as file:
-            file.write(bytes_of(content) if isinstance(content, str) else content)
+            file.write(encoded(path.name, content) if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
         if path.exists():

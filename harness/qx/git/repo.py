@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from qx.base.source_text import bytes_of, text_of
+from qx.base.files import decoded, encoded
 from qx.git.process import GitFailed, ask_git, git_output, run_git
 
 FILE_MODE = "100644"
@@ -80,7 +80,7 @@ class Git:
         if path not in tree or tree[path].mode not in REGULAR_MODES:
             return None
         self.prefetch([tree[path]])
-        return text_of(self._blobs[tree[path].id])
+        return decoded(path, self._blobs[tree[path].id])
 
     def prefetch(self, blobs: Iterable[Blob]) -> None:
         """Reads many blobs with one process."""
@@ -97,7 +97,7 @@ class Git:
 
     def store_text(self, path: str, text: str) -> str:
         """The id of the blob that `git add` would make of it."""
-        return self.run("hash-object", "-w", "--stdin", "--path", path, stdin=bytes_of(text))
+        return self.run("hash-object", "-w", "--stdin", "--path", path, stdin=encoded(path, text))
 
     def store_files(self, paths: list[str]) -> dict[str, str]:
         listed = os.fsencode("".join(f"{self.root / path}\n" for path in paths))

@@ -7,6 +7,7 @@ from typing import Any
 from qx.contract.experiment import Experiment, Outcome, Proposal
 from qx.contract.patch import Patch
 from qx.contract.reasons import Reason
+from qx.contract.workspace import draft_path
 from qx.device.session import DeviceSession
 from qx.device.torch_device import torch_device_for
 from qx.git.repo import head_commit
@@ -71,7 +72,8 @@ class Judge:
 
     def experiment(self, proposal: Proposal, outcome: Outcome, **evidence: Any) -> Experiment:
         """The record of `outcome`, with this device's provenance."""
-        name = proposal.kernel if proposal.kernel in self.workspace.kernel_names() else None
+        is_for_draft = proposal.patch.files and self.workspace.read(draft_path(proposal.kernel or "")) is not None
+        name = proposal.kernel if is_for_draft or proposal.kernel in self.workspace.kernel_names() else None
         contract = self.workspace.kernel(name).contract if name else None
         return Experiment.of(
             proposal,
