@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: MIT
 """A program with its own main, queue, C names, stray byte and further source, built and judged as it stands."""
 
+import re
+
 import pytest
 
 from qx.adopt.contracts.add import AddRequest, add_kernel
@@ -56,6 +58,23 @@ def root(tmp_path):
 
 def add(root):
     return add_kernel(Workspace.find(root), AddRequest("twice", device="cpu", no_model=True), Progress())
+
+
+def test_approximate_code_gets_its_budget_and_a_bug_behind_it_is_found(root):
+    source, approximate = root / "main.cpp", PROGRAM.replace(b"2 * x", b"2.0001f * x")
+    drafted = add(root)
+    assert (drafted.state, drafted.reason) == ("draft", "a reference")
+    assert "groups.cpp" in (root / DRAFT).read_text()
+
+    (root / "kernels/twice/reference.py").write_text(REFERENCE)
+    source.write_bytes(approximate)
+    outcome = add(root)
+    assert (budget := re.search(r"error_budget: \{f32: (.*)\}", outcome.next_step)), outcome
+    assert 5e-5 < float(budget[1]) <= 1e-3
+
+    source.write_bytes(approximate.replace(b"i < n)", b"i < n && n % 16 != 1)"))
+    buggy = add(root)
+    assert "written" in buggy.reason and "found a bug" in buggy.next_step
 
 
 def test_forbidden_is_what_a_candidate_adds_and_the_call_reaches(root):

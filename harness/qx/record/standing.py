@@ -11,7 +11,7 @@ from qx.contract.experiment import APPLIED, WINS, CaseTiming, Experiment, Timing
 from qx.contract.kernel import Case
 from qx.contract.patch import Change
 from qx.contract.reasons import Reason
-from qx.contract.workspace import Kernel, Routing, Workspace
+from qx.contract.workspace import Kernel, Routing, Workspace, draft_path
 from qx.record.aftermath import RERUN_VERDICT, Aftermath
 from qx.record.past_contracts import asks_the_same, past_text
 
@@ -88,6 +88,11 @@ class Today:
     def has_kernel(self, name: str | None) -> bool:
         return name is None or self._file(f"kernels/{name}/kernel.yaml") != ABSENT
 
+    def has_subject(self, record: Experiment) -> bool:
+        """Its kernel; or its draft, for a repair that was judged under one."""
+        draft = draft_path(record.kernel or "")
+        return self.has_kernel(record.kernel) or (draft in record.incumbent and self._file(draft) != ABSENT)
+
     def running(self, record: Experiment) -> list[tuple[CaseTiming, Timing]]:
         """The record's timings of code that runs today. A win for some shapes leaves those of the others true."""
         if not record.timings or record.reason in (Reason.IMPLAUSIBLE, Reason.BY_PERSON):
@@ -115,7 +120,7 @@ class Today:
         return None
 
     def _change_since(self, record: Experiment, *, is_applied: bool, as_step: bool) -> str | None:
-        if not self.has_kernel(record.kernel):
+        if not self.has_subject(record):
             return f"the kernel {record.kernel} is gone"
         written, moved = record.patch.paths if record.verdict in APPLIED else [], False
         for path, wanted in self._expected(record, is_applied).items():

@@ -84,7 +84,7 @@ class ReviewHistory:
 
     def waits(self, experiment: Experiment) -> bool:
         is_open = experiment.verdict == "CANDIDATE" and not self.settled_by(experiment)
-        return is_open and self.today.has_kernel(experiment.kernel)
+        return is_open and self.today.has_subject(experiment)
 
     def doubt(self, experiment: Experiment) -> str | None:
         """Why a win's figure may not be claimed today. None for a record that claims nothing."""

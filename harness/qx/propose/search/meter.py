@@ -13,6 +13,7 @@ from qx.contract.dtypes import Dtype
 from qx.contract.experiment import Trial
 from qx.contract.kernel import Case
 from qx.contract.routes import Setting
+from qx.device.builds.units import make_unit
 from qx.device.inspection.facts import TOLERATED_SPILL_BYTES
 from qx.propose.search.kernel_space import KernelSpace
 from qx.propose.search.space import Point
@@ -134,9 +135,13 @@ class DeviceEvaluator:
 
     def batch_size(self, waiting: int) -> int:
         meter, size = self._meter, self._usual_batch_size(waiting)
-        if self._kernel_space.kernel.contract.build.shipped_flags is None:
+        kernel = self._kernel_space.kernel
+        build, default = kernel.contract.build, Setting(variant=kernel.contract.default)
+        if build.shipped_flags is None or not (
+            build.libraries or make_unit(kernel, default, self._case.dtype).stands_alone
+        ):
             return size
-        # A repository's file may cost as much for each setting as a whole batch does, so batches start small.
+        # Such a file may cost as much for each setting as a whole batch does, so batches start small.
         affordable = self._seconds_left / 2 / meter.setting_s if meter.setting_s else 0
         return min(size, max(meter.cores + 1, min(_GROWTH * len(meter.prepared), int(affordable))))
 
