@@ -23,7 +23,7 @@ flops: 2 * n * k
 deterministic: true
 default: plain
 class_defaults:
-  intel-gpu: {variant: packed}
+  intel-gpu: {variant: packed, knobs: {kRows: 8}}
 variants:
   plain:
     source: variants/plain.cpp
