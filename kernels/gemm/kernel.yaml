@@ -88,3 +88,23 @@ variants:
       - itemsize == 2 and trans_a == 0
       - not (8 in sub_group_sizes)  # Arc A-series and CPUs have other matrix shapes
       - kRegisters == 256 or 16 in sub_group_sizes  # only Intel's GPUs have the choice
+  pipelined:
+    source: variants/pipelined.cpp
+    summary: Slices that arrive in local memory during the matrix engine's products, and large blocks of D in registers.
+    requires: [xmx_bf16]
+    knobs:
+      kTileRows: [32, 64, 128]
+      kTileColumns: [32, 64, 256]
+      kDepth: [32, 128]
+      kStages: [3, 4]
+      kWorkGroup: [128, 256]
+      kOwnColumns: [16, 32, 64]
+      kRegisters: [128, 256]
+    constraints:
+      - kRegisters == 256 or 16 in sub_group_sizes
+      - itemsize == 2 and trans_a == 0
+      - not (8 in sub_group_sizes)  # Arc A-series and CPUs have other matrix shapes
+      # Three sizes of tile, each with the rest that suits it.
+      - kTileRows == 2 * kOwnColumns and kTileColumns == (256 if kTileRows == 128 else kTileRows)
+      - kDepth == (128 if kTileRows == 32 else 32) and kWorkGroup == (256 if kTileRows == 128 else 128)
+      - 2 * (kStages * (kTileRows + kTileColumns + 8) * (kDepth + 8) + (kTileRows + 1) * (kTileColumns + 8)) <= local_memory

@@ -14,7 +14,7 @@ rules:
   knobs: {kSide: 16, kBlock: 8, kDepth: 16}
 - shape:
     m: {max: 448}
-  variant: joint_matrix
-  knobs: {kTile: 32, kDepth: 256, kWorkGroup: 128}
-- variant: joint_matrix
-  knobs: {kTile: 128, kDepth: 32, kWorkGroup: 256}
+  variant: pipelined
+  knobs: {kTileRows: 32, kTileColumns: 32, kDepth: 128, kStages: 4, kWorkGroup: 128, kOwnColumns: 16}
+- variant: pipelined
+  knobs: {kTileRows: 128, kTileColumns: 256, kDepth: 32, kStages: 4, kWorkGroup: 256, kOwnColumns: 64}
