@@ -55,9 +55,11 @@ variants:
       kKeys: [16, 32]
       kWorkGroup: [64, 128]
       kKeysPerSplit: [64, 128]
+      kRegisters: [128, 256]
     constraints:
       - itemsize == 2
       - not (8 in sub_group_sizes)  # Arc A-series and CPUs have other matrix shapes
+      - kRegisters == 256 or 16 in sub_group_sizes  # only Intel's GPUs have the choice
   wide:
     source: variants/wide.cpp
     summary: One thread per 16 queries, one in each lane of a vector.
@@ -65,3 +67,20 @@ variants:
       kKeys: [8, 16]
     constraints:
       - is_cpu
+  pipelined:
+    source: variants/pipelined.cpp
+    summary: Both products on the matrix engine, scores that stay in registers, and keys that arrive meanwhile.
+    call: attention<T>(q, query, key, value, out, partials, q_len, kv_len, heads, kv_heads, head_dim)
+    requires: [xmx_bf16]
+    knobs:
+      kWorkGroup: [64, 128]
+      kRowSteps: [1, 2]
+      kKeys: [16, 32, 64]
+      kKeysPerSplit: [64, 128]
+      kRegisters: [128, 256]
+    constraints:
+      - kRegisters == 256 or 16 in sub_group_sizes
+      - itemsize == 2
+      - not (8 in sub_group_sizes)
+      - kRowSteps * kKeys <= 64  # the scores fit the registers
+      - (kWorkGroup * kRowSteps + 8 * kKeys) * (head_dim + 8) + 16 * kWorkGroup <= local_memory

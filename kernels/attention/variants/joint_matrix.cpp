@@ -8,6 +8,7 @@
 constexpr int kKeys = 32;
 constexpr int kWorkGroup = 128;
 constexpr int kKeysPerSplit = 128;
+constexpr int kRegisters = 256;
 
 using matrices::kLanes, matrices::kStep, matrices::kStepRows, matrices::kWidth, packs::Pack;
 constexpr int kRows = kWorkGroup / 2, kScorePitch = kKeys + 4, kWeightPitch = kKeys + kWidth;
@@ -53,9 +54,9 @@ void attend(sycl::queue& q, const T* query, const T* key, const T* value, T* out
   };
   const int sharing = sizes.heads / sizes.kv_heads, rows = sizes.q_len * sharing, blocks = (rows + kRows - 1) / kRows;
   const int span = (sizes.kv_len + sizes.splits - 1) / sizes.splits, past = sizes.kv_len - sizes.q_len;
-  const int kv_heads = sizes.kv_heads;
+  const int kv_heads = sizes.kv_heads, groups = blocks * sizes.splits * kv_heads;
 
-  matrices::for_groups<kWorkGroup, Memory>(q, blocks * sizes.splits * kv_heads, [=](auto place, Memory& memory) {
+  matrices::for_groups<kWorkGroup, Memory, kRegisters>(q, groups, [=](auto place, Memory& memory) {
     const sycl::sub_group lanes = place.get_sub_group();
     const unsigned item = place.get_local_id(0), group = place.get_group(0);
     const int kv_head = group % kv_heads, task = group / kv_heads, split = task / blocks;
