@@ -45,3 +45,12 @@ variants:
       kRows: [4, 8]
     constraints:
       - is_cpu
+  pairs:
+    source: variants/pairs.cpp
+    summary: Sixteen rows per work-group, and codes decoded two at a time as bf16.
+    knobs:
+      kSubGroups: [4, 8, 14]
+    constraints:
+      - itemsize == 2
+      - 32 * kSubGroups <= max_work_group
+      - 32 in sub_group_sizes
