@@ -146,6 +146,11 @@ def test_a_model_without_stored_swaps_is_returned_as_it_is(root, stored, file):
     assert apply(other, root) is other
 
 
+def test_a_weight_that_each_call_would_copy_is_not_swapped(root, stored, net):
+    net.slow.gain.data = torch.rand(8, 2)[:, 0]
+    assert apply(net, root) is net
+
+
 def test_a_swap_is_left_out_once_the_module_or_the_kernel_has_changed(root, copied, file, net, monkeypatch):
     with (copied / "kernels/shift/plain.cpp").open("a") as source:
         source.write("int more;\n")

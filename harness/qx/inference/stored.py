@@ -111,11 +111,14 @@ def _is_current(workspace: Workspace, swap: Swap, device: Device) -> bool:
 
 
 def _agrees(model: nn.Module, path: str, call: KernelCall, device: torch.device) -> bool | None:
-    """A fingerprint does not show a module's code or settings. None where the swap is not for these weights' dtype."""
+    """A fingerprint does not show a module's code or settings. None where the swap is not for weights like these."""
     generator, tolerance = torch.Generator().manual_seed(0), DTYPES[call.swap.dtype].loosest_tolerance
     zeros = [torch.zeros(shape, dtype=dtype, device=device) for dtype, shape in call.inputs]
     try:
         module = without_children(model.get_submodule(path), call.swap.then)
+        # The operator would copy such a weight at every call. A mapped checkpoint can leave one misaligned.
+        if any(not each.is_contiguous() or each.data_ptr() % each.element_size() for each in state_of(module).values()):
+            return None
         for part in module.modules():
             part._forward_hooks.clear()
             part._forward_pre_hooks.clear()
