@@ -4,8 +4,10 @@
 import ast
 import re
 
+import pytest
 from markdown_it import MarkdownIt
 
+from guides import GUIDES, Command, File, steps_of
 from qx.contract.reasons import Reason
 from support import PROJECT
 
@@ -69,3 +71,13 @@ def test_each_listed_message_is_one_that_qx_prints():
 
 def test_each_reason_is_explained():
     assert not [reason for reason in Reason if f"`{reason}`" not in MESSAGES.partition("## Reasons")[2]]
+
+
+@pytest.mark.parametrize("guide", GUIDES)
+def test_a_guide_can_be_read_as_steps_that_end_in_a_win(guide):
+    steps = list(steps_of(guide))
+    commands = [step for step in steps if isinstance(step, Command)]
+
+    assert any(re.search("LANDED|KEPT", command.shown) for command in commands)
+    for file in (step for step in steps if isinstance(step, File) and step.path.endswith(".py")):
+        ast.parse(file.text)
