@@ -23,7 +23,8 @@ import yaml
 
 import answer_by_files
 from qx.adopt.modules.add import add_module
-from qx.adopt.modules.draft import Refused, draft_from_file
+from qx.adopt.modules.draft import draft_from_file
+from qx.adopt.modules.example import UnsuitableModule
 from qx.adopt.workspace import initialize
 from qx.base.duration import parse_duration
 from qx.base.errors import BadInput, QxError
@@ -233,7 +234,7 @@ def count_contracts(tasks: list[Task]) -> dict:
         try:
             draft_from_file(KERNEL, task.module)
         except BadInput as error:
-            refused[task.name] = error.reason if isinstance(error, Refused) else str(error)
+            refused[task.name] = error.reason if isinstance(error, UnsuitableModule) else str(error)
     return {"tasks": len(tasks), "share_contracts": 1 - len(refused) / len(tasks), "refused": refused}
 
 

@@ -12,7 +12,7 @@ from qx.contract.routes import Setting
 from qx.contract.workspace import Workspace
 from qx.device import sandbox as sandboxing
 from qx.device.checkup import driver_problem, missing_matrix_engines
-from qx.device.clock import Reading, clock_fault, read_clocks
+from qx.device.clock import ClockReading, clock_fault, read_clocks
 from qx.device.discovery import devices_from, last_level_bytes, list_devices, vector_set
 from qx.device.session import device_variables, open_session
 from qx.device.toolchain import find_toolchain
@@ -90,7 +90,7 @@ def test_the_users_selector_hides_a_card_without_renumbering_the_rest():
 
 def reading(device_us, host_us, ahead=True):
     by_device = Sample(device_ns=int(device_us * 1e3), host_ns=int(host_us * 1e3) + 500_000, ahead=ahead)
-    return Reading([by_device] * 11, [Sample(device_ns=int(host_us * 1e3), host_ns=0)] * 11)
+    return ClockReading([by_device] * 11, [Sample(device_ns=int(host_us * 1e3), host_ns=0)] * 11)
 
 
 @pytest.mark.parametrize(

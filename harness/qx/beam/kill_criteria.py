@@ -9,7 +9,7 @@ from qx.beam.families import BeamFamily, kernel_named_in
 from qx.beam.history import is_attempt, is_failure, is_neutral, since_last_win
 from qx.beam.measures import (
     OWN_BASELINE,
-    Measured,
+    CurrentTimings,
     Reading,
     Undecided,
     cases_in,
@@ -115,13 +115,13 @@ def _goal(
         if not attempts:
             raise Undecided(f"nothing has been tried on {subject.name} yet")
     if figure and figure.re is _SHARE:
-        return Measured(subject, scope, beam).share_of_roofline(number(figure[1]) / 100)
+        return CurrentTimings(subject, scope, beam).share_of_roofline(number(figure[1]) / 100)
     if figure and figure.re is _RATE:
-        return Measured(subject, scope, beam).rate(rate_of(*figure.groups()))
+        return CurrentTimings(subject, scope, beam).rate(rate_of(*figure.groups()))
     wanted = _wanted_ratio(text, figure, rival)
     if not rival or _is_own_start(rival[2], subject, family):
         return _best_gain(wanted, attempts, cases_in(scope, subject, beam) if scope != Scope() else [])
-    measured = Measured(subject, scope, beam)
+    measured = CurrentTimings(subject, scope, beam)
     name, theirs = measured.rival(rival[2])
     # A candidate that waits, or lost elsewhere, still shows what the idea can do.
     tried = [(at.case.label, at.candidate.median_us) for each in attempts for at in each.timings if at.candidate]

@@ -33,7 +33,7 @@ class Reading(NamedTuple):
     words: str
 
 
-class Measured:
+class CurrentTimings:
     """Today's timing of each of a kernel's cases in `scope`."""
 
     def __init__(self, kernel: Kernel, scope: Scope, beam: BeamState) -> None:

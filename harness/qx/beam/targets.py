@@ -4,7 +4,7 @@
 import math
 
 from qx.beam.families import BeamFamily
-from qx.beam.measures import OWN_BASELINE, Measured, Reading, Undecided, cases_in, ratio_at, variant_named
+from qx.beam.measures import OWN_BASELINE, CurrentTimings, Reading, Undecided, cases_in, ratio_at, variant_named
 from qx.beam.state import BeamState
 from qx.contract.experiment import APPLIED, Decision
 from qx.record.backlog.figures import Scope
@@ -28,9 +28,9 @@ def _reading(target: Target, family: BeamFamily, beam: BeamState) -> Reading:
     if (kernel := family.kernel) is None:
         raise Undecided("the family names no kernel that has a contract")
     if target.roofline_share is not None:
-        return Measured(kernel, target.scope, beam).share_of_roofline(target.roofline_share)
+        return CurrentTimings(kernel, target.scope, beam).share_of_roofline(target.roofline_share)
     if target.rate is not None:
-        return Measured(kernel, target.scope, beam).rate(target.rate)
+        return CurrentTimings(kernel, target.scope, beam).rate(target.rate)
     if target.margin is None:
         raise Undecided("it names no share of the roofline, rate, or margin over a baseline")
     name = (target.baseline or "baseline").lower()
@@ -43,7 +43,7 @@ def _reading(target: Target, family: BeamFamily, beam: BeamState) -> Reading:
         cases = cases_in(target.scope, kernel, beam) if target.scope != Scope() else []
         ratio = math.prod((ratio_at(win, cases) if cases else win.speedup) or 1 for win in wins)
     else:
-        measured = Measured(kernel, target.scope, beam)
+        measured = CurrentTimings(kernel, target.scope, beam)
         name, theirs = measured.rival(name)
         ratio = measured.mean(lambda at: theirs[at.case.label])
     return Reading(ratio >= 1 + target.margin, f"the records show {ratio:.2f}x over {name}")

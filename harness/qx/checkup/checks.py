@@ -24,7 +24,7 @@ class NotApplicable(Exception):
 
 
 @dataclass(frozen=True)
-class Check:
+class CheckupResult:
     name: str
     status: Literal["pass", "fail", "not_run"]
     detail: str
@@ -35,12 +35,12 @@ class Check:
 @dataclass
 class Checklist:
     progress: Progress
-    checks: list[Check] = field(default_factory=list)
+    checks: list[CheckupResult] = field(default_factory=list)
 
     def run(self, name: str, check: Callable[[], str], remedy: str = REPORT_IT, *, needs: tuple[str, ...] = ()) -> None:
         """`check` returns what it found. `needs` names the earlier checks that must have passed."""
         if missing := [need for need in needs if not self.passed(need)]:
-            self.checks.append(Check(name, "not_run", f"It needs the check of {missing[0]} to pass."))
+            self.checks.append(CheckupResult(name, "not_run", f"It needs the check of {missing[0]} to pass."))
             return
         self.progress.stage(f"checking {name}")
         started = time.monotonic()
@@ -58,7 +58,7 @@ class Checklist:
         except Exception as error:  # a driver's or torch's surprise is just what the report is for
             detail = f"{type(error).__name__}: {error}"
         seconds = round(time.monotonic() - started, 1)
-        self.checks.append(Check(name, status, detail[:3000], remedy if status == "fail" else None, seconds))
+        self.checks.append(CheckupResult(name, status, detail[:3000], remedy if status == "fail" else None, seconds))
 
     def passed(self, name: str) -> bool:
         return any(check.name == name and check.status == "pass" for check in self.checks)

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 CONTEXT_LINES = 3
 
 
-class Hunk(BaseModel, frozen=True):
+class StoredHunk(BaseModel, frozen=True):
     starts: tuple[int, int]
     """How many lines come before it, in the old file and in the new."""
     lines: list[str]
@@ -18,14 +18,14 @@ class Hunk(BaseModel, frozen=True):
     def side(self, sign: str) -> list[str]:
         return [line[1:] for line in self.lines if line[0] in (" ", sign)]
 
-    def reversed(self) -> "Hunk":
+    def reversed(self) -> "StoredHunk":
         signs = {" ": " ", "-": "+", "+": "-"}
-        return Hunk(starts=self.starts[::-1], lines=[signs[line[0]] + line[1:] for line in self.lines])
+        return StoredHunk(starts=self.starts[::-1], lines=[signs[line[0]] + line[1:] for line in self.lines])
 
-    def trimmed(self, above: int, below: int) -> "Hunk":
+    def trimmed(self, above: int, below: int) -> "StoredHunk":
         """Without so many lines at either end."""
         old, new = self.starts
-        return Hunk(starts=(old + above, new + above), lines=self.lines[above : len(self.lines) - below])
+        return StoredHunk(starts=(old + above, new + above), lines=self.lines[above : len(self.lines) - below])
 
     @property
     def context(self) -> tuple[int, int]:
@@ -50,7 +50,7 @@ def lines_of(text: str | None) -> list[str]:
     return [f"{line}\n" for line in whole] + [rest] * bool(rest)
 
 
-def hunks_between(before: str | None, after: str | None) -> list[Hunk]:
+def hunks_between(before: str | None, after: str | None) -> list[StoredHunk]:
     old, new = lines_of(before), lines_of(after)
     # difflib takes a line that is common in a long file for noise, so it gets only the part that differs.
     same = _same_at_start(old, new)
@@ -63,7 +63,7 @@ def hunks_between(before: str | None, after: str | None) -> list[Hunk]:
         for tag, start, end, new_start, new_end in group:
             lines += [f"{' ' if tag == 'equal' else '-'}{line}" for line in old[start:end]]
             lines += [f"+{line}" for line in new[new_start:new_end] if tag != "equal"]
-        hunks.append(Hunk(starts=(head + group[0][1], head + group[0][3]), lines=lines))
+        hunks.append(StoredHunk(starts=(head + group[0][1], head + group[0][3]), lines=lines))
     return hunks
 
 
@@ -72,7 +72,7 @@ def _same_at_start(old: list[str], new: list[str]) -> int:
     return next((count for count in range(shorter) if old[count] != new[count]), shorter)
 
 
-def unified(path: str, hunks: Sequence[Hunk], creates: bool, deletes: bool) -> str:
+def unified(path: str, hunks: Sequence[StoredHunk], creates: bool, deletes: bool) -> str:
     def span(start: int, count: int) -> str:
         return f"{start + 1}" if count == 1 else f"{start + bool(count)},{count}"
 
@@ -84,7 +84,7 @@ def unified(path: str, hunks: Sequence[Hunk], creates: bool, deletes: bool) -> s
     return "".join(ended) if hunks else ""
 
 
-def applied(hunks: Sequence[Hunk], text: str) -> str:
+def applied(hunks: Sequence[StoredHunk], text: str) -> str:
     """Each hunk at the line that it names. Lines that stay keep their ends, and new ones take the file's."""
     old, new, done = lines_of(text), [], 0
     for hunk in hunks:
@@ -99,10 +99,10 @@ def applied(hunks: Sequence[Hunk], text: str) -> str:
     return "".join([*new, *old[done:]])
 
 
-def applied_by_context(hunks: Sequence[Hunk], text: str) -> str | None:
+def applied_by_context(hunks: Sequence[StoredHunk], text: str) -> str | None:
     """To a file that has changed since. None unless each hunk has exactly one place in it."""
     old = lines_of(with_lf(text))
-    placed: list[Hunk] = []
+    placed: list[StoredHunk] = []
     for hunk in hunks:
         done = placed[-1].starts[0] + len(placed[-1].side("-")) if placed else 0
         if not (found := next(_placements(hunk, old), None)) or found.starts[0] < done:
@@ -111,7 +111,7 @@ def applied_by_context(hunks: Sequence[Hunk], text: str) -> str | None:
     return applied(placed, text)
 
 
-def _placements(hunk: Hunk, old: list[str]) -> Iterator[Hunk]:
+def _placements(hunk: StoredHunk, old: list[str]) -> Iterator[StoredHunk]:
     """With all its context first, and then with less."""
     above, below = hunk.context
     for fuzz in range(CONTEXT_LINES + 1):
@@ -119,4 +119,4 @@ def _placements(hunk: Hunk, old: list[str]) -> Iterator[Hunk]:
         wanted = [with_lf(line) for line in narrow.side("-")]
         places = [start for start in range(len(old)) if old[start : start + len(wanted)] == wanted]
         if wanted and len(places) == 1:
-            yield Hunk(starts=(places[0], places[0]), lines=narrow.lines)
+            yield StoredHunk(starts=(places[0], places[0]), lines=narrow.lines)

@@ -11,7 +11,7 @@ from qx.cpp.calls import calls_in
 from qx.cpp.declarations import functions_in
 from qx.cpp.includes import included_files
 from qx.cpp.knobs import Constant, constants_in, definitions_of, with_literals
-from qx.cpp.origins import Origin, Search, origins_of
+from qx.cpp.origins import CallerFiles, Origin, origins_of
 from qx.cpp.reach import reach_of
 from qx.cpp.text import Span, substituted, words_in
 
@@ -89,7 +89,7 @@ def call_with(kernel: "Kernel", variant: str, knobs: Mapping[str, int]) -> str:
     return substituted(call_of(kernel, variant), {name: str(knobs[name]) for name in places if places[name].in_call})
 
 
-def knob_origins(kernel: "Kernel", variant: str, knob: str, search: Search) -> list[Origin]:
+def knob_origins(kernel: "Kernel", variant: str, knob: str, search: CallerFiles) -> list[Origin]:
     """Where the repository's own callers get the argument that the contract's call names `knob`."""
     call, origins = call_of(kernel, variant), []
     texts = {kernel.source_path(variant): kernel.source(variant)} | headers_of(kernel, variant)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from pydantic import BaseModel
 
 from qx.base.files import digest
-from qx.contract.hunks import Hunk, applied, hunks_between, unified, with_lf, with_line_ends_of
+from qx.contract.hunks import StoredHunk, applied, hunks_between, unified, with_lf, with_line_ends_of
 
 WITHHELD = "[not committed]"
 """Stands in a record for a line that it may not hold."""
@@ -63,7 +63,7 @@ class AbridgedChange(_Change, frozen=True):
 
     before_sha256: str | None
     after_sha256: str | None
-    hunks: list[Hunk]
+    hunks: list[StoredHunk]
     withheld: bool = False
     """Some of its lines are blanked out, or lie only in the clone that made the record."""
     meaning: str | None = None

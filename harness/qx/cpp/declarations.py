@@ -24,7 +24,7 @@ class Parameter:
 
 
 @dataclass(frozen=True)
-class Scope:
+class NameScope:
     namespace: tuple[str, ...] = ()
     """An unnamed namespace is an empty string."""
     owner: str = ""
@@ -36,7 +36,7 @@ class Scope:
 @dataclass(frozen=True)
 class Function:
     name: str
-    scope: Scope
+    scope: NameScope
     template: tuple[Parameter, ...]
     specifiers: str
     """What stands before the name, such as `static` and the return type."""
@@ -94,7 +94,7 @@ def qualified(namespace: tuple[str, ...], name: str) -> str:
 @functools.lru_cache(maxsize=512)
 def outline_of(source: str) -> Outline:
     reader = _Reader(code_only(source))
-    pending = [(tree_of(source), Scope())]
+    pending = [(tree_of(source), NameScope())]
     while pending:
         pending += reversed(reader.read(*pending.pop()))
     return reader.outline
@@ -108,7 +108,7 @@ class _Reader:
     def __init__(self, code: str) -> None:
         self.code, self.outline = code, Outline()
 
-    def read(self, node: Node, scope: Scope) -> list[tuple[Node, Scope]]:
+    def read(self, node: Node, scope: NameScope) -> list[tuple[Node, NameScope]]:
         """Notes what `node` declares, and returns the nodes in it that may declare more."""
         body, name = node.child_by_field_name("body"), self._field(node, "name")
         match node.type:
@@ -134,11 +134,11 @@ class _Reader:
     def _field(self, node: Node, name: str) -> str:
         return self._text(node.child_by_field_name(name))
 
-    def _define(self, name: str, node: Node, scope: Scope) -> None:
+    def _define(self, name: str, node: Node, scope: NameScope) -> None:
         if not scope.owner:
             self.outline.definitions.append((name, span_of(_with_template(node))))
 
-    def _function(self, node: Node, scope: Scope) -> bool:
+    def _function(self, node: Node, scope: NameScope) -> bool:
         outer, body = node.child_by_field_name("declarator"), node.child_by_field_name("body")
         declarator = outer and innermost_declarator(outer, stop="function_declarator")
         if not (declarator and body and declarator.type == "function_declarator"):
@@ -156,7 +156,7 @@ class _Reader:
         self.outline.functions.append(Function(name, scope, self._template(node), specifiers, parameters, span, text))
         return True
 
-    def _class(self, node: Node, body: Node, name: str, scope: Scope) -> list[tuple[Node, Scope]]:
+    def _class(self, node: Node, body: Node, name: str, scope: NameScope) -> list[tuple[Node, NameScope]]:
         name = name.partition("<")[0].strip()
         self._define(name, node, scope)
         owner = "::".join(filter(None, [scope.owner, name]))
@@ -164,10 +164,12 @@ class _Reader:
         for member in body.named_children:
             if member.type == "access_specifier":
                 is_public = self._text(member).startswith("public")
-            members.append((member, Scope(scope.namespace, owner, self._template(node), scope.is_public and is_public)))
+            members.append(
+                (member, NameScope(scope.namespace, owner, self._template(node), scope.is_public and is_public))
+            )
         return members
 
-    def _enum(self, node: Node, name: str, scope: Scope) -> None:
+    def _enum(self, node: Node, name: str, scope: NameScope) -> None:
         body, members = node.child_by_field_name("body"), dict[str, int | None]()
         if not body:
             return
@@ -180,7 +182,7 @@ class _Reader:
         name = name or self._field(node.parent or node, "declarator")
         self.outline.enums[qualified((*scope.namespace, scope.owner), name)] = members
 
-    def _declaration(self, node: Node, scope: Scope) -> None:
+    def _declaration(self, node: Node, scope: NameScope) -> None:
         for declarator in node.children_by_field_name("declarator"):
             name = self._text(innermost_declarator(declarator)).rpartition("::")[2]
             is_function = innermost_declarator(declarator, stop="function_declarator").type == "function_declarator"

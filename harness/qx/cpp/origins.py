@@ -19,7 +19,7 @@ _CAST = re.compile(r"\s*(?:static_cast<[^()]*>\s*\((.*)\)|\(\s*[\w: ]+\)\s*(\w.*
 
 
 @dataclass(frozen=True)
-class Search:
+class CallerFiles:
     """The files in which callers are looked for."""
 
     naming: Callable[[str], Mapping[str, str]]
@@ -44,7 +44,7 @@ class Origin:
         return f"{self.path}:{self.line}"
 
 
-def call_sites(path: str, callee: Function | Macro, search: Search) -> Iterator[tuple[str, str, Call]]:
+def call_sites(path: str, callee: Function | Macro, search: CallerFiles) -> Iterator[tuple[str, str, Call]]:
     """Each caller's path and text. A file with a function of its own by that name calls that one."""
     name, text = callee.name, search.read(path) or ""
     is_local = (
@@ -64,7 +64,7 @@ def call_sites(path: str, callee: Function | Macro, search: Search) -> Iterator[
                 yield caller, text, call
 
 
-def origins_of(path: str, function: Function, parameter: str, search: Search, depth: int = 0) -> list[Origin]:
+def origins_of(path: str, function: Function, parameter: str, search: CallerFiles, depth: int = 0) -> list[Origin]:
     """For a parameter of the function, or of its template."""
     in_template = any(each.name == parameter for each in function.template)
     listed = function.template if in_template else function.parameters
@@ -83,7 +83,7 @@ def origins_of(path: str, function: Function, parameter: str, search: Search, de
     return list(dict.fromkeys(origins))
 
 
-def _traced(path: str, text: str, span: Span, search: Search, depth: int) -> list[Origin]:
+def _traced(path: str, text: str, span: Span, search: CallerFiles, depth: int) -> list[Origin]:
     code = code_only(text)
     while cast := _CAST.fullmatch(code, span.start, span.end):
         span = Span(*cast.span(1 if cast[1] else 2))
@@ -99,7 +99,7 @@ def _traced(path: str, text: str, span: Span, search: Search, depth: int) -> lis
     return named or [Origin(path, line, written)]
 
 
-def _named(path: str, text: str, name: str, offset: int, search: Search, depth: int) -> list[Origin]:
+def _named(path: str, text: str, name: str, offset: int, search: CallerFiles, depth: int) -> list[Origin]:
     for macro in macros_in(text):
         if macro.body.holds(offset) and macro.parameters and name in macro.parameters:
             index, calls = macro.parameters.index(name), call_sites(path, macro, search)

@@ -21,7 +21,7 @@ _LONG_US, _MOST_ITEMS = 1000, 1 << 25
 
 
 @dataclass(frozen=True)
-class Reading:
+class ClockReading:
     """One probe under both clocks."""
 
     by_device: Sequence[Sample]
@@ -49,7 +49,7 @@ def is_sound(sample: Sample) -> bool:
     return 0 < sample.device_ns <= 1.5 * sample.host_ns + 1e5
 
 
-def read_clocks(worker: Worker, device: Device) -> tuple[Reading, Reading]:
+def read_clocks(worker: Worker, device: Device) -> tuple[ClockReading, ClockReading]:
     """On a one-element kernel, and on one that lasts about a millisecond."""
 
     def taken(clock: ClockName, probe: str, items: int, count: int = SAMPLES) -> list[Sample]:
@@ -57,16 +57,16 @@ def read_clocks(worker: Worker, device: Device) -> tuple[Reading, Reading]:
         worker.define(_SLOT, [items], [], [Buffer(4 * items, memoryview(bytes(4 * items))), Buffer(4 * items)])
         return [worker.call(_SLOT, Entry(probe)) for _ in range(1 + count)][1:]
 
-    short = Reading(taken(own_clock(device), "launch", 1), taken("host", "launch", 1))
+    short = ClockReading(taken(own_clock(device), "launch", 1), taken("host", "launch", 1))
     items, long_us = 4096, max(_LONG_US, 4 * short.host_us)
     while items < _MOST_ITEMS and min(sample.device_ns for sample in taken("host", "fma", items, 2)) < 1e3 * long_us:
         items *= 2
-    long = Reading(taken(own_clock(device), "fma", items), taken("host", "fma", items))
+    long = ClockReading(taken(own_clock(device), "fma", items), taken("host", "fma", items))
     worker.drop(_SLOT)
     return short, long
 
 
-def clock_fault(short: Reading, long: Reading, *, queues_ahead: bool) -> str | None:
+def clock_fault(short: ClockReading, long: ClockReading, *, queues_ahead: bool) -> str | None:
     """Why the device's timer is of no use. `queues_ahead`: the device is kept busy while the host submits a call."""
     samples = [*short.by_device, *long.by_device]
     if sum(map(is_sound, samples)) < SOUND_SHARE * len(samples):

@@ -10,7 +10,7 @@ from qx.contract.knobs import call_of
 from qx.contract.workspace import Workspace
 from qx.cpp.declarations import Function, functions_in
 from qx.cpp.launchers import QueueNames, is_called_by, queue_names, takes_queue
-from qx.cpp.origins import Search
+from qx.cpp.origins import CallerFiles
 from qx.cpp.reach import reach_of
 from qx.cpp.suffixes import CPP_SUFFIXES, HEADER_SUFFIXES
 from qx.git.files import files_matching
@@ -49,13 +49,13 @@ def workspace_queue_names(workspace: Workspace, texts: Mapping[str, str]) -> Que
     return queue_names([*(read_or_skip(workspace, path) for path in headers), *texts.values()])
 
 
-def searching(workspace: Workspace, folders: Sequence[str]) -> Search:
+def searching(workspace: Workspace, folders: Sequence[str]) -> CallerFiles:
     @functools.cache
     def naming(word: str) -> dict[str, str]:
         paths = files_matching(workspace.root, rf"\b{word}\b", CPP_SUFFIXES) if word.isidentifier() else []
         return {path: read_or_skip(workspace, path) for path in paths}
 
-    return Search(naming, functools.cache(lambda path: read_or_skip(workspace, path) or None), folders)
+    return CallerFiles(naming, functools.cache(lambda path: read_or_skip(workspace, path) or None), folders)
 
 
 def read_or_skip(workspace: Workspace, path: str) -> str:

@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 
 from qx.adopt.modules.add import write_contract
-from qx.adopt.modules.draft import Example, Refused, draft_contract
-from qx.adopt.modules.example import is_state
+from qx.adopt.modules.draft import draft_contract
+from qx.adopt.modules.example import Example, UnsuitableModule, is_state
 from qx.base.errors import BadInput
 from qx.base.files import write_atomic
 from qx.base.yaml_edits import NotEditable, append
@@ -81,7 +81,7 @@ def _write(judge: Judge, cost: Cost) -> Kernel | None:
     judge.progress.stage(f"writing the contract of {name}")
     try:
         draft = draft_contract(name, [Example(sharing_weights(site.module), site.args)], cut=True)
-    except Refused as refusal:
+    except UnsuitableModule as refusal:
         cost.note = refusal.reason
         return None
     for argument, source in draft.sources.items():

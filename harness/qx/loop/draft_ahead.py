@@ -15,11 +15,11 @@ from qx.beam.status import survey
 from qx.contract.experiment import Experiment
 from qx.contract.reasons import Reason
 from qx.loop.credit import tuned_first
-from qx.loop.shelf import StoredDraft, Subject
+from qx.loop.shelf import DraftPurpose, StoredDraft
 
 
 class DraftAhead:
-    def __init__(self, subject: Subject, draft: Callable[[Progress], StoredDraft], progress: Progress) -> None:
+    def __init__(self, subject: DraftPurpose, draft: Callable[[Progress], StoredDraft], progress: Progress) -> None:
         self.subject = subject
         # Its own, so that it can be called off, and so that the stage on show stays the device's.
         self._progress = Progress(on_note=progress.on_note, deadline=progress.deadline)

@@ -19,7 +19,7 @@ from qx.experiment.runner import JobRunner
 from qx.loop import briefings
 from qx.loop.credit import DraftJob, has_choices, waiting_tune
 from qx.loop.draft_ahead import DraftAhead
-from qx.loop.shelf import Fault, Shelf, StoredDraft, Subject
+from qx.loop.shelf import DraftPurpose, Fault, Shelf, StoredDraft
 from qx.loop.spending import Spending
 from qx.propose.models.advisor import advise
 from qx.propose.models.author import Author, Draft
@@ -58,7 +58,7 @@ class Drafter:
             if judged and pending and pending.kernel == move.proposal.kernel:
                 briefing = replace(briefing, pending=pending)
             self._progress.note(f"The author drafts for {move.proposal.family!r} while the device works.")
-            subject = Subject.of(move.proposal, briefing)
+            subject = DraftPurpose.of(move.proposal, briefing)
             self._ahead = DraftAhead(subject, partial(self._draft, subject, briefing), self._progress)
 
     def forget(self, family: str) -> None:
@@ -98,7 +98,7 @@ class Drafter:
                 return _unanswered(move.followed_by(*repairs), error, draft.model_use)
             except OverBudget:
                 break
-            repaired = StoredDraft.of(Subject.of(move.proposal, briefing), draft)
+            repaired = StoredDraft.of(DraftPurpose.of(move.proposal, briefing), draft)
             stored = self._shelf.put(repaired.replace(id=stored.id, written=stored.written, repairs=repairs))
             fault = self._fault(draft, briefing, beam)
         return self._drafted(move.followed_by(*stored.repairs), draft, briefing, beam, fault)
@@ -123,7 +123,7 @@ class Drafter:
             self._dropped += stored.model_use
             self._progress.note(f"Dropped the draft for {move.proposal.family!r}: its files have changed.")
         self._progress.stage("the author drafts")
-        stored = self._draft(Subject.of(move.proposal, briefing), briefing, self._progress)
+        stored = self._draft(DraftPurpose.of(move.proposal, briefing), briefing, self._progress)
         return stored, stored.draft(briefing)
 
     def _await_ahead(self, move: Move, briefing: Briefing) -> None:
@@ -144,7 +144,7 @@ class Drafter:
         drafts = self._shelf.of_family(beam.history.device_name, move.proposal.family)
         return [draft for draft in drafts if draft.subject.is_for(move.proposal)]
 
-    def _draft(self, subject: Subject, briefing: Briefing, progress: Progress) -> StoredDraft:
+    def _draft(self, subject: DraftPurpose, briefing: Briefing, progress: Progress) -> StoredDraft:
         return self._shelf.put(StoredDraft.of(subject, Author(self._client, self._spending, progress).draft(briefing)))
 
     def _drafted(self, move: Move, draft: Draft, briefing: Briefing, beam: BeamState, fault: Fault | None) -> Move:

@@ -31,7 +31,7 @@ class Fault(NamedTuple):
     """For the model. Unlike the explanation, it never names a hidden case."""
 
 
-class Subject(Recorded):
+class DraftPurpose(Recorded):
     """What a draft is for, and what the model was shown."""
 
     device: str
@@ -62,7 +62,7 @@ class Subject(Recorded):
 class StoredDraft(Recorded):
     id: str = Field(default_factory=lambda: secrets.token_hex(4), pattern=r"^\w+$")
     written: datetime = Field(default_factory=now)
-    subject: Subject
+    subject: DraftPurpose
     reply: AuthorReply
     model_use: list[ModelUse]
     problem: str | None = None
@@ -71,7 +71,7 @@ class StoredDraft(Recorded):
     """What the next repair has to mend, once the gates have told."""
 
     @classmethod
-    def of(cls, subject: Subject, draft: Draft) -> Self:
+    def of(cls, subject: DraftPurpose, draft: Draft) -> Self:
         return cls(subject=subject, reply=draft.reply, model_use=draft.model_use, problem=draft.problem)
 
     @property

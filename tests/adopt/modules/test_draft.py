@@ -6,7 +6,8 @@ import pytest
 import torch
 from torch import nn
 
-from qx.adopt.modules.draft import CPU_BUDGET, SLACK, Example, Refused, draft_contract, draft_from_file
+from qx.adopt.modules.draft import CPU_BUDGET, SLACK, draft_contract, draft_from_file
+from qx.adopt.modules.example import Example, UnsuitableModule
 from qx.base.errors import BadInput
 from qx.contract.kernel import Case, Contract
 
@@ -137,7 +138,7 @@ def test_indices_variances_and_numbers_get_values_that_they_can_take(drafted):
     ],
 )
 def test_a_module_that_no_contract_can_hold_is_refused_with_the_reason(drafted, forward, init, reason):
-    with pytest.raises(Refused, match=rf"model\.py: .*{reason}"):
+    with pytest.raises(UnsuitableModule, match=rf"model\.py: .*{reason}"):
         drafted(forward, init)
 
 
@@ -157,5 +158,5 @@ def test_real_calls_of_live_modules_become_priority_shapes():
     cases = [(list(case.shape.values()), case.weight) for case in contract.priority_cases("cpu")]
     assert cases == [([1, 1, 48, 96], 3), ([1, 7, 96, 24], 1)]
     assert torch.equal(wide.weight, before) and torch.equal(torch.get_rng_state(), random_state)
-    with pytest.raises(Refused, match="another result"):
+    with pytest.raises(UnsuitableModule, match="another result"):
         draft_contract("op", [Example(nn.LeakyReLU(slope), (torch.ones(4, 8),)) for slope in (0.1, math.pi)])

@@ -17,7 +17,7 @@ from qx.adopt.contracts.library import Meaning, standard_meaning, standard_opera
 from qx.adopt.contracts.proof import Proof, prove
 from qx.adopt.contracts.subject import Subject, examine
 from qx.adopt.contracts.trial_build import linked
-from qx.adopt.functions.finding import Finder, Launcher, relative_source
+from qx.adopt.functions.finding import Finder, LaunchingFunction, relative_source
 from qx.adopt.workspace import ignored_note
 from qx.base.errors import BadInput, unknown
 from qx.base.files import write_atomic
@@ -92,7 +92,7 @@ class Adoption:
     request: AddRequest
     recorder: Recorder
     progress: Progress
-    found: tuple[Operation | None, Launcher] | None = None
+    found: tuple[Operation | None, LaunchingFunction] | None = None
     """Given for one of many, which is then gated but not timed."""
     notes: list[str] = field(default_factory=list)
     model_use: list[ModelUse] = field(default_factory=list)

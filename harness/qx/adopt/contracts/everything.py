@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass, replace
 
 from qx.adopt.builds.settings import RepositoryBuild
 from qx.adopt.contracts.add import Added, AddRequest, Adoption
-from qx.adopt.functions.finding import Finder, Launcher, SeveralFunctions, kernel_name_for, name_words
+from qx.adopt.functions.finding import Finder, LaunchingFunction, SeveralFunctions, kernel_name_for, name_words
 from qx.base.errors import BadInput
 from qx.base.files import digest, write_atomic
 from qx.base.progress import Progress
@@ -26,7 +26,7 @@ from qx.record.recorder import Recorder, open_recorder
 class Wanted:
     name: str
     operation: Operation | None
-    launcher: Launcher | None
+    launcher: LaunchingFunction | None
     part_of: str = ""
     """The operation's name, where it has several functions."""
 
@@ -91,7 +91,7 @@ class _Batch:
         write_atomic(file, json.dumps(state | {"outcome": asdict(outcome)}))
         return outcome
 
-    def _covering(self, launcher: Launcher | None) -> str | None:
+    def _covering(self, launcher: LaunchingFunction | None) -> str | None:
         """The kernel whose contract calls it already, under whatever name."""
         for name, path, call in self._calls:
             if launcher and path == launcher.path and is_called_by(launcher.function, call):
@@ -103,7 +103,7 @@ class _Batch:
             json.dumps([self._workspace.read(path) for path in (draft_path(name), f"kernels/{name}/reference.py")])
         )
 
-    def _inputs(self, launcher: Launcher) -> str:
+    def _inputs(self, launcher: LaunchingFunction) -> str:
         texts = self._repository.of(launcher.path).texts
         return digest(json.dumps([texts, self._request.device, self._asks_model]))
 
@@ -121,7 +121,7 @@ def _wanted(repository: RepositoryBuild) -> Iterator[Wanted]:
         yield from (Wanted(name, None, launcher) for name, launcher in _named(finder.entry_points()))
 
 
-def _named(launchers: list[Launcher]) -> Iterator[tuple[str, Launcher]]:
+def _named(launchers: list[LaunchingFunction]) -> Iterator[tuple[str, LaunchingFunction]]:
     """A name that several functions would get takes that of the file, or of its folder, in front."""
     short, taken = Counter(kernel_name_for(each.function) for each in launchers), Counter[str]()
     for launcher in launchers:

@@ -9,7 +9,7 @@ from typing import Any
 from qx.adopt.builds.settings import RepositoryBuild
 from qx.adopt.contracts.seeds import format_note
 from qx.adopt.functions.evidence import Evidence
-from qx.adopt.functions.finding import Launcher
+from qx.adopt.functions.finding import LaunchingFunction
 from qx.adopt.functions.signature import read_signature
 from qx.adopt.functions.slots import FunctionSignature, dtype_named
 from qx.adopt.functions.source import Source
@@ -34,7 +34,9 @@ class Subject:
     comments: list[str]
 
 
-def examine(repository: RepositoryBuild, name: str, operation: Operation | None, launcher: Launcher) -> Subject:
+def examine(
+    repository: RepositoryBuild, name: str, operation: Operation | None, launcher: LaunchingFunction
+) -> Subject:
     workspace, path = repository.workspace, launcher.path
     build = repository.of(path)
     search = searching(workspace, build.compilation.include)

@@ -26,7 +26,7 @@ _FILLER = r"(?:\s*(?:\([^()]*\)|is|are|be|has|have|shape|of|all|both|each|u?int\
 
 
 @dataclass(frozen=True)
-class Caller:
+class CallingFunction:
     """A function on the way to the launcher, or the launcher itself."""
 
     path: str
@@ -43,10 +43,10 @@ class Evidence:
         self._dims = [slot.name for slot in signature.of_kind("size", "switch")]
 
     @functools.cached_property
-    def callers(self) -> list[Caller]:
+    def callers(self) -> list[CallingFunction]:
         source = self._source
         own = {slot.name: slot.parameter.name for slot in self._signature.slots}
-        found = [(Caller(source.path, source.texts[source.path], source.function, own), 0)]
+        found = [(CallingFunction(source.path, source.texts[source.path], source.function, own), 0)]
         for callee, depth in found:
             names = [each.name for each in callee.function.parameters]
             for path, text, call in call_sites(callee.path, callee.function, source.search) if depth < _DEEPEST else ():
@@ -54,7 +54,7 @@ class Evidence:
                 passed = {slot: given[_bare(name)] for slot, name in callee.passed.items() if _bare(name) in given}
                 around = [each for each in functions_in(text) if each.span.holds(call.span.start)]
                 if around and passed and len(found) < _MOST_CALLERS:
-                    found.append((Caller(path, text, around[0], passed, call.span.start), depth + 1))
+                    found.append((CallingFunction(path, text, around[0], passed, call.span.start), depth + 1))
         return [caller for caller, _ in found]
 
     @functools.cached_property
@@ -133,7 +133,7 @@ class Evidence:
             {float(found[1]) for text in texts if (found := re.fullmatch(r"(-?\d+\.?\d*(?:e[-+]?\d+)?)[fuF]?", text))}
         )
 
-    def _allocated(self, caller: Caller, slot: Slot) -> list[str] | None:
+    def _allocated(self, caller: CallingFunction, slot: Slot) -> list[str] | None:
         code, buffer = code_only(caller.text), _bare(caller.passed.get(slot.name, ""))
         visible = {
             each.name: compact(each.value.of(code))

@@ -22,13 +22,13 @@ _NOT_SHIPPED = re.compile(r"(^|/)(tests?|third[_-]?party|external|vendor)/", re.
 
 
 @dataclass(frozen=True)
-class Launcher:
+class LaunchingFunction:
     path: str
     function: Function
 
 
 class SeveralFunctions(BadInput):
-    def __init__(self, name: str, launchers: list[Launcher]) -> None:
+    def __init__(self, name: str, launchers: list[LaunchingFunction]) -> None:
         choices = "; ".join(f"--source {each.path} --function {each.function.title}" for each in launchers[:8])
         super().__init__(f"{name}: several functions could be meant. Choose one: {choices}.")
         self.launchers = launchers
@@ -62,7 +62,9 @@ class Finder:
         self._workspace, self._sources = workspace, [path for path in files if path.endswith(CPP_SUFFIXES)]
         self.queues = workspace_queue_names(workspace, {})
 
-    def find(self, name: str, operation: Operation | None, path: str | None, function: str | None) -> Launcher | None:
+    def find(
+        self, name: str, operation: Operation | None, path: str | None, function: str | None
+    ) -> LaunchingFunction | None:
         """The one function that launches `name`; None where the workspace has nothing like it."""
         if path:
             self._workspace.read(path)
@@ -87,7 +89,7 @@ class Finder:
             raise BadInput(f"{path}: defines no function that takes a sycl::queue. Name another with --source.")
         return None
 
-    def entry_points(self) -> list[Launcher]:
+    def entry_points(self) -> list[LaunchingFunction]:
         """In each file that launches kernels, the functions that get a queue and that no other such function calls."""
         paths = [
             path
@@ -101,13 +103,17 @@ class Finder:
         pattern = "_?".join(f"[{letter}{letter.upper()}]" for letter in letters)
         return files_matching(self._workspace.root, pattern, CPP_SUFFIXES) if letters else []
 
-    def _launchers(self, paths: list[str]) -> list[Launcher]:
+    def _launchers(self, paths: list[str]) -> list[LaunchingFunction]:
         found = []
         for path in paths:
             text = read_or_skip(self._workspace, path)
             if any(name in text for name in self.queues):
                 functions, queues = functions_in(text), queue_names([text], self.queues)
-                found += [Launcher(path, each) for each in functions if is_callable_with_queue(each, functions, queues)]
+                found += [
+                    LaunchingFunction(path, each)
+                    for each in functions
+                    if is_callable_with_queue(each, functions, queues)
+                ]
         return found
 
 
@@ -117,19 +123,19 @@ def _is_named(function: Function, name: str, function_name: str | None) -> bool:
     return function.name == name or plain_name(kernel_name_for(function)) == plain_name(name)
 
 
-def _is_called(launcher: Launcher, others: list[Launcher]) -> bool:
+def _is_called(launcher: LaunchingFunction, others: list[LaunchingFunction]) -> bool:
     function = launcher.function
     return any(each.function.name != function.name and is_called_by(function, each.function.body) for each in others)
 
 
-def _outermost(launchers: list[Launcher]) -> list[Launcher]:
+def _outermost(launchers: list[LaunchingFunction]) -> list[LaunchingFunction]:
     visible = [each for each in launchers if each.function.is_visible]
     return [each for each in visible if not _is_called(each, visible)] or [
         each for each in launchers if not _is_called(each, launchers)
     ]
 
 
-def _launching(launchers: list[Launcher]) -> list[Launcher]:
+def _launching(launchers: list[LaunchingFunction]) -> list[LaunchingFunction]:
     """A visible function that launches is an entry point even if a dispatcher in its file calls it too."""
     direct = [
         each for each in launchers if each.function.launches and each.function.is_visible and not each.function.template
@@ -145,6 +151,6 @@ def _launching(launchers: list[Launcher]) -> list[Launcher]:
     return [each for each in launchers if each in direct or each in calling]
 
 
-def _likeliest(launchers: list[Launcher], name: str) -> list[Launcher]:
+def _likeliest(launchers: list[LaunchingFunction], name: str) -> list[LaunchingFunction]:
     """Those whose name has all the operation's words, if any does."""
     return [each for each in launchers if set(name_words(name)) <= set(name_words(each.function.title))] or launchers

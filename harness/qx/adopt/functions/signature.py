@@ -41,10 +41,10 @@ _MOST_VALUES = 32
 
 
 def read_signature(source: Source) -> FunctionSignature:
-    return _Reader(source).read()
+    return _SignatureReader(source).read()
 
 
-class _Reader:
+class _SignatureReader:
     def __init__(self, source: Source) -> None:
         self.source, self.function = source, source.function
         self.types: dict[str, str | None] = {}

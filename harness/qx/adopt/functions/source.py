@@ -10,7 +10,7 @@ from qx.contract.dtypes import DEFAULT_DTYPE, DTYPES
 from qx.cpp.declarations import Function, functions_in, outline_of
 from qx.cpp.flow import Flow
 from qx.cpp.launchers import QueueNames, constructor_for
-from qx.cpp.origins import Origin, Search, origins_of
+from qx.cpp.origins import CallerFiles, Origin, origins_of
 from qx.cpp.reach import Reach, reach_of
 
 WIDE_LOAD_BYTES = 16
@@ -24,7 +24,7 @@ class Source:
     function: Function
     build: SourceBuild
     queues: QueueNames
-    search: Search
+    search: CallerFiles
 
     @property
     def texts(self) -> dict[str, str]:

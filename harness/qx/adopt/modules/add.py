@@ -15,7 +15,7 @@ from qx.base.limits import SOURCE_BYTES
 from qx.contract.workspace import Kernel, Workspace
 
 if TYPE_CHECKING:
-    from qx.adopt.modules.draft import Draft
+    from qx.adopt.modules.draft import ModuleDraft
 
 _ONE_ENTRY_A_LINE = ("dims", "arguments")
 
@@ -39,7 +39,7 @@ def add_module(workspace: Workspace, name: str, path: Path, *, redraft: bool = F
     return Added(name, "accepted", contract, next_step, notes)
 
 
-def write_contract(workspace: Workspace, name: str, draft: "Draft") -> Kernel:
+def write_contract(workspace: Workspace, name: str, draft: "ModuleDraft") -> Kernel:
     """The contract comes last, since it is what makes the folder a kernel."""
     files = {f"kernels/{name}/reference.py": draft.reference, f"kernels/{name}/kernel.yaml": _text_of(draft)}
     workspace.patched(workspace.patch_to(files)).kernel(name)
@@ -48,7 +48,7 @@ def write_contract(workspace: Workspace, name: str, draft: "Draft") -> Kernel:
     return workspace.kernel(name)
 
 
-def _text_of(draft: "Draft") -> str:
+def _text_of(draft: "ModuleDraft") -> str:
     comments = [*draft.notes, "A variant defines:", *draft.signature.splitlines()]
     lines = [f"# {line}" for comment in comments for line in textwrap.wrap(comment, 118, break_long_words=False)]
     for key, value in {"schema": 1, **draft.contract}.items():

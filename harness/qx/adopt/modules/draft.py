@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch._subclasses.fake_tensor import DataDependentOutputException, DynamicOutputShapeException
 
-from qx.adopt.modules.example import Example, Refused, Source, brief, is_state
+from qx.adopt.modules.example import Example, Source, UnsuitableModule, brief, is_state
 from qx.adopt.modules.loading import load_module
 from qx.adopt.modules.probing import Disagrees, Probe
 from qx.adopt.modules.sizes import Budget, Shape, Sizes
@@ -22,7 +22,7 @@ from qx.contract.dtypes import DEFAULT_DTYPE, DTYPES
 from qx.contract.formula import evaluate
 from qx.contract.kernel import Contract
 
-__all__ = ["Draft", "Example", "Refused", "draft_contract", "draft_from_file"]
+__all__ = ["Example", "ModuleDraft", "UnsuitableModule", "draft_contract", "draft_from_file"]
 
 # A few milliseconds a call on each. A shape up to SLACK times as large is kept as it is.
 CPU_BUDGET, GPU_BUDGET, SLACK = Budget(1 << 22, 1 << 29), Budget(1 << 26, 1 << 35), 4
@@ -31,12 +31,12 @@ PROBE_BUDGET = CPU_BUDGET.times(1 / 16)
 CAPS = (None, 1024, 256, 64, 32, 16, 8)
 
 
-class TooLarge(Refused):
+class TooLarge(UnsuitableModule):
     pass
 
 
 @dataclass(frozen=True)
-class Draft:
+class ModuleDraft:
     contract: dict[str, Any]
     reference: str
     sources: dict[str, Source]
@@ -47,42 +47,42 @@ class Draft:
     notes: list[str]
 
 
-def draft_from_file(name: str, path: Path) -> Draft:
+def draft_from_file(name: str, path: Path) -> ModuleDraft:
     for largest in CAPS:
         try:
             draft = draft_contract(name, [load_module(path, largest=largest)], cut=True)
         except BadInput as error:
-            if largest is None and not isinstance(error, Refused):
+            if largest is None and not isinstance(error, UnsuitableModule):
                 raise
-            if largest is None and isinstance(error, Refused):
+            if largest is None and isinstance(error, UnsuitableModule):
                 first = error
             if not isinstance(error, TooLarge):
                 break
         else:
             note = f"Cut down: the module fixes its own sizes, so the numbers in its file were capped at {largest}."
             return replace(draft, notes=[note] * bool(largest) + draft.notes)
-    raise Refused(first.reason, path) from first
+    raise UnsuitableModule(first.reason, path) from first
 
 
-def draft_contract(name: str, examples: Sequence[Example], *, cut: bool = False) -> Draft:
+def draft_contract(name: str, examples: Sequence[Example], *, cut: bool = False) -> ModuleDraft:
     """Each example becomes a priority shape. With `cut`, one that is too large for a device is cut down for it."""
     if len({tuple(map(str, example.values)) for example in examples}) != 1:
-        raise Refused("its calls differ in their arguments or parameters. Make a contract of each kind.")
+        raise UnsuitableModule("its calls differ in their arguments or parameters. Make a contract of each kind.")
     with contextlib.redirect_stdout(sys.stderr), torch.random.fork_rng(devices=[]):
         for freedom in _freedoms(examples[0]):
             try:
                 return _draft(name, examples, freedom, cut)
-            except Refused:
+            except UnsuitableModule:
                 raise
             except (Exception, SystemExit) as error:  # the module may raise anything, most of all at other sizes
                 failure = error
     if isinstance(failure, DataDependentOutputException | DynamicOutputShapeException):
-        raise Refused(
+        raise UnsuitableModule(
             f"its steps or shapes depend on its data ({failure.func}), but a contract's follow from the sizes alone. "
             "Use `torch.where` in place of a branch or a selection."
         ) from failure
     cause = str(failure) if isinstance(failure, Disagrees) else f"it cannot be traced: {brief(failure)}"
-    raise Refused(f"{cause}. Check that it runs on its inputs, with torch's operations alone.") from failure
+    raise UnsuitableModule(f"{cause}. Check that it runs on its inputs, with torch's operations alone.") from failure
 
 
 def _freedoms(example: Example) -> Iterator[Freedom]:
@@ -96,10 +96,12 @@ def _freedoms(example: Example) -> Iterator[Freedom]:
                 yield Freedom(sizes, ones, floats)
 
 
-def _draft(name: str, examples: Sequence[Example], freedom: Freedom, cut: bool) -> Draft:
+def _draft(name: str, examples: Sequence[Example], freedom: Freedom, cut: bool) -> ModuleDraft:
     trace = Trace(examples, freedom, name)
     if not any(not is_state(source) and key not in trace.scalars for key, source in trace.sources.items()):
-        raise Refused("its output does not depend on its input: it reads no input tensor's values. Correct `forward`.")
+        raise UnsuitableModule(
+            "its output does not depend on its input: it reads no input tensor's values. Correct `forward`."
+        )
     sizes, given = Sizes(trace), [_shape_of(trace, example) for example in examples]
     small = sizes.cut(trace.dims, PROBE_BUDGET)
     if cut and not sizes.fits(small, CPU_BUDGET.times(SLACK)):
@@ -126,7 +128,7 @@ def _draft(name: str, examples: Sequence[Example], freedom: Freedom, cut: bool) 
         notes.append("The module is in training mode, so its batch norm uses the batch's statistics, and keeps none.")
     contract = _contract(name, trace, sizes, probe, priority)
     signature = signature_of(name, Contract.model_validate(contract))
-    return Draft(contract, probe.reference, trace.sources, list(trace.outputs), signature, notes)
+    return ModuleDraft(contract, probe.reference, trace.sources, list(trace.outputs), signature, notes)
 
 
 def _for_device(sizes: Sizes, shape: Shape, budget: Budget) -> Shape:
@@ -193,7 +195,9 @@ def _element(dtype: torch.dtype) -> str:
     for name, element in DTYPES.items():
         if element.torch == dtype:
             return name
-    raise Refused(f"it takes or returns {dtype}, which a contract cannot hold. Use one of: {', '.join(DTYPES)}.")
+    raise UnsuitableModule(
+        f"it takes or returns {dtype}, which a contract cannot hold. Use one of: {', '.join(DTYPES)}."
+    )
 
 
 def _label(shape: Shape) -> str:

@@ -18,7 +18,7 @@ Source = int | str
 STATE = "self."
 
 
-class Refused(BadInput):
+class UnsuitableModule(BadInput):
     """The module cannot become a contract."""
 
     def __init__(self, reason: str, where: object = None) -> None:

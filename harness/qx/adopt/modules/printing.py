@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch.overrides import resolve_name
 
-from qx.adopt.modules.example import Refused
-from qx.adopt.modules.recording import Step, Value, values_in
+from qx.adopt.modules.example import UnsuitableModule
+from qx.adopt.modules.recording import RecordedCall, Value, values_in
 from qx.adopt.modules.tracing import Trace
 
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "matmul": "@", "pow": "**"}
@@ -81,7 +81,7 @@ class _Function:
             not result[1:]
         )
 
-    def _call(self, step: Step) -> str:
+    def _call(self, step: RecordedCall) -> str:
         function: Any = step.function
         name, kwargs = function.__name__, _without_defaults(function, step.kwargs)
         given = [self._text(value) for value in step.args]
@@ -136,7 +136,9 @@ class _Function:
                 return repr(value)
         if value is Ellipsis:
             return "..."
-        raise Refused(f"it passes a {type(value).__name__} to torch, which qx cannot write down. Pass plain values.")
+        raise UnsuitableModule(
+            f"it passes a {type(value).__name__} to torch, which qx cannot write down. Pass plain values."
+        )
 
 
 def _path_of(function: Callable[..., Any]) -> str | None:
@@ -148,7 +150,9 @@ def _path_of(function: Callable[..., Any]) -> str | None:
     if path.startswith("torch.Tensor.") or (not path and hasattr(torch.Tensor, function.__name__)):
         return None
     if not path.startswith(("torch.", "aten.")):
-        raise Refused(f"it calls {path or function.__name__}, which is no part of torch. Use torch's own operations.")
+        raise UnsuitableModule(
+            f"it calls {path or function.__name__}, which is no part of torch. Use torch's own operations."
+        )
     return f"torch.ops.{path}" if path.startswith("aten.") else path.replace("torch.nn.functional.", "F.")
 
 

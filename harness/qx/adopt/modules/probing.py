@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from qx.adopt.modules.example import Example, Refused, is_state
+from qx.adopt.modules.example import Example, UnsuitableModule, is_state
 from qx.adopt.modules.printing import reference_text
 from qx.adopt.modules.recording import STATISTICS, Value
 from qx.adopt.modules.sizes import Budget, Shape, Sizes
@@ -48,7 +48,7 @@ class Probe:
             parts = self._examples[0].module.modules()
             drops = any(part.training and "Dropout" in type(part).__name__ for part in parts)
             remedy = "Call `self.eval()` to turn its dropout off" if drops else "Pass its random numbers in as an input"
-            raise Refused(f"it is random: two calls with the same input give different results. {remedy}.")
+            raise UnsuitableModule(f"it is random: two calls with the same input give different results. {remedy}.")
         for example in self._examples:
             if not self._agrees(shape, example):
                 raise Disagrees("its traced calls give another result than the module does")
@@ -118,9 +118,9 @@ class Probe:
     def _require_dependence(self, shape: Shape, data: Data) -> None:
         exact = self._reference("oracle", data, shape, torch.float64)
         if any(output.isnan().all() for output in exact):
-            raise Refused("its output is NaN, for signed and for positive inputs alike. Correct the module.")
+            raise UnsuitableModule("its output is NaN, for signed and for positive inputs alike. Correct the module.")
         if all(any(_are_close([output], [given]) for given in data.values()) for output in exact):
-            raise Refused("it returns its input as it is, which leaves a kernel nothing to do.")
+            raise UnsuitableModule("it returns its input as it is, which leaves a kernel nothing to do.")
         rounded = self._reference("oracle", data, shape, torch.float32)
         needed = [
             max(LEAST_CHANGE * _distance(output, 0 * output), ROUNDING_FACTOR * _distance(output, other))
@@ -137,7 +137,7 @@ class Probe:
             others = self._reference("oracle", data | inputs, shape, torch.float64)
             if any(_distance(one, other) > least for one, other, least in zip(exact, others, needed, strict=True)):
                 return
-        raise Refused(
+        raise UnsuitableModule(
             f"its output hardly depends on its input: other inputs move it by under {LEAST_CHANGE:.1%}, or by little "
             "more than rounding does. A kernel that ignored the input would pass. Leave out the step that loses it."
         )

@@ -11,7 +11,7 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
-from qx.adopt.modules.example import Refused
+from qx.adopt.modules.example import UnsuitableModule
 
 # While they train, these update their running statistics, on which no result then depends.
 _USES_OWN_STATISTICS = {
@@ -29,7 +29,7 @@ class Value:
 
 
 @dataclass(frozen=True)
-class Step:
+class RecordedCall:
     function: Callable[..., Any]
     args: Sequence[Any]
     kwargs: Mapping[str, Any]
@@ -47,16 +47,16 @@ def values_in(tree: Any) -> list[Value]:
     return [leaf for leaf in pytree.tree_leaves(tree) if isinstance(leaf, Value)]
 
 
-class Recorder(TorchFunctionMode):
+class CallRecorder(TorchFunctionMode):
     def __init__(self, arguments: Iterable[Value], shapes: ShapeEnv) -> None:
-        self.steps: list[Step] = []
+        self.steps: list[RecordedCall] = []
         self.torch_guards: set[int] = set()
         """Which of the shapes' guards torch's own functions made. The others are branches of the module's code."""
         self._latest, self._shapes = {id(value.tensor): value for value in arguments}, shapes
 
     def value_of(self, tensor: torch.Tensor) -> Value:
         if id(tensor) not in self._latest:
-            raise Refused(
+            raise UnsuitableModule(
                 "it uses a tensor that is neither an input, a parameter nor a buffer. Register that one as a buffer."
             )
         return self._latest[id(tensor)]
@@ -73,7 +73,7 @@ class Recorder(TorchFunctionMode):
         is_several = isinstance(result, tuple | list)
         made = pytree.tree_map_only(torch.Tensor, Value, list(result) if is_several else result)
         if values_in(made) or written:
-            self.steps.append(Step(func, known[0], known[1], made, written))
+            self.steps.append(RecordedCall(func, known[0], known[1], made, written))
             self._latest.update({id(value.tensor): value for value in values_in(made)})
         return result
 
@@ -91,7 +91,9 @@ def _without_statistics(
     return [first[1]], dict(rest)
 
 
-def needed_steps(steps: Sequence[Step], outputs: Sequence[Value], state: Mapping[Value, str]) -> list[Step]:
+def needed_steps(
+    steps: Sequence[RecordedCall], outputs: Sequence[Value], state: Mapping[Value, str]
+) -> list[RecordedCall]:
     """Those that the outputs may depend on. A counter that the module only adds to is left out."""
     wanted, kept = set(outputs), []
     for step in reversed(steps):
@@ -101,5 +103,7 @@ def needed_steps(steps: Sequence[Step], outputs: Sequence[Value], state: Mapping
     read = {id(value.tensor) for value in wanted}
     for value, name in state.items():
         if value.tensor._version and id(value.tensor) in read:
-            raise Refused(f"it changes its own {name} in each call. Pass that in as an input, and return the new one.")
+            raise UnsuitableModule(
+                f"it changes its own {name} in each call. Pass that in as an input, and return the new one."
+            )
     return kept[::-1]

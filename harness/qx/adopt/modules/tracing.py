@@ -19,8 +19,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._sympy.printers import PythonPrinter
 from torch.utils.flop_counter import FlopCounterMode
 
-from qx.adopt.modules.example import Example, Refused, Source, is_state
-from qx.adopt.modules.recording import Recorder, Value, needed_steps
+from qx.adopt.modules.example import Example, Source, UnsuitableModule, is_state
+from qx.adopt.modules.recording import CallRecorder, Value, needed_steps
 from qx.contract.kernel import RESERVED_NAMES
 
 # A weight's axis up to this size, such as three colours, is part of the operation. So is a convolution's window.
@@ -69,11 +69,11 @@ class Trace:
                 for source, value in self.example.values.items()
                 if isinstance(value, torch.Tensor) or (freedom.floats and value)
             }
-            recorder = Recorder(self.offered.values(), self._shapes)
+            recorder = CallRecorder(self.offered.values(), self._shapes)
             with FlopCounterMode(display=False) as counter, recorder:
                 results = self.example.call({source: value.tensor for source, value in self.offered.items()})
         if not results or not all(isinstance(result, torch.Tensor) for result in results):
-            raise Refused("it returns something else than tensors. Return a tensor, or a tuple of them.")
+            raise UnsuitableModule("it returns something else than tensors. Return a tensor, or a tuple of them.")
         self._torch_guards, self._flops = recorder.torch_guards, counter.get_total_flops()
         outputs = [recorder.value_of(result) for result in results]
         state = {value: self.example.word_for(key) for key, value in self.offered.items() if is_state(key)}

@@ -43,7 +43,7 @@ def inspect(
     from qx.base.files import read_text
     from qx.base.limits import SOURCE_BYTES
     from qx.contract.workspace import Workspace
-    from qx.device.inspection.inspect import Selection, inspect_for_target, inspect_on_device
+    from qx.device.inspection.inspect import InspectedSettings, inspect_for_target, inspect_on_device
     from qx.device.inspection.settings import with_source
 
     if sum(map(bool, (variant, every, source))) > 1:
@@ -55,7 +55,7 @@ def inspect(
         kernel = with_source(kernel, source.stem, read_text(source, SOURCE_BYTES))
     kernel.require_variant()
     variants = list(kernel.contract.variants) if every or source else variant or []
-    selection, progress = Selection(kernel, variants, [name.lower() for name in dtype or []]), plain_progress()
+    selection, progress = InspectedSettings(kernel, variants, [name.lower() for name in dtype or []]), plain_progress()
     found = (
         inspect_for_target(selection, target, progress) if target else inspect_on_device(selection, device, progress)
     )

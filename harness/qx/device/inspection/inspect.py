@@ -25,7 +25,7 @@ from qx.device.session import Machine, make_compiler, scratch_folder
 
 
 @dataclass(frozen=True)
-class Selection:
+class InspectedSettings:
     kernel: Kernel
     variants: Sequence[str] = ()
     """Empty for what the device runs."""
@@ -60,7 +60,7 @@ class Inspection:
     failures: list[dict[str, Any]]
 
 
-def inspect_for_target(selection: Selection, target: str, progress: Progress) -> Inspection:
+def inspect_for_target(selection: InspectedSettings, target: str, progress: Progress) -> Inspection:
     workspace, part = selection.kernel.workspace, part_named(target)
     target = part.target if part else target
     units = selection.units(
@@ -72,7 +72,7 @@ def inspect_for_target(selection: Selection, target: str, progress: Progress) ->
     return _collect(target, units, compiled.__getitem__)
 
 
-def inspect_on_device(selection: Selection, asked: str | None, progress: Progress) -> Inspection:
+def inspect_on_device(selection: InspectedSettings, asked: str | None, progress: Progress) -> Inspection:
     """Nothing is launched, so it needs no self-test."""
     workspace = selection.kernel.workspace
     with scratch_folder(workspace) as scratch:

@@ -16,7 +16,7 @@ from qx.device.worker import Mirrored, Worker, WorkerLost
 from qx.judge.gates.answers import Answer
 from qx.judge.gates.cases.checks import Check, Kind
 from qx.judge.gates.cases.shapes import Room
-from qx.judge.gates.comparison import Miss, Region
+from qx.judge.gates.comparison import Miss, WrongRegion
 from qx.judge.gates.placement import BAND_BYTES, NARROW_BAND_BYTES, OTHER_POISON, Misbehaved, Placement, same_bits
 from qx.judge.gates.problems import Problem, Rotations, draw_problem, draw_rotations, nudge, with_versions
 from qx.judge.gates.reference import Reference, ReferenceRaised, Tensors
@@ -33,14 +33,14 @@ class WrongResult(Misbehaved):
         super().__init__(f"`{miss.name}` {miss.fault or (off if miss.tolerance else f'differs from {judge}')}")
         self.miss, self.answer, self._outputs = miss, answer, outputs
 
-    def where(self) -> Region:
+    def where(self) -> WrongRegion:
         with contextlib.suppress(ReferenceRaised):
             if self.answer and self._outputs:
                 expected = self.answer.expected.get(self.miss.name)
                 output = self.answer.compared(self._outputs)[self.miss.name]
                 if expected and output.shape == expected.exact.shape:
                     return expected.where_wrong(output, self.miss.tolerance)
-        return Region()
+        return WrongRegion()
 
 
 class OrderMatters(Misbehaved):

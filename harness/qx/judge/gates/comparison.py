@@ -38,7 +38,7 @@ class Miss:
         return self.error / self.tolerance if self.tolerance else math.inf if self.error else 0
 
 
-class Region(NamedTuple):
+class WrongRegion(NamedTuple):
     """Where the wrong elements lie."""
 
     rough: str = ""
@@ -96,32 +96,32 @@ class Expected:
         same = (output.double() == exact) | (output.double().isnan() & exact.isnan())
         return torch.where(exact.isfinite(), errors, torch.where(same, 0, math.inf))
 
-    def where_wrong(self, output: torch.Tensor, tolerance: float) -> Region:
+    def where_wrong(self, output: torch.Tensor, tolerance: float) -> WrongRegion:
         errors = self.errors(output).nan_to_num(math.inf, math.inf)
         wrong, total = (errors > tolerance).nonzero(), errors.numel()
         worst = [int(index) for index in np.unravel_index(int(errors.argmax()), errors.shape)]
         got, right = (_comparable(each)[tuple(worst)].item() for each in (output, self.exact))
         example = f"{worst} is {got:.9g} in place of {right:.9g}"
         if len(wrong) == total:
-            return Region("all elements are wrong", f"all elements are wrong, and {example}")
+            return WrongRegion("all elements are wrong", f"all elements are wrong, and {example}")
         parts = list(_extents(wrong, errors.shape))
         rough, exact = (" and ".join(part[index] for part in parts) or "many places" for index in (0, 1))
         count = f"{len(wrong)} of {total} elements {'is' if len(wrong) == 1 else 'are'}"
-        return Region(f"the wrong elements lie in {rough}", f"{count} wrong, in {exact}, and {example}")
+        return WrongRegion(f"the wrong elements lie in {rough}", f"{count} wrong, in {exact}, and {example}")
 
 
-def _extents(wrong: torch.Tensor, shape: torch.Size) -> Iterator[Region]:
+def _extents(wrong: torch.Tensor, shape: torch.Size) -> Iterator[WrongRegion]:
     names = {len(shape) - 1: "column", len(shape) - 2: "row"} if len(shape) > 1 else {0: "element"}
     for axis, (size, indices) in enumerate(zip(shape, wrong.T, strict=True)):
         name, first, last = names.get(axis, "slice"), int(indices.min()), int(indices.max())
         if size == 1:
             continue
         if first == last:
-            yield Region(f"the last {name}" if last == size - 1 else f"one {name}", f"{name} {first}")
+            yield WrongRegion(f"the last {name}" if last == size - 1 else f"one {name}", f"{name} {first}")
         elif last == size - 1 and first >= min(8, size / 2):
-            yield Region(f"the last {name}s", f"the last {size - first} {name}s, from {first} on")
+            yield WrongRegion(f"the last {name}s", f"the last {size - first} {name}s, from {first} on")
         elif last - first < size / 2:
-            yield Region(f"a block of {name}s", f"{name}s {first} to {last}")
+            yield WrongRegion(f"a block of {name}s", f"{name}s {first} to {last}")
 
 
 def _typical(sizes: torch.Tensor, element: ElementType, peak: float) -> torch.Tensor:

@@ -12,7 +12,7 @@ from qx.judge.gates.calls import OrderMatters, WrongResult
 from qx.judge.gates.cases.checks import Check, Kind
 from qx.judge.gates.cases.shapes import Room, ShapeFinder, nearest_size
 from qx.judge.gates.cases.values import in_words
-from qx.judge.gates.comparison import Region
+from qx.judge.gates.comparison import WrongRegion
 from qx.judge.gates.placement import Misbehaved
 
 SHRINK_TRIALS, SHRINK_S = 48, 10
@@ -31,9 +31,9 @@ class Failure:
         return in_words(self.check.style) if self.check.kind == Kind.VALUES else self.check.kind.value
 
     @property
-    def where(self) -> Region:
+    def where(self) -> WrongRegion:
         error = self.error.__cause__ if isinstance(self.error, OrderMatters) else self.error
-        return error.where() if isinstance(error, WrongResult) else Region()
+        return error.where() if isinstance(error, WrongResult) else WrongRegion()
 
     def explanation(self, smallest: "Failure") -> str:
         told = f"At {self.check.description}, {self.error}. The kind of case: {self.kind}."

@@ -8,7 +8,7 @@ from qx.contract.routes import Setting
 from qx.contract.workspace import Kernel
 from qx.cpp.includes import included_files
 from qx.cpp.knobs import find_knobs, with_literals
-from qx.cpp.origins import Search
+from qx.cpp.origins import CallerFiles
 from qx.cpp.reach import reach_of
 from qx.cpp.text import macros_in, words_in
 from qx.cpp.tunables import Tunables, find_tunables
@@ -51,7 +51,7 @@ def with_values(kernel: Kernel, setting: Setting) -> tuple[dict[str, str], dict[
             continue
         lists[name] = list(dict.fromkeys([value, *lists[name]]))
         for origin in knob_origins(
-            kernel, variant, name, Search(lambda _: texts, texts.get, kernel.contract.build.include)
+            kernel, variant, name, CallerFiles(lambda _: texts, texts.get, kernel.contract.build.include)
         ):
             if origin.literal and origin.values == (place.value,):
                 edits.setdefault(origin.path, {})[origin.literal] = value

@@ -5,7 +5,7 @@ from collections.abc import Set
 from pathlib import Path
 
 from qx.contract.experiment import Experiment
-from qx.contract.hunks import Hunk, hunks_between, with_lf
+from qx.contract.hunks import StoredHunk, hunks_between, with_lf
 from qx.contract.patch import WITHHELD, AbridgedChange, Change, FileChange, Patch
 from qx.record.policy.formatting import meaning_digest
 from qx.record.privacy.cleaning import without_credentials
@@ -52,7 +52,7 @@ def _sensitive_lines(text: str) -> set[str]:
     return {line for line in stripped_lines(text) if home in line or without_credentials(line) != line}
 
 
-def _narrowed(hunk: Hunk, private: Set[str]) -> Hunk:
+def _narrowed(hunk: StoredHunk, private: Set[str]) -> StoredHunk:
     """Its context ends before the first line that may not be shown."""
     above, below = hunk.context
     unfit = [line[1:].strip() in private or len(line) > _LONGEST_CONTEXT for line in hunk.lines]
@@ -62,11 +62,11 @@ def _narrowed(hunk: Hunk, private: Set[str]) -> Hunk:
     )
 
 
-def _blanked(hunk: Hunk, private: Set[str]) -> Hunk:
+def _blanked(hunk: StoredHunk, private: Set[str]) -> StoredHunk:
     """A line that replaces or follows the pattern of a private one would give it away, so all added lines go too."""
     derived = any(line[0] != " " and line[1:].strip() in private for line in hunk.lines)
     lines = [
         f"{line[0]}{WITHHELD}\n" if line[1:].strip() in private or (derived and line[0] == "+") else line
         for line in hunk.lines
     ]
-    return Hunk(starts=hunk.starts, lines=lines)
+    return StoredHunk(starts=hunk.starts, lines=lines)
