@@ -79,8 +79,13 @@ def swaps_for(tmp_path_factory):
     ],
 )
 def test_a_module_finds_its_kernel_and_how_to_call_it(swaps_for, make, kernel, tensors, scalars):
-    [swap] = swaps_for(make())
+    [swap] = [each for each in swaps_for(make()) if each.kernel != "gemm"]  # which also serves any nn.Linear
     assert (swap.kernel, swap.tensors, swap.scalars, swap.then) == (kernel, tensors, scalars, [])
+
+
+def test_weights_that_are_stored_the_other_way_find_only_gemm(swaps_for):
+    [swap] = swaps_for(Transposed(32, 32))
+    assert (swap.kernel, swap.dims["trans_b"]) == ("gemm", 0)
 
 
 def test_a_fused_kernel_takes_the_place_of_all_but_the_last_children(swaps_for):
@@ -97,7 +102,6 @@ def test_a_fused_kernel_takes_the_place_of_all_but_the_last_children(swaps_for):
         lambda: Gated(functional.gelu),
         Doubled,
         lambda: Clamped(32, 8),
-        lambda: Transposed(32, 32),
         lambda: nn.GELU("tanh"),
         lambda: nn.Softmax(1),
         lambda: nn.ReLU(inplace=True),

@@ -17,12 +17,12 @@ from qx.propose.patches.candidates import routed_to
 from support import PROJECT, share_builds
 
 ROOT = Workspace.find(PROJECT)
-MATRIX, MATRIX_KERNELS = Setting(variant="joint_matrix"), ("gemm", "attention")
+MATRIX = [(name, variant) for name in ("gemm", "attention") for variant in ("joint_matrix", "pipelined")]
 VARIANTS = [
     (name, variant)
     for name in ROOT.kernel_names()
     for variant in (("packed", "wide") if name in EXAMPLE_KERNELS else ROOT.kernel(name).contract.variants)
-    if variant in ROOT.kernel(name).contract.variants and variant != MATRIX.variant
+    if variant in ROOT.kernel(name).contract.variants and (name, variant) not in MATRIX
 ]
 
 
@@ -34,7 +34,7 @@ def judge(tmp_path_factory):
     shutil.copy(PROJECT / "qx.yaml", root)
     workspace = Workspace.find(root)
     with open_runner(workspace, "cpu", Progress()) as runner:
-        wanted = [*VARIANTS, *((name, MATRIX.variant) for name in MATRIX_KERNELS)]
+        wanted = [*VARIANTS, *MATRIX]
         units = [make_unit(workspace.kernel(name), Setting(variant=variant), "bf16") for name, variant in wanted]
         runner.judge.session.builder.build(units, progress=runner.judge.session.progress)
         yield runner.judge
@@ -52,9 +52,9 @@ def test_a_variant_agrees_with_its_oracle(judge, name, variant):
     assert trial.status == "ok", trial.detail
 
 
-@pytest.mark.parametrize("name", MATRIX_KERNELS)
-def test_the_matrix_variant_builds_for_intel_and_a_cpu_falls_back(judge, name):
-    kernel = judge.workspace.kernel(name)
-    assert isinstance(judge.session.builder.find(make_unit(kernel, MATRIX, "bf16")), Entry)
-    routing = judge.workspace.patched(routed_to(kernel, judge.device, MATRIX)).kernel(name).routing(judge.device)
+@pytest.mark.parametrize(("name", "variant"), MATRIX)
+def test_the_matrix_variant_builds_for_intel_and_a_cpu_falls_back(judge, name, variant):
+    kernel, setting = judge.workspace.kernel(name), Setting(variant=variant)
+    assert isinstance(judge.session.builder.find(make_unit(kernel, setting, "bf16")), Entry)
+    routing = judge.workspace.patched(routed_to(kernel, judge.device, setting)).kernel(name).routing(judge.device)
     assert {routing.setting_for(case).variant for case in kernel.contract.priority_cases("cpu")} == {"plain"}

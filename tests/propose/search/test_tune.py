@@ -155,7 +155,8 @@ def mixed(patch):
         CaseTiming.model_construct(case=at(128, weight=1), ratio=2.0, regresses=False),
         CaseTiming.model_construct(case=at(3, 257), ratio=0.5, regresses=True),
     ]
-    return Experiment.model_construct(patch=patch, timings=timings)
+    outcome = {"verdict": "MIXED", "reason": "regresses", "explanation": "", "device": DEVICE.name}
+    return Experiment(kernel="scale", title="mixed", patch=patch, timings=timings, **outcome)
 
 
 def test_a_mixed_edit_becomes_a_variant_for_the_shapes_that_it_wins():

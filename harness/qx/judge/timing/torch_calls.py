@@ -56,6 +56,7 @@ class EventClock:
                 host_ns = time.perf_counter_ns() - submitted
                 return Sample(device_ns=round(start.elapsed_time(end) * 1e6), host_ns=host_ns)
             self._evictions *= 2
+        self._evictions = 1  # the other sides share this clock
         raise RuntimeError("it waits for the device, so its time there cannot be told from Python's")
 
 

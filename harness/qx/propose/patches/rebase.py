@@ -22,7 +22,7 @@ class Conflict(NeedsPerson):
 
 def rebased(workspace: Workspace, patch: Patch, *, undo: bool = False) -> Patch:
     """`patch`, or with `undo` its reverse, against `workspace`. Empty if the change is there already."""
-    changes = (patch.reversed() if undo else patch).files
+    changes = _whole_files(patch.reversed() if undo else patch)
     return workspace.patch_to({change.path: _content(change, workspace.read(change.path), undo) for change in changes})
 
 
@@ -30,7 +30,7 @@ def rebased_with_rules(kernel: Kernel, device: Device, patch: Patch) -> Patch | 
     """Edits merge line by line, and the patch's new rules go ahead of today's route. None where it no longer fits."""
     workspace = kernel.workspace
     route = next((change for change in patch.files if change.path.startswith(f"{kernel.folder}/routes/")), None)
-    others = [change for change in patch.files if change is not route]
+    others = [change for change in _whole_files(patch) if change is not route]
     try:
         edits = workspace.patch_to({change.path: _merged(change, workspace.read(change.path)) for change in others})
     except Conflict:
@@ -82,6 +82,13 @@ def _merged(change: FileChange, today: str | None) -> str | None:
 
 def _conflict_in(path: str) -> Conflict:
     return Conflict([path], f"the same part of {path} has changed since")
+
+
+def _whole_files(patch: Patch) -> list[FileChange]:
+    """A stored record's patch may be abridged, and goes through `whole_patch` first."""
+    files = [change for change in patch.files if isinstance(change, FileChange)]
+    assert len(files) == len(patch.files)
+    return files
 
 
 def _content(change: FileChange, today: str | None, undo: bool) -> str | None:
