@@ -7,22 +7,25 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from qx.contract.workspace import Workspace
 from qx.record.documents.entry import figure
+from qx.record.standing import Aftermath, Today
 from qx.record.store import Store
 from qx.review import benchmark
 
 ROOT = Path(__file__).parent.parent
-BASELINES = {"torch_eager": "eager", "torch_compile": "compiled", "onednn": "oneDNN", "dense": "dense"}
 
 
 def newest_rows() -> dict[str, list[dict]]:
-    """By device, in the order of the kernels and then of their work."""
-    found = defaultdict(dict)
-    for experiment in Store(ROOT).experiments():
-        if any(timing.others for timing in experiment.timings):
-            for timing, row in zip(experiment.timings, benchmark.rows(experiment), strict=True):
-                found[experiment.device][experiment.kernel, timing.bytes_moved, timing.case.label] = row
-    return {device: [rows[key] for key in sorted(rows)] for device, rows in found.items()}
+    """By device, from each kernel's newest benchmark that still describes the workspace."""
+    experiments = Store(ROOT).experiments()
+    today = Today(Workspace.find(ROOT), Aftermath(experiments))
+    benches = [each for each in experiments if any(timing.others for timing in each.timings)]
+    newest = {(each.device, each.kernel): each for each in benches if not today.doubt(each)}
+    found = defaultdict(list)
+    for (device, _), experiment in sorted(newest.items()):
+        found[device] += benchmark.rows(experiment)
+    return found
 
 
 def case_of(row: dict) -> str:
@@ -30,13 +33,13 @@ def case_of(row: dict) -> str:
 
 
 def table(rows: list[dict]) -> str:
-    names = [name for name in BASELINES if any(name in row["baselines"] for row in rows)]
-    head = ["kernel", "case", "qx", *(BASELINES[name] for name in names), "ratio", "of roofline"]
-    lines = [head, ["---"] * 2 + ["---:"] * (len(head) - 2)]
+    head = ["kernel", "case", "qx", "eager torch", "fastest baseline", "its time", "ratio", "of roofline"]
+    lines = [head, ["---", "---", "---:", "---:", "---", "---:", "---:", "---:"]]
     for row in rows:
-        times = [figure(row["baselines"][name]) if name in row["baselines"] else "" for name in names]
+        times, fastest = {name: figure(each) for name, each in row["baselines"].items()}, row["fastest_baseline"]
+        others = times.get("torch_eager", ""), f"`{fastest}`", times[fastest]
         shares = f"{row['ratio']:.2f}", f"{row['roofline_share']:.0%}"
-        lines.append([f"`{row['kernel']}`", case_of(row), figure(row["median_us"]), *times, *shares])
+        lines.append([f"`{row['kernel']}`", case_of(row), figure(row["median_us"]), *others, *shares])
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
@@ -50,10 +53,10 @@ def plot(by_device: dict[str, list[dict]], path: Path) -> None:
         bars = panel.barh(labels, [ratio - 1 for ratio in ratios], left=1, color=colours)
         panel.bar_label(bars, [f"{ratio:.2f}" for ratio in ratios], padding=2, fontsize=8)
         panel.axvline(1, color="black", linewidth=0.8)
-        panel.set(title=device, xscale="log", xlim=(0.35, 90), ylim=(len(rows) - 0.3, -0.7))
+        panel.set(title=device, xscale="log", xlim=(0.35, 12), ylim=(len(rows) - 0.3, -0.7))
         panel.tick_params(labelsize=8)
     panels[-1].minorticks_off()
-    ticks = [0.5, 1, 2, 4, 10, 50]
+    ticks = [0.5, 1, 2, 4, 8]
     panels[-1].set_xticks(ticks, [f"{tick:g}x" for tick in ticks])
     panels[-1].set_xlabel("the fastest baseline's time over qx's: qx wins to the right of 1x")
     drawing.savefig(path, dpi=100)

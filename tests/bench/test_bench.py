@@ -162,8 +162,10 @@ def test_pythons_launch_time_stays_outside_a_gpu_bracket():
     gpu = ModelledGpu()
     sample = EventClock(gpu, gpu.eviction).time(lambda: gpu.submit(host_us=900, device_us=7), refill=lambda: None)
     assert sample.device_ns == 7000
+    clock = EventClock(gpu, gpu.eviction)
     with pytest.raises(RuntimeError, match="waits for the device"):
-        EventClock(gpu, gpu.eviction).time(gpu.synchronize, refill=lambda: None)
+        clock.time(gpu.synchronize, refill=lambda: None)
+    assert clock.time(lambda: gpu.submit(host_us=900, device_us=7), refill=lambda: None).device_ns == 7000
 
 
 def test_matrix_engines_raise_the_ceiling_of_16_bit_cases_alone():
