@@ -3,6 +3,7 @@
 
 import json
 import threading
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -21,6 +22,9 @@ class Books:
     cap: float = 25
     uses: list = field(default_factory=list)
     transcripts: list = field(default_factory=list)
+
+    def reserve(self, usd):
+        return nullcontext()
 
     def charge(self, use):
         self.uses.append(use)

@@ -2,9 +2,10 @@
 """What a run pays for models, against its cap."""
 
 import threading
+from contextlib import AbstractContextManager
 
 from qx.contract.experiment import ModelUse
-from qx.record.local import own_spending
+from qx.record.local import own_spending, reserved
 from qx.record.recorder import Recorder
 
 
@@ -21,6 +22,9 @@ class Spending:
     @property
     def spent_usd(self) -> float:
         return self.earlier_usd + sum(use.usd or 0 for use in self.uses)
+
+    def reserve(self, usd: float) -> AbstractContextManager[None]:
+        return reserved(self.root, usd)
 
     def charge(self, use: ModelUse) -> None:
         with self._lock:

@@ -1,8 +1,11 @@
 # SPDX-License-Identifier: MIT
 """What belongs to one user of one clone, and is never committed: who pays, and the drafts that wait for a verdict."""
 
+import math
 import os
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
@@ -11,14 +14,23 @@ from qx.contract.run import Run
 from qx.git.repo import Git
 from qx.record.store import RESULTS, RUN_FILE, Store, run_path
 
+_OUTSIDE_GIT = ".qx-local"
+_RESERVED = "reserved-microdollars"
+
 
 @lru_cache(maxsize=8)
 def local_folder(root: Path) -> Path:
+    if (folder := _local_path(root)).name == _OUTSIDE_GIT:
+        write_atomic(folder / ".gitignore", "*\n")
+    return folder
+
+
+@lru_cache(maxsize=8)
+def _local_path(root: Path) -> Path:
     """In the git directory, where neither deleting build/ nor `git clean` reaches it."""
     if git := Git.at(root):
         return git.folder / f"qx-local-{digest(git.prefix)[:8]}"
-    write_atomic(root / ".qx-local" / ".gitignore", "*\n")
-    return root / ".qx-local"
+    return root / _OUTSIDE_GIT
 
 
 def spender(root: Path) -> str:
@@ -41,7 +53,28 @@ def own_spending(store: Store) -> float:
     spent = 0.0
     for run in filter(is_own, runs):
         spent = run.usd + (0 if run.new_run else spent)
-    return spent
+    return spent + sum(int(path.suffix[1:]) for path in _reservations(store.root)) / 1e6
+
+
+@contextmanager
+def reserved(root: Path, usd: float) -> Iterator[None]:
+    """Counts `usd` as spent until the block ends, and so for good if qx is killed in it."""
+    # The amount is in the name, so that no kill leaves half of it.
+    path = local_folder(root) / f"{_RESERVED}-{os.getuid()}-{secrets.token_hex(8)}.{math.ceil(usd * 1e6)}"
+    write_atomic(path, "")
+    try:
+        yield
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def forget_reservations(root: Path) -> None:
+    for path in _reservations(root):
+        path.unlink()
+
+
+def _reservations(root: Path) -> list[Path]:
+    return [path for path in _local_path(root).glob(f"{_RESERVED}-{os.getuid()}-*") if path.suffix[1:].isdecimal()]
 
 
 def _committed_by_others(root: Path) -> set[str]:

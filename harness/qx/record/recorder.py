@@ -24,7 +24,7 @@ from qx.record.landing.journal import Journal
 from qx.record.landing.obstacles import require_recordable
 from qx.record.landing.signals import interrupt_held_back
 from qx.record.landing.transaction import Landing, as_applied
-from qx.record.local import own_spending, spender
+from qx.record.local import forget_reservations, own_spending, spender
 from qx.record.portable import portable_command, portable_text
 from qx.record.store import RESULTS, Store, run_folder, run_path, serialized
 
@@ -50,6 +50,7 @@ class Recorder:
         # A --new-run that resets no spending is nothing to remember.
         if run.new_run and own_spending(self.store):
             self._save_run()
+            forget_reservations(self.store.root)
 
     @property
     def applies(self) -> bool:

@@ -3,6 +3,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
 from qx.adopt.contracts.blanks import blank_draft
@@ -29,6 +30,7 @@ from qx.propose.models.clients import (
     why_no_model,
 )
 from qx.propose.models.prompts import clip, fence
+from qx.record.local import reserved
 from qx.record.recorder import Recorder
 
 _SOURCE_CHARACTERS = 60_000
@@ -153,6 +155,9 @@ class ContractAuthor:
         ):
             raise BadInput(f"the model's `call` is more than one call of the form {drafted}.")
         return call
+
+    def reserve(self, usd: float) -> AbstractContextManager[None]:
+        return reserved(self.recorder.store.root, usd)
 
     def charge(self, use: ModelUse) -> None:
         self.recorder.charge(use)

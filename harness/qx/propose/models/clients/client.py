@@ -124,7 +124,7 @@ class Client:
 
     def _attempt(self, request: Request, uses: list[ModelUse], ledger: Ledger, progress: Progress) -> str:
         received, ending = Received(), "interrupted"
-        with self._hold_money(request, ledger, progress) as usd:
+        with self._hold_money(request, ledger, progress) as usd, ledger.reserve(usd):
             started = time.monotonic()
             try:
                 self._transport.send(request, usd, received, progress)

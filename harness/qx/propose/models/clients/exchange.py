@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """What passes between a caller, the client and a transport, and the ways in which a call ends without a reply."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -18,6 +19,9 @@ CHARACTERS_PER_TOKEN = 3
 
 
 class Ledger(Protocol):
+    def reserve(self, usd: float) -> AbstractContextManager[None]:
+        """Stores the most that a call can cost until it is charged, so that a kill does not make it free."""
+
     def charge(self, use: ModelUse) -> None: ...
 
     def save_transcript(self, text: str) -> str | None: ...
