@@ -3,8 +3,11 @@ import pytest
 
 from beam.beams import Played, actions, family, patch_steps, write_backlog
 from qx.beam.kill_criteria import kill_decision
+from qx.beam.state import Focus
 from qx.beam.targets import target_decision
+from qx.contract.experiment import Search, Trial
 from qx.contract.kernel import Case
+from qx.contract.routes import Setting
 from sample_records import timed
 
 
@@ -149,3 +152,31 @@ def test_a_criterion_without_a_count_waits_for_the_written_steps(planted):
     *earlier, last = Played(planted).play("slower", "slower", "slower")
     assert not any(map(actions, earlier))
     assert "fired" in last.beam_changes[0].reason
+
+
+@pytest.mark.parametrize(("devices", "families"), [(2, 3), (4, 4), (64, 5)])
+def test_the_beam_is_refilled_for_as_many_devices_as_work_on_it(planted, devices, families):
+    write_backlog(planted, family("A", "tune plain"), parked=[f"scale: idea {n}" for n in range(7)])
+    beam = Played(planted, devices=devices)
+    beam.play("faster")
+    assert len(beam.states) == families
+
+
+@pytest.mark.parametrize(
+    ("tried", "space", "ending"), [(8, 40, "retire"), (20, 40, "kill"), (8, 10**6, "retire"), (32, 10**6, "kill")]
+)
+def test_a_search_that_its_budget_cut_short_is_no_failure(planted, tried, space, ending):
+    steps = f"{patch_steps(planted, 'a', 1)}; tune plain"
+    write_backlog(planted, family("A", steps, kill="two experiments without a win."))
+    trials = [Trial(setting=Setting(variant="plain", knobs={"kA": n}), status="ok") for n in range(tried)]
+    beam = Played(planted)
+    beam.play("slower")
+    [last] = beam.play("no_gain", search=Search(space_size=space, trials=trials, seconds=10, choosing_seconds=0))
+    assert actions(last)[0] == (ending, "A")
+
+
+def test_a_run_on_one_family_does_not_call_the_whole_beam_empty(planted):
+    write_backlog(planted, family("A", "tune plain"), family("B", patch_steps(planted, "b", 1)))
+    beam = Played(planted, focus=Focus("A"))
+    beam.play("no_gain")
+    assert beam.next.explanation == "No step is left for --family 'A'. 1 other family is ready for `qx run --beam`."

@@ -47,11 +47,13 @@ def conclude(statuses: Sequence[FamilyStatus], beam: BeamState, joining: int = 0
             found.changes += _changes(status.family, outcome, reason, beam)
             found.decisions.append(Decision(rule="family", outcome=outcome, reason=f"{status.family.title}: {reason}"))
     left = len(families) + joining - len(found.ended)
+    # A family keeps only one device busy.
+    wanted = min(max(SMALLEST_BEAM, beam.devices), LARGEST_BEAM)
     # Another device's progress says nothing about the beam of the targets.
-    if beam.on_target and beam.focus.family is None and left < SMALLEST_BEAM:
-        for change in _promotions(beam)[: SMALLEST_BEAM - left]:
+    if beam.on_target and beam.focus.family is None and left < wanted:
+        for change in _promotions(beam)[: wanted - left]:
             found.changes.append(change)
-            reason = f"The beam has fallen below {SMALLEST_BEAM} families, so {change.title!r} leaves the parked ideas."
+            reason = f"The beam has fallen below {wanted} families, so {change.title!r} leaves the parked ideas."
             found.decisions.append(Decision(rule="refill", outcome="promote", reason=reason))
     return found
 

@@ -16,6 +16,8 @@ from qx.record.store import was_applied
 
 ENDINGS = ("kill", "retire")
 VERSION = "Version"
+# No search tries most of a large space. With this many settings it has had a fair try.
+ENOUGH_TRIALS = 32
 
 
 def is_attempt(experiment: Experiment) -> bool:
@@ -38,7 +40,14 @@ def is_neutral(experiment: Experiment) -> bool:
 
 def is_failure(experiment: Experiment) -> bool:
     """Whether a completed run speaks against the idea. An INCONCLUSIVE never does."""
-    return experiment.verdict in ("REJECTED", "MIXED") or experiment.reason == Reason.NO_GAIN
+    found_nothing = experiment.reason == Reason.NO_GAIN and not is_cut_short(experiment)
+    return experiment.verdict in ("REJECTED", "MIXED") or found_nothing
+
+
+def is_cut_short(experiment: Experiment) -> bool:
+    """Whether it is a search that found nothing, but ran out of time with most of its settings untried."""
+    search = experiment.search if experiment.reason == Reason.NO_GAIN else None
+    return search is not None and len(search.trials) < min(search.space_size / 2, ENOUGH_TRIALS)
 
 
 def since_last_win(attempts: Sequence[Experiment]) -> list[Experiment]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from qx.beam.families import BeamFamily, kernel_named_in
-from qx.beam.history import is_attempt, is_failure, is_neutral, since_last_win
+from qx.beam.history import is_attempt, is_cut_short, is_failure, is_neutral, since_last_win
 from qx.beam.measures import (
     OWN_BASELINE,
     CurrentTimings,
@@ -72,7 +72,7 @@ def kill_decision(family: BeamFamily, beam: BeamState, steps_left: bool) -> Deci
 
 def _criterion(clause: str, family: BeamFamily, beam: BeamState, steps_left: bool) -> Reading:
     completed = [each for each in beam.attempts(family) if each.verdict != "INCONCLUSIVE" or is_neutral(each)]
-    completed = [each for each in completed if not beam.today.lapses([each])]
+    completed = [each for each in completed if not is_cut_short(each) and not beam.today.lapses([each])]
     counted = _COUNT.search(clause)
     count = int(_COUNTS.get(counted[1], counted[1])) if counted else 0
     text = _COUNT.sub("", clause)

@@ -108,6 +108,17 @@ def _stop(statuses: Sequence[FamilyStatus], moves: Sequence[Move], beam: BeamSta
     obstacle = beam.no_author
     if obstacle and any(each.waits_for == Reason.MAX_USD for each in waiting):
         return Stop(StopReason.MAX_USD, obstacle.explanation)
+    if selected := [f"--{name} {value!r}" for name, value in vars(beam.focus).items() if value]:
+        return _stop_in_focus(" ".join(selected), bool(waiting), statuses, beam)
     if waiting:
         return Stop(StopReason.WAITING, "Every family that is left waits for something. `qx beam` says what.")
     return Stop(StopReason.BEAM_EMPTY, "No family has a step left. Add one to perf/backlog.md, or run `qx advise`.")
+
+
+def _stop_in_focus(options: str, waits: bool, statuses: Sequence[FamilyStatus], beam: BeamState) -> Stop:
+    ready = sum(each.state == "ready" and not beam.focus.covers(each.family) for each in statuses)
+    others = f" {ready} other {'family is' if ready == 1 else 'families are'} ready for `qx run --beam`." * bool(ready)
+    if waits:
+        return Stop(StopReason.WAITING, f"What is left of {options} waits for something. `qx beam` says what.{others}")
+    hint = others or " Add one to perf/backlog.md, or run `qx advise`."
+    return Stop(StopReason.BEAM_EMPTY, f"No step is left for {options}.{hint}")

@@ -131,6 +131,8 @@ class BeamState:
     tune_seconds: float = 0
     under_way: tuple[Move, ...] = ()
     """What like devices are working on."""
+    devices: int = 1
+    """How many like devices work on this beam."""
 
     @cached_property
     def today(self) -> Today:

@@ -105,6 +105,7 @@ class Phases:
             seconds_left=self.deadline(device_label) - time.monotonic(),
             tune_seconds=budget.tune_seconds(self._limits.budget_s),
             under_way=self.under_way(device_label),
+            devices=self.device_counts[device_label],
         )
 
     def survey(self, beam: BeamState) -> list[FamilyStatus]:
