@@ -141,6 +141,21 @@ def test_it_compiles_as_one_graph_and_can_be_copied(file, net, fast):
     torch.testing.assert_close(fast(X), net(X))
 
 
+@torch.no_grad()
+def test_with_another_number_of_threads_the_modules_own_code_runs(file, fast):
+    graphs, threads = [], torch.get_num_threads()
+    compiled = torch.compile(fast, fullgraph=True, backend=lambda graph, _: graphs.append(graph) or graph)
+    compiled(X)
+    torch.set_num_threads(threads + 1)
+    try:
+        assert runs_own_code(file, fast)
+        compiled(X)
+    finally:
+        torch.set_num_threads(threads)
+    assert ["shift" in graph.code for graph in graphs] == [True, False]
+    assert not runs_own_code(file, fast)
+
+
 def test_a_model_without_stored_swaps_is_returned_as_it_is(root, stored, file):
     other = torch.nn.Sequential(file["Scaled"](8, 0))
     assert apply(other, root) is other

@@ -3,7 +3,7 @@
 
 from typing import Literal
 
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from qx.base.yamlfile import Written
 from qx.contract.dtypes import Dtype
@@ -35,6 +35,8 @@ class Swap(Written):
     scalars: dict[str, int | float] = {}
     code: str = ""
     """A digest of the setting and sources that served this case when the swap won."""
+    threads: PositiveInt | None = None
+    """Torch's, when it won on a CPU. With another number the module may be the faster one."""
 
 
 class StoredSwaps(Written):

@@ -51,8 +51,9 @@ def patch_storing(
 
     def is_judged(swap: Swap) -> bool:
         inputs = tuple((DTYPES[each.dtype].torch, each.shape) for each in swap.inputs)
-        return any((swap.within, path, inputs) in judged for path in swap.modules)
+        return swap.threads in (None, threads) and any((swap.within, path, inputs) in judged for path in swap.modules)
 
+    threads = torch.get_num_threads() if device.traits.is_host else None
     judged = {(*anchored(path), site.inputs) for site in seen for path in site.calls}
     file = f"{SWAPS_FOLDER}/{names[core]}.{slug(device.label)}.yaml"
     old = _read(workspace, file).swaps if workspace.read(file) is not None else []
@@ -63,7 +64,8 @@ def patch_storing(
         places, code = list(map(anchored, swap.modules)), code_of(workspace, swap, device)
         for within in dict(places):
             modules = [path for name, path in places if name == within]
-            swaps.append(swap.model_copy(update={"within": within, "modules": modules, "code": code}))
+            found = {"within": within, "modules": modules, "code": code, "threads": threads}
+            swaps.append(swap.model_copy(update=found))
     stored = StoredSwaps(device=device.name, architecture=device.architecture, experiment=experiment, swaps=swaps)
     text = yaml.safe_dump(stored.model_dump(mode="json"), sort_keys=False, default_flow_style=None, width=120)
     return workspace.patch_to({file: _HEADER + text if swaps else None})

@@ -53,7 +53,7 @@ class ModuleSwap:
     def __init__(self, module: nn.Module, call: KernelCall) -> None:
         self._module, self._then = module, tuple(call.swap.then)
         self._operator, self._device_type, self._result = call.operator, call.device_type, call.result
-        self._inputs, self._numbers = call.inputs, call.numbers
+        self._inputs, self._numbers, self._threads = call.inputs, call.numbers, call.swap.threads
         self._skipped = [
             (parent, name, child)
             for path, parent in module.named_modules()
@@ -64,6 +64,8 @@ class ModuleSwap:
 
     def __call__(self, args: Sequence[Any]) -> torch.Tensor | None:
         """None where the module's own code has to run."""
+        if self._threads and self._threads != _thread_count():
+            return None
         result = self.kernels_result(args)
         if result is not None:
             for name in self._then:
@@ -103,6 +105,12 @@ class ModuleSwap:
 
 
 _PLAIN = (torch.Tensor, nn.Parameter)
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _thread_count() -> int:
+    """torch.compile cannot trace this, but compiles anew whenever the number changes."""
+    return torch.get_num_threads()
 
 
 def _holder(module: nn.Module, source: int | str | None) -> tuple[Any, Any]:
