@@ -70,7 +70,7 @@ class PackContents:
         if not (self._git and today):
             return today
         due = [record for record in self._history if record_path(record) not in self._head]
-        shared = with_entries(path, self._git.text(self._head, path), due, self._history)
+        shared = with_entries(path, self._git.text(self._head, path), due, self._history, self._store.root)
         # The beam is the order that the pack is made to carry out, so it goes as it was last saved.
         return today if path == reader.PATH and (not shared or _beam(shared) != _beam(today)) else shared
 

@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: MIT
 import pytest
 
+import landing_support as landing
 from qx.base.files import digest
 from qx.contract.patch import FileChange, Patch
 from qx.record.documents.baseline_status import PATH
 from sample_records import entered, environment, record, timed, win
+from support import PLANTED_SOURCE, git, qx
 
 SOURCE = "kernels/rms_norm/variants/plain.cpp"
 EDIT = Patch(files=[FileChange(path=SOURCE, before="old", after="new")])
@@ -65,3 +67,21 @@ def test_a_source_edit_marks_other_devices_until_they_measure_again():
 )
 def test_figures_go_stale(later, why):
     assert rows(baseline(), later)[1] == ("160", "50%", f"STALE: {why}")
+
+
+@pytest.mark.parametrize("commit", [False, True])
+def test_a_hand_edit_marks_the_figure_without_a_measurement(planted, commit):
+    def state():
+        return (planted / PATH).read_text().split(" | ")[-1].partition(" |")[0]
+
+    landing.record(planted, landing.win(planted), commit=commit)
+    assert state() == "current"
+    measured = (planted / PLANTED_SOURCE).read_text()
+    landing.write(planted, landing.edited(planted, "kRepeats = 1", "kRepeats = 7"))
+    note = landing.judged(planted, verdict="DEFERRED", reason="needs_model", timings=[])
+    landing.record(planted, note, commit=commit)
+    assert state() == "STALE: its files have changed"
+    assert bool(git(planted, "status", "--porcelain", PATH)) != commit
+    landing.write(planted, {PLANTED_SOURCE: measured})
+    qx(planted, "notebook", "index")
+    assert state() == "current"

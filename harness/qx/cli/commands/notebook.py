@@ -51,6 +51,8 @@ def index(
     else:
         _save(page, notebook.with_index(page))
         say(f"{page.name}: index regenerated", as_json)
+        if file is None and (_root() / "qx.yaml").exists():
+            _refresh_baseline_status(_root().resolve())
     if as_json:
         print_json({"file": page.name, "entries": len(notebook.entry_sections(page)), "stale": bool(problems)})
     raise typer.Exit(int(only_check and bool(problems)))
@@ -138,6 +140,16 @@ def merge(as_json: JsonFlag = False) -> None:
         )
     if as_json:
         print_json(asdict(result))
+
+
+def _refresh_baseline_status(root: Path) -> None:
+    from qx.record.documents import baseline_status
+    from qx.record.landing.working_tree import edit
+    from qx.record.store import Store
+
+    require_no_link_out(root / baseline_status.PATH, root)
+    store = Store(root)
+    edit(store, baseline_status.PATH, lambda text: text and baseline_status.refreshed(text, store.experiments(), root))
 
 
 def _open(file: str | None) -> Page:

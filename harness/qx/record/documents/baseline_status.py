@@ -4,17 +4,23 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
+from qx.base.errors import BadInput
 from qx.base.files import digest
 from qx.contract.device_models import device_labels
 from qx.contract.experiment import APPLIED, CaseTiming, Experiment, Timing
 from qx.contract.reasons import Reason
+from qx.contract.workspace import Workspace
+from qx.record.aftermath import Aftermath
 from qx.record.documents.entry import figure
-from qx.record.documents.markdown import Page, as_text, table_row
+from qx.record.documents.markdown import Page, UncommentedPage, as_text, table_row
+from qx.record.standing import Today
 
 PATH = "perf/baseline_status.md"
 _BEGIN, _END = "<!-- qx:baseline:begin", "<!-- qx:baseline:end -->"
 _GENERATED = re.compile(r"\||### |## Incumbents|.*; (?:warm|cold) cache\.")
+_FILES_CHANGED = "its files have changed"
 _COLUMNS = ("kernel", "case", "incumbent", "median µs", "GB/s", "GFLOP/s", "of roofline", "record", "state")
 
 
@@ -41,18 +47,27 @@ class _KernelRows:
         # The contract changes with every new variant, which alters no case's time.
         hashes = {path: sha for path, sha in incumbent.items() if not path.endswith("/kernel.yaml")}
         if any(self.hashes.get(path, sha) != sha for path, sha in hashes.items()):
-            self.mark_stale("its files have changed")
+            self.mark_stale(_FILES_CHANGED)
         self.hashes |= hashes
 
 
-def with_history(page: Page, history: Sequence[Experiment]) -> Page:
-    tables = _tables(_rows_by_device(history))
+def with_history(page: Page, history: Sequence[Experiment], root: Path | None = None) -> Page:
+    """With `root`, the rows are also held against the files there, which a person may have edited."""
+    devices = _rows_by_device(history)
+    if root:
+        _mark_edited(devices, history, root)
+    tables = _tables(devices)
     if not tables:
         return page
     block = [f"{_BEGIN} — generated from perf/results/; edit only outside this block -->", *tables, _END]
     if old := _block(page):
         return page.replaced(old.start, old.stop, [*block, *_typed_into(page, old)])
     return page.with_paragraph(len(page.lines), block)
+
+
+def refreshed(text: str | None, history: Sequence[Experiment], root: Path) -> str | None:
+    page = UncommentedPage(text or "", PATH)
+    return with_history(page, history, root).text if _block(page) and not page.conflict_markers else text
 
 
 def without_tables(page: Page) -> Page:
@@ -98,6 +113,21 @@ def _rows_by_device(history: Sequence[Experiment]) -> dict[str, dict[str, _Kerne
         if experiment.reason not in (Reason.IMPLAUSIBLE, Reason.REVERTED):
             _take_timings(measured, experiment)
     return devices
+
+
+def _mark_edited(devices: dict[str, dict[str, _KernelRows]], history: Sequence[Experiment], root: Path) -> None:
+    try:
+        today = Today(Workspace.find(root), Aftermath(history))
+    except BadInput:  # a qx.yaml that is being edited must not keep a record from being entered
+        return
+    kernels = (measured for each in devices.values() for measured in each.values())
+    rows = [row for measured in kernels for row in measured.rows.values() if not row.stale and row.timed.case.weight]
+    records = {row.experiment.id: row.experiment for row in rows}.values()
+    # A person's rejection casts doubt on a record, but leaves its timing of the incumbent true.
+    edited = {each.id for each in records if today.doubt(each, as_step=True) and not today.running(each)}
+    for row in rows:
+        # Not the doubt's own words: they may quote an uncommitted file, and this page gets committed.
+        row.stale = _FILES_CHANGED if row.experiment.id in edited else ""
 
 
 def _apply_patch(devices: dict[str, dict[str, _KernelRows]], own: _KernelRows, experiment: Experiment) -> None:

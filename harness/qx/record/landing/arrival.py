@@ -43,7 +43,7 @@ class Arrival:
                 blobs[path] = new.get(path)
             elif path in pages.PATHS and path in index:
                 due = [record for record in self.history if (name := record_path(record)) in new and name not in old]
-                text = with_entries(path, self.git.text(index, path), due, self.history)
+                text = with_entries(path, self.git.text(index, path), due, self.history, self.store.root)
                 blobs[path] = Blob(index[path].mode, self.git.store_text(path, text or ""))
         return blobs
 
@@ -63,7 +63,8 @@ class Arrival:
             committed = self.git.text(tree, path)
             if (committed is not None or text is None) and text == with_line_ends_of(text, committed):
                 return with_line_ends_of(text, self.git.text(self.new, path))
-        return with_entries(path, text, [self.built.experiment] if self.built.experiment else [], self.history)
+        due = [self.built.experiment] if self.built.experiment else []
+        return with_entries(path, text, due, self.history, self.store.root)
 
     def _is_own_edit(self, index: Tree, path: str) -> bool:
         """Whether what the user staged there is just an edit that qx had made."""

@@ -3,11 +3,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from qx.base.limits import DOCUMENT_BYTES
 from qx.contract.experiment import Experiment
 from qx.git.repo import FILE_MODE, Blob, Git, Tree, barrier
-from qx.record.documents import notebook, pages
+from qx.record.documents import baseline_status, notebook, pages
+from qx.record.documents.markdown import UncommentedPage
 from qx.record.interchange import INTERCHANGE_FILES
 from qx.record.landing.own_edits import OwnEdits, same_text
 from qx.record.store import RESULTS, RUN_FILE, Store, record_path, run_folder, serialized, was_applied
@@ -29,13 +31,15 @@ def with_remark(experiment: Experiment, remark: str) -> Experiment:
     return experiment.replace(explanation=f"{experiment.explanation} {remark}".strip())
 
 
-def with_entries(path: str, text: str | None, due: Sequence[Experiment], history: Sequence[Experiment]) -> str | None:
+def with_entries(
+    path: str, text: str | None, due: Sequence[Experiment], history: Sequence[Experiment], root: Path
+) -> str | None:
     """A version of a document with the experiments in `due` entered, each as it was in its day."""
     ids = {experiment.id for experiment in due}
     for position, experiment in enumerate(history):
         if experiment.id in ids:
             text = pages.updated(path, text, experiment, history[: position + 1])
-    return text
+    return baseline_status.refreshed(text, history, root) if due and path == baseline_status.PATH else text
 
 
 def commit_contents(
@@ -92,14 +96,20 @@ def _documents(
             continue
         if path not in head and path != notebook.PATH and _is_users_draft(store, path, history):
             continue
-        texts[path] = with_entries(path, git.text(head, path), due, history)
+        texts[path] = with_entries(path, git.text(head, path), due, history, store.root)
     return texts
 
 
 def _is_users_draft(store: Store, path: str, history: list[Experiment]) -> bool:
     """Whether an untracked document holds more than qx wrote. A commit of qx's part alone would misrepresent it."""
     text, stored = store.text(path, DOCUMENT_BYTES), store.experiments()
-    return text is not None and not same_text(text, with_entries(path, None, stored, history))
+    if text is None:
+        return False
+    own = with_entries(path, None, stored, history, store.root)
+    if path == baseline_status.PATH and own:
+        # Its tables follow the files of the day on which they were written.
+        text, own = (baseline_status.without_tables(UncommentedPage(each, path)).text for each in (text, own))
+    return not same_text(text, own)
 
 
 def _run_files(git: Git, store: Store) -> list[str]:

@@ -68,7 +68,7 @@ class Landing:
         if experiment.outcome_of("review"):
             # A person's decision can simply be repeated, so a document that cannot take it stops it before it starts.
             for path in pages.PATHS:
-                with_entries(path, store.text(path, DOCUMENT_BYTES), [experiment], [*history, experiment])
+                with_entries(path, store.text(path, DOCUMENT_BYTES), [experiment], [*history, experiment], store.root)
         is_due = apply and not in_the_way
         return self.journal.save(transaction, experiment=experiment, users_lines=lines, patch_is_due=is_due)
 
@@ -210,7 +210,8 @@ class Landing:
 
     def _update_documents(self, experiment: Experiment, arrival: Arrival | None) -> None:
         history = self.store.experiments()
-        entered = arrival.document if arrival else partial(with_entries, due=[experiment], history=history)
+        uncommitted = partial(with_entries, due=[experiment], history=history, root=self.store.root)
+        entered = arrival.document if arrival else uncommitted
         for path in pages.PATHS:
             edit(self.store, path, partial(entered, path))
         of_its_run = [record for record in history if record.run == experiment.run]

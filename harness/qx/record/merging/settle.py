@@ -42,7 +42,7 @@ def settle(root: Path) -> Settlement:
     joined = {path: _joined(_page(path, text), git, conflicts.get(path), history) for path, text in before.items()}
     entered = notebook.recorded_ids(joined[notebook.PATH])
     due = {experiment.id for experiment in history} - entered
-    after = {path: _refreshed(page, history, due) for path, page in joined.items()}
+    after = {path: _refreshed(page, history, due, root) for path, page in joined.items()}
 
     operation = unfinished_operation(git) if git else None
     result = Settlement(entered=sorted(due), damaged=store.damaged, operation=operation)
@@ -97,7 +97,7 @@ def _join(page: Page, sides: Sides, history: list[Experiment]) -> Page:
     return page.replaced(0, len(page.lines), lines)
 
 
-def _refreshed(page: Page, history: list[Experiment], due: set[str]) -> Page:
+def _refreshed(page: Page, history: list[Experiment], due: set[str], root: Path) -> Page:
     """Only records without an entry are entered again: a finding that a person deleted stays deleted."""
     path = page.name
     if page.conflict_markers:
@@ -110,5 +110,5 @@ def _refreshed(page: Page, history: list[Experiment], due: set[str]) -> Page:
     if path == notebook.PATH:
         return notebook.with_index(page)
     if path == baseline_status.PATH:
-        return baseline_status.with_history(page, history)
+        return baseline_status.with_history(page, history, root)
     return backlog.refreshed(page, history) if path == BACKLOG_PATH else page
