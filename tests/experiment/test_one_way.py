@@ -31,7 +31,7 @@ from support import PLANTED_SOURCE, commit_all, with_repeats
 def qx(planted, monkeypatch):
     """In this process, which has torch loaded already."""
     monkeypatch.chdir(planted)
-    monkeypatch.setattr("qx.cli.commands.run._stop_on_signals", lambda: None)
+    monkeypatch.setattr("qx.cli.commands.run.stop_on_signals", lambda: None)
     return lambda *arguments: json.loads(CliRunner().invoke(app, [*arguments, "--json"], catch_exceptions=False).stdout)
 
 

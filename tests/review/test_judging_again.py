@@ -35,7 +35,7 @@ class StandInJudge:
     def incumbent_hashes(self, kernel_name):
         return {}
 
-    def gate(self, kernel_name, patch, seed):
+    def gate(self, kernel_name, patch, seed, large):
         return SimpleNamespace(passed=False, explanation="It does not build.")
 
     def judge(self, proposal, seed=None):

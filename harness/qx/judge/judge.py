@@ -73,7 +73,11 @@ class Judge:
     def experiment(self, proposal: Proposal, outcome: Outcome, **evidence: Any) -> Experiment:
         """The record of `outcome`, with this device's provenance."""
         is_for_draft = proposal.patch.files and self.workspace.read(draft_path(proposal.kernel or "")) is not None
-        name = proposal.kernel if is_for_draft or proposal.kernel in self.workspace.kernel_names() else None
+        # A draft that is being proved stands as a contract in a patched workspace, which no listing shows.
+        is_proved = self.workspace.overlay.get(f"kernels/{proposal.kernel}/kernel.yaml") is not None
+        name = (
+            proposal.kernel if is_for_draft or is_proved or proposal.kernel in self.workspace.kernel_names() else None
+        )
         contract = self.workspace.kernel(name).contract if name else None
         return Experiment.of(
             proposal,
