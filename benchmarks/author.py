@@ -13,8 +13,8 @@ from pathlib import Path
 
 from qx.base.errors import QxError
 from qx.cli.output import say
-from qx.contract.experiment import WINS, Experiment
-from qx.contract.reasons import Reason
+from qx.contract.records.experiment import WINS, Experiment
+from qx.contract.records.reasons import Reason
 from qx.contract.workspace import Workspace
 from qx.record.store import Store
 

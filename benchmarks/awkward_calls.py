@@ -20,8 +20,8 @@ from pathlib import Path
 import torch
 
 import qx.torch
-from qx.contract.dtypes import DTYPES
-from qx.contract.kernel import Case
+from qx.contract.kernels.dtypes import DTYPES
+from qx.contract.kernels.kernel import Case
 from qx.contract.workspace import Workspace
 from qx.export.names import operator_name
 from qx.export.signature import Signature

@@ -11,8 +11,8 @@ from unittest.mock import patch
 
 from qx.base.errors import BadInput
 from qx.base.progress import Progress
-from qx.contract.patch import Patch
-from qx.contract.routes import Setting
+from qx.contract.kernels.routes import Setting
+from qx.contract.records.patch import Patch
 from qx.contract.workspace import Workspace
 from qx.device.builds.units import make_unit
 from qx.experiment.runner import open_runner

@@ -5,16 +5,16 @@ import functools
 import sys
 from collections.abc import Sequence
 
-from qx.contract.routes import Setting
+from qx.contract.kernels.routes import Setting
 from qx.contract.workspace import Kernel
 from qx.device.worker import WorkerLost
-from qx.judge.gates.answers import answer_to
 from qx.judge.gates.calls import Caller
 from qx.judge.gates.cases.hidden import HiddenCases
 from qx.judge.gates.contract_tests import affordable_size
+from qx.judge.gates.expected.answers import answer_to
+from qx.judge.gates.expected.reference import Reference
 from qx.judge.gates.failures import Failure
 from qx.judge.gates.placement import Misbehaved
-from qx.judge.gates.reference import Reference
 from qx.judge.judge import Judge
 from qx.judge.sides import Side
 

@@ -19,7 +19,7 @@ from qx.beam.moves import AskAdvisor, AskAuthor, Move
 from qx.beam.planner import plan
 from qx.beam.state import BeamInputs
 from qx.beam.status import survey
-from qx.contract.experiment import BeamChange, Experiment, Proposal, new_id, now
+from qx.contract.records.experiment import BeamChange, Experiment, Proposal, new_id, now
 from qx.contract.workspace import Workspace
 from qx.experiment.jobs import ProfileJob
 from qx.experiment.pipeline import PipelineOptions, open_pipeline

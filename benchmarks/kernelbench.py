@@ -33,8 +33,8 @@ from qx.base.progress import Progress
 from qx.beam.moves import Stop
 from qx.bench.measure import Bench
 from qx.bench.torch_sides import COMPILED, EAGER
-from qx.contract.experiment import APPLIED, Experiment
-from qx.contract.reasons import Reason, StopReason
+from qx.contract.records.experiment import APPLIED, Experiment
+from qx.contract.records.reasons import Reason, StopReason
 from qx.contract.workspace import Workspace
 from qx.experiment.pipeline import Pipeline, PipelineOptions, open_pipeline
 from qx.loop.phases import Phases, Watcher

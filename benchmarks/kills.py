@@ -30,7 +30,7 @@ import psutil
 from qx.base.errors import QxError
 from qx.base.progress import Progress
 from qx.cli.main import main
-from qx.contract.experiment import now
+from qx.contract.records.experiment import now
 from qx.contract.workspace import Workspace
 from qx.git.repo import Git
 from qx.record.backlog import reader

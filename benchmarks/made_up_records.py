@@ -8,10 +8,10 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from qx.base.files import digest
-from qx.contract.device import Device, Roofline
-from qx.contract.experiment import CaseTiming, Comparison, Environment, Experiment, GateResult, Timing
-from qx.contract.kernel import Case
-from qx.contract.patch import FileChange, Patch
+from qx.contract.devices.device import Device, Roofline
+from qx.contract.kernels.kernel import Case
+from qx.contract.records.experiment import CaseTiming, Comparison, Environment, Experiment, GateResult, Timing
+from qx.contract.records.patch import FileChange, Patch
 from qx.record.store import record_path, was_applied
 
 PLANTED = Path(__file__).parent.parent / "tests/workspaces/planted/kernels/scale"

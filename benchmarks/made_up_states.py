@@ -5,8 +5,8 @@ import random
 
 from made_up_records import ENVIRONMENT, PLANTED, measurement, record, side, write_workspace
 from qx.base.files import digest
-from qx.contract.experiment import GateResult, ModelUse
-from qx.contract.patch import FileChange, Patch
+from qx.contract.records.experiment import GateResult, ModelUse
+from qx.contract.records.patch import FileChange, Patch
 from qx.record.store import PATCH_APPLIED
 from qx.review.history import decided
 

@@ -9,8 +9,8 @@ import time
 from datetime import date, timedelta
 from pathlib import Path
 
-from qx.contract.experiment import CaseTiming, Experiment, Timing
-from qx.contract.kernel import Case
+from qx.contract.kernels.kernel import Case
+from qx.contract.records.experiment import CaseTiming, Experiment, Timing
 from qx.record.documents import notebook, pages
 from qx.record.documents.entry import entry_body
 from qx.record.documents.markdown import Page

@@ -20,7 +20,7 @@ from statistics import mean
 from unittest.mock import patch
 
 from qx.beam.state import BeamInputs
-from qx.contract.experiment import Experiment
+from qx.contract.records.experiment import Experiment
 from qx.experiment.jobs import ProfileJob
 from qx.fleet import scheduler
 from qx.fleet.snapshots import Snapshots

@@ -28,8 +28,8 @@ from gate_time import compare_gate_time
 from qx.adopt.example import example_files
 from qx.base.files import write_atomic
 from qx.base.progress import Progress
-from qx.contract.experiment import Proposal
-from qx.contract.routes import Setting
+from qx.contract.kernels.routes import Setting
+from qx.contract.records.experiment import Proposal
 from qx.contract.workspace import Workspace
 from qx.device.builds.units import make_unit
 from qx.experiment.runner import open_runner

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 from qx.base.files import digest
 from qx.base.progress import Progress
-from qx.contract.device import Device
-from qx.contract.experiment import CaseTiming, Environment, Experiment, Timing
-from qx.contract.kernel import Case
+from qx.contract.devices.device import Device
+from qx.contract.kernels.kernel import Case
+from qx.contract.records.experiment import CaseTiming, Environment, Experiment, Timing
 from qx.contract.workspace import Workspace
 from qx.record.documents import pages
 from qx.record.recorder import open_recorder

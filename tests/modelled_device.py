@@ -4,8 +4,8 @@
 import random
 from types import SimpleNamespace
 
-from qx.contract.device import Device
-from qx.contract.experiment import Trial
+from qx.contract.devices.device import Device
+from qx.contract.records.experiment import Trial
 
 DEVICE = Device(
     name="Modelled CPU",

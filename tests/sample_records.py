@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 
 from hypothesis import strategies as st
 
-from qx.contract.device import Device, Roofline
-from qx.contract.experiment import CaseTiming, Comparison, Environment, Experiment, GateResult, Timing
-from qx.contract.kernel import Case
+from qx.contract.devices.device import Device, Roofline
+from qx.contract.kernels.kernel import Case
+from qx.contract.records.experiment import CaseTiming, Comparison, Environment, Experiment, GateResult, Timing
 from qx.record.documents import pages
 
 _PIECES = [

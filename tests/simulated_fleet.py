@@ -8,8 +8,8 @@ import yaml
 
 from qx.base.progress import Progress
 from qx.beam.state import BeamInputs
-from qx.contract.experiment import Experiment, Proposal, new_id, now
-from qx.contract.routes import Setting
+from qx.contract.kernels.routes import Setting
+from qx.contract.records.experiment import Experiment, Proposal, new_id, now
 from qx.contract.workspace import Workspace
 from qx.experiment.jobs import NoteJob, OverallJob
 from qx.experiment.pipeline import PipelineOptions, open_pipeline

@@ -8,7 +8,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from guides import GUIDES, Command, File, steps_of
-from qx.contract.reasons import Reason
+from qx.contract.records.reasons import Reason
 from support import PROJECT
 
 PAGES = [

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from qx.base.files import write_atomic
 from qx.base.progress import Progress
-from qx.contract.experiment import Proposal
-from qx.contract.patch import Patch
-from qx.contract.reasons import Reason
-from qx.contract.routes import Setting
+from qx.contract.kernels.routes import Setting
+from qx.contract.records.experiment import Proposal
+from qx.contract.records.patch import Patch
+from qx.contract.records.reasons import Reason
 from qx.contract.workspace import Workspace
 from qx.device.builds.units import Unit, make_unit
 from qx.experiment.runner import open_runner

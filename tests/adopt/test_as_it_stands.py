@@ -9,7 +9,7 @@ from qx.adopt.contracts.add import AddRequest, add_kernel
 from qx.adopt.contracts.everything import add_all
 from qx.adopt.workspace import initialize
 from qx.base.progress import Progress
-from qx.contract.routes import Setting
+from qx.contract.kernels.routes import Setting
 from qx.contract.workspace import Workspace
 from qx.device.builds.builder import Entry
 from qx.device.builds.units import make_unit

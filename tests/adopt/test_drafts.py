@@ -11,8 +11,8 @@ from qx.adopt.contracts.library import MEANING_KEYS, standard_meaning, standard_
 from qx.adopt.contracts.restricted import beyond_arithmetic
 from qx.base.errors import BadInput
 from qx.base.yamlfile import load_data
-from qx.contract.dtypes import DTYPES
-from qx.contract.kernel import Case, Contract
+from qx.contract.kernels.dtypes import DTYPES
+from qx.contract.kernels.kernel import Case, Contract
 
 WIDE = """
 constexpr int kLanes = 16;

@@ -4,14 +4,14 @@
 import shutil
 from dataclasses import replace
 
-from qx.beam.endings import conclude
+from qx.beam.goals.endings import conclude
 from qx.beam.history import History
 from qx.beam.moves import AskAdvisor, AskAuthor, Stop
 from qx.beam.planner import plan
 from qx.beam.state import BeamInputs, BeamState, Obstacle
 from qx.beam.status import survey
-from qx.contract.experiment import Experiment, ProfileReport, new_id
-from qx.contract.patch import FileChange, Patch
+from qx.contract.records.experiment import Experiment, ProfileReport, new_id
+from qx.contract.records.patch import FileChange, Patch
 from qx.contract.workspace import Workspace
 from qx.experiment.jobs import NoteJob, ProfileJob, TryJob
 from qx.record.documents import pages

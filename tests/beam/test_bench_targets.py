@@ -2,8 +2,8 @@
 import pytest
 
 from beam.beams import Played, family, patch_steps, write_backlog
-from qx.beam.targets import target_decision
-from qx.contract.kernel import Case
+from qx.beam.goals.targets import target_decision
+from qx.contract.kernels.kernel import Case
 from sample_records import timed
 
 

@@ -2,12 +2,12 @@
 import pytest
 
 from beam.beams import Played, actions, family, patch_steps, write_backlog
-from qx.beam.kill_criteria import kill_decision
+from qx.beam.goals.kill_criteria import kill_decision
+from qx.beam.goals.targets import target_decision
 from qx.beam.state import Focus
-from qx.beam.targets import target_decision
-from qx.contract.experiment import Search, Trial
-from qx.contract.kernel import Case
-from qx.contract.routes import Setting
+from qx.contract.kernels.kernel import Case
+from qx.contract.kernels.routes import Setting
+from qx.contract.records.experiment import Search, Trial
 from sample_records import timed
 
 

@@ -2,8 +2,8 @@
 import pytest
 
 from beam.beams import Played, add_kernel, family, write_backlog
-from qx.beam.kill_criteria import kill_decision
-from qx.contract.kernel import Case
+from qx.beam.goals.kill_criteria import kill_decision
+from qx.contract.kernels.kernel import Case
 from sample_records import timed
 
 CASE = Case(dtype="f32", shape={"rows": 128, "dim": 1024}, weight=1)

@@ -5,7 +5,7 @@ from beam.beams import Played, actions, add_kernel, decided, family, kind, patch
 from qx.base.errors import BadInput
 from qx.beam import budget
 from qx.beam.state import Focus, Obstacle
-from qx.contract.experiment import BeamChange, Decision
+from qx.contract.records.experiment import BeamChange, Decision
 
 
 def test_the_top_family_goes_first_but_never_three_times_while_another_can_act(planted):

@@ -10,14 +10,14 @@ import torch
 
 from qx.base.errors import BadInput
 from qx.bench.torch_sides import add_gpu_baselines, autotuning_helps, torch_baselines
-from qx.contract.device import Roofline
-from qx.contract.kernel import Case
+from qx.contract.devices.device import Roofline
+from qx.contract.kernels.kernel import Case
 from qx.contract.workspace import Workspace
 from qx.device.discovery import devices_from
 from qx.device.toolchain import installed_by_pip
 from qx.device.torch_device import matrix_gflops
-from qx.judge.gates.answers import fair_answer
-from qx.judge.gates.reference import Reference, keep_freed_memory
+from qx.judge.gates.expected.answers import fair_answer
+from qx.judge.gates.expected.reference import Reference, keep_freed_memory
 from qx.judge.timing.torch_calls import EventClock, HostClock, TorchSide
 from qx.record.store import Store
 from support import CPU_REPORT, PROJECT, commit_all, git, make_planted, qx, qx_json

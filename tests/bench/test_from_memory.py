@@ -8,11 +8,11 @@ import torch
 
 from qx.base.errors import BadInput
 from qx.bench.torch_sides import EAGER, make_side
-from qx.contract.device import Roofline
-from qx.contract.kernel import Case
+from qx.contract.devices.device import Roofline
+from qx.contract.kernels.kernel import Case
 from qx.contract.workspace import Workspace
+from qx.judge.gates.expected.reference import Reference
 from qx.judge.gates.problems import draw_problem
-from qx.judge.gates.reference import Reference
 from qx.judge.timing.torch_calls import HostClock
 from sample_records import timed
 from support import PROJECT

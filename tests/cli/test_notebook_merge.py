@@ -6,7 +6,7 @@ import pytest
 
 from qx.base.errors import BadInput
 from qx.base.files import write_atomic
-from qx.contract.experiment import BeamChange
+from qx.contract.records.experiment import BeamChange
 from qx.record.backlog.reader import read_backlog
 from qx.record.documents import notebook, pages
 from qx.record.documents.findings import read_findings

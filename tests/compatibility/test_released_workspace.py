@@ -10,7 +10,7 @@ import pytest
 
 from qx.base.files import digest
 from qx.base.progress import Progress
-from qx.contract.device import slug
+from qx.contract.devices.device import slug
 from qx.contract.workspace import Workspace
 from qx.device.session import Machine, scratch_folder
 from support import PROJECT, commit_all, git, qx, qx_json, share_builds

@@ -3,7 +3,7 @@ import pytest
 
 from qx.base.errors import BadInput
 from qx.base.yamlfile import load_model
-from qx.contract.kernel import Contract
+from qx.contract.kernels.kernel import Contract
 from support import PROJECT
 
 PLANTED = (PROJECT / "tests/workspaces/planted/kernels/scale/kernel.yaml").read_text()

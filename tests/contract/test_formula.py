@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qx.contract.formula import FormulaError, evaluate, names_in, parse
+from qx.contract.kernels.formula import FormulaError, evaluate, names_in, parse
 
 VALUES = {"a": 7, "b": 3, "sizes": (16, 32)}
 TREES = st.recursive(

@@ -8,7 +8,7 @@ import pytest
 from modelled_device import DEVICE
 from qx.base.errors import BadInput
 from qx.base.files import write_atomic
-from qx.contract.routes import Setting
+from qx.contract.kernels.routes import Setting
 from qx.contract.workspace import Workspace
 from qx.device.builds.units import make_unit, staged_files
 from qx.experiment.knob_sites import lines_to_change

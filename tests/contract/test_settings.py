@@ -4,7 +4,7 @@ import pytest
 from qx.base.errors import BadInput
 from qx.base.yaml_edits import append
 from qx.base.yamlfile import load_data, load_model
-from qx.contract.kernel import Contract
+from qx.contract.kernels.kernel import Contract
 from qx.contract.settings import Settings
 from qx.contract.workspace import Workspace
 from qx.device.builds.pack import MANIFEST

@@ -2,8 +2,8 @@
 import pytest
 
 from qx.adopt.functions.signature import dtype_named
-from qx.contract.device_classes import DEVICE_CLASSES
-from qx.contract.dtypes import DTYPES
+from qx.contract.devices.device_classes import DEVICE_CLASSES
+from qx.contract.kernels.dtypes import DTYPES
 
 
 @pytest.mark.parametrize("name", DTYPES)

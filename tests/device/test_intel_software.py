@@ -8,7 +8,7 @@ import pytest
 
 from qx.base.errors import NeedsPerson
 from qx.base.progress import Progress
-from qx.contract.routes import Setting
+from qx.contract.kernels.routes import Setting
 from qx.contract.workspace import Workspace
 from qx.device import sandbox as sandboxing
 from qx.device.checkup import driver_problem, missing_matrix_engines

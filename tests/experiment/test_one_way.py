@@ -13,7 +13,7 @@ from qx.base.errors import NeedsPerson
 from qx.base.progress import Progress
 from qx.cli.main import app
 from qx.cli.mcp_server import make_server
-from qx.contract.experiment import Outcome, Proposal
+from qx.contract.records.experiment import Outcome, Proposal
 from qx.contract.workspace import Workspace
 from qx.device.session import DeviceSession
 from qx.experiment.jobs import TryJob

@@ -3,7 +3,7 @@
 
 import pytest
 
-from qx.contract.experiment import Experiment, GateResult
+from qx.contract.records.experiment import Experiment, GateResult
 from qx.contract.workspace import Workspace
 from qx.device.discovery import devices_from
 from qx.experiment.waits import with_waits

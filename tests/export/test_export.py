@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from qx.contract.formula import evaluate
+from qx.contract.kernels.formula import evaluate
 from qx.device.toolchain import find_toolchain
 from qx.export.conditions import to_cpp
 from qx.export.sources import native_files

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from qx.base.errors import NeedsPerson
-from qx.contract.reasons import Reason
+from qx.contract.records.reasons import Reason
 from qx.contract.workspace import Workspace
 from qx.export.coverage import is_gated
 from qx.record.store import Store, record_path

@@ -11,8 +11,8 @@ from qx.base.errors import DeviceFails, OutOfTime
 from qx.base.progress import Progress
 from qx.beam.moves import Move
 from qx.beam.state import BeamInputs
-from qx.contract.experiment import ProfileReport, Proposal, Search, Trial
-from qx.contract.routes import Setting
+from qx.contract.kernels.routes import Setting
+from qx.contract.records.experiment import ProfileReport, Proposal, Search, Trial
 from qx.contract.workspace import Workspace
 from qx.experiment.jobs import ProfileJob, TryJob
 from qx.experiment.runner import open_runner

@@ -10,7 +10,7 @@ from qx.contract.workspace import Workspace
 from qx.inference.matching import Matcher
 from qx.inference.model_file import ModelFile
 from qx.inference.sites import find_sites
-from qx.judge.gates.reference import Reference
+from qx.judge.gates.expected.reference import Reference
 from support import PROJECT
 
 CPU = torch.device("cpu")

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from qx.base.progress import Progress
-from qx.contract.routes import Setting
+from qx.contract.kernels.routes import Setting
 from qx.contract.workspace import Workspace
 from qx.device.builds.units import make_unit
 from qx.device.session import Machine, scratch_folder

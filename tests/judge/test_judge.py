@@ -9,9 +9,9 @@ import pytest
 
 from qx.base.errors import BadInput, NeedsPerson
 from qx.base.progress import Progress
-from qx.contract.experiment import Proposal
-from qx.contract.reasons import Reason
-from qx.contract.routes import Setting
+from qx.contract.kernels.routes import Setting
+from qx.contract.records.experiment import Proposal
+from qx.contract.records.reasons import Reason
 from qx.contract.workspace import Workspace
 from qx.device.builds.builder import Entry
 from qx.device.builds.cache import Binary

@@ -7,7 +7,7 @@ import pytest
 
 from qx.adopt.example import KERNELS as EXAMPLE_KERNELS
 from qx.base.progress import Progress
-from qx.contract.routes import Setting
+from qx.contract.kernels.routes import Setting
 from qx.contract.workspace import Workspace
 from qx.device.builds.builder import Entry
 from qx.device.builds.units import make_unit

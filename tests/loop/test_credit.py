@@ -4,7 +4,7 @@
 import pytest
 
 from modelled_device import DEVICE, ModelledScreen
-from qx.contract.routes import Setting
+from qx.contract.kernels.routes import Setting
 from qx.contract.workspace import Workspace
 from qx.loop.credit import credit, knobs_share
 from qx.propose.patches.candidates import from_source, routed_to

@@ -9,7 +9,7 @@ import pytest
 
 from beam.beams import add_kernel, decided, family, write_backlog
 from qx.base.errors import OutOfTime
-from qx.contract.experiment import ProfileReport
+from qx.contract.records.experiment import ProfileReport
 from qx.contract.workspace import Workspace
 from qx.experiment.jobs import ProfileJob
 from qx.experiment.pipeline import PipelineOptions

@@ -8,8 +8,8 @@ import pytest
 
 from landing_support import recording
 from model_support import ask
-from qx.contract.experiment import ModelUse
 from qx.contract.models import ModelSettings
+from qx.contract.records.experiment import ModelUse
 from qx.loop.spending import Spending
 from qx.propose.models.clients import OverBudget
 from qx.propose.models.clients.client import Client

@@ -4,8 +4,8 @@ import json
 import pytest
 
 from adoptable import MANIFEST, SOURCE, make_adopted
-from qx.contract.experiment import CaseTiming, Experiment, Timing
-from qx.contract.kernel import Case
+from qx.contract.kernels.kernel import Case
+from qx.contract.records.experiment import CaseTiming, Experiment, Timing
 from qx.contract.workspace import Workspace
 from qx.record.interchange import write_interchange
 from qx.record.landing.manifest import read_operations, variant_entry, with_variants_entered

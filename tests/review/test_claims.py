@@ -12,8 +12,8 @@ from qx.base.errors import BadInput
 from qx.base.files import digest
 from qx.base.progress import Progress
 from qx.beam.describe import describe_beam
-from qx.contract.experiment import BeamChange, Decision
-from qx.contract.routes import Setting
+from qx.contract.kernels.routes import Setting
+from qx.contract.records.experiment import BeamChange, Decision
 from qx.contract.workspace import Workspace
 from qx.experiment.pipeline import PipelineOptions
 from qx.judge.sides import Side

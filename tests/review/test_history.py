@@ -7,8 +7,8 @@ import pytest
 
 from made_up_records import measurement, record, write_records
 from qx.base.files import digest
-from qx.contract.experiment import BeamChange, ModelUse
-from qx.contract.patch import FileChange, Patch
+from qx.contract.records.experiment import BeamChange, ModelUse
+from qx.contract.records.patch import FileChange, Patch
 from qx.contract.workspace import Workspace
 from qx.review.history import ReviewHistory, decided
 from qx.review.overview import Overview

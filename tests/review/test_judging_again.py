@@ -12,7 +12,7 @@ from qx.base.errors import NeedsPerson
 from qx.base.progress import Progress
 from qx.cli.output import console
 from qx.cli.views.actions import show_rerun
-from qx.contract.experiment import Experiment, Proposal
+from qx.contract.records.experiment import Experiment, Proposal
 from qx.contract.workspace import Workspace
 from qx.experiment.pipeline import PipelineOptions
 from qx.experiment.runner import Runner

@@ -9,7 +9,7 @@ from qx.base.errors import NeedsPerson
 from qx.base.progress import Progress
 from qx.cli.output import console
 from qx.cli.views.actions import show_rerun
-from qx.contract.experiment import Proposal
+from qx.contract.records.experiment import Proposal
 from qx.contract.workspace import Workspace
 from qx.device.session import open_session
 from qx.experiment.pipeline import PipelineOptions

@@ -13,8 +13,8 @@ from markdown_it import MarkdownIt
 from made_up_records import measurement, record, write_records
 from qx.base.errors import BadInput
 from qx.base.progress import Progress
-from qx.contract.experiment import GateResult, now
-from qx.contract.patch import FileChange, Patch
+from qx.contract.records.experiment import GateResult, now
+from qx.contract.records.patch import FileChange, Patch
 from qx.contract.workspace import Workspace
 from qx.record.documents.entry import entry_body
 from qx.record.recorder import open_recorder

@@ -12,7 +12,7 @@ import pytest
 from made_up_records import DEVICE, record
 from qx.base.errors import BadInput, NeedsPerson
 from qx.base.progress import Progress
-from qx.contract.routes import Setting
+from qx.contract.kernels.routes import Setting
 from qx.contract.workspace import Workspace
 from qx.experiment.pipeline import PipelineOptions
 from qx.propose.patches import candidates

@@ -10,7 +10,7 @@ from qx.base.errors import BadInput
 from qx.base.files import write_atomic
 from qx.base.progress import Progress
 from qx.base.yamlfile import line_of
-from qx.contract.device import Device
+from qx.contract.devices.device import Device
 from qx.device.discovery import best_device
 from qx.git.process import run_git
 from qx.record.documents import pages

@@ -14,7 +14,7 @@ from qx.base.errors import BadInput
 from qx.base.files import read_text, without_bom
 from qx.base.limits import SOURCE_BYTES, YAML_BYTES
 from qx.base.yamlfile import Text, load_model
-from qx.contract.device_classes import DEFAULT_CLASS
+from qx.contract.devices.device_classes import DEFAULT_CLASS
 from qx.contract.repository import RepositoryGate, RepositorySettings, ResultLabels
 from qx.cpp.suffixes import SOURCE_SUFFIXES
 from qx.git.files import repository_files

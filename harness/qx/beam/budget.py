@@ -8,7 +8,7 @@ from statistics import median_high
 from qx.beam.history import History
 from qx.beam.moves import AskAdvisor, AskAuthor, Move
 from qx.beam.state import BeamState
-from qx.contract.experiment import Experiment
+from qx.contract.records.experiment import Experiment
 from qx.experiment.jobs import NoteJob, ProfileJob, TryJob
 
 # Until there is a record. They are low on purpose: the deadline ends what overruns, but a high guess starts nothing.

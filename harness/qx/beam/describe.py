@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from qx.beam.escalation import STUCK_AFTER, misses
+from qx.beam.goals.kill_criteria import kill_decision
+from qx.beam.goals.targets import target_decision
 from qx.beam.history import History, is_attempt
-from qx.beam.kill_criteria import kill_decision
 from qx.beam.moves import Move
 from qx.beam.planner import plan
 from qx.beam.state import BeamInputs, BeamState
 from qx.beam.status import FamilyStatus, open_steps, survey
-from qx.beam.targets import target_decision
-from qx.contract.device import Device, slug
-from qx.contract.experiment import WINS, Experiment
+from qx.contract.devices.device import Device, slug
+from qx.contract.records.experiment import WINS, Experiment
 from qx.contract.settings import names_device
 from qx.contract.workspace import Workspace
 from qx.record.store import Store

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from qx.beam.history import History, is_attempt, is_neutral
 from qx.beam.moves import AskAdvisor, Move, profile_move
 from qx.beam.state import BeamState
-from qx.contract.experiment import Decision, Experiment, Proposal
-from qx.contract.reasons import Reason
+from qx.contract.records.experiment import Decision, Experiment, Proposal
+from qx.contract.records.reasons import Reason
 from qx.experiment.jobs import TryJob
 
 STUCK_AFTER = 4

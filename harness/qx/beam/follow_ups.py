@@ -5,7 +5,7 @@ from qx.beam.families import BeamFamily
 from qx.beam.history import is_neutral
 from qx.beam.moves import Move
 from qx.beam.state import BeamState
-from qx.contract.experiment import Experiment
+from qx.contract.records.experiment import Experiment
 from qx.experiment.derived import combined, narrowed
 from qx.experiment.jobs import TryJob
 

@@ -6,11 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from qx.contract.device import Device
-from qx.contract.device_models import ran_on
-from qx.contract.experiment import APPLIED, WINS, BeamChange, Experiment
-from qx.contract.patch import Patch
-from qx.contract.reasons import Reason
+from qx.contract.devices.device import Device
+from qx.contract.devices.device_models import ran_on
+from qx.contract.records.experiment import APPLIED, WINS, BeamChange, Experiment
+from qx.contract.records.patch import Patch
+from qx.contract.records.reasons import Reason
 from qx.record.aftermath import Aftermath
 from qx.record.store import was_applied
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from qx.contract.experiment import Decision, Outcome, Proposal, Verdict
-from qx.contract.reasons import Reason, StopReason
+from qx.contract.records.experiment import Decision, Outcome, Proposal, Verdict
+from qx.contract.records.reasons import Reason, StopReason
 from qx.experiment.jobs import Job, NoteJob, ProfileJob
 
 if TYPE_CHECKING:

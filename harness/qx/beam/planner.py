@@ -4,15 +4,15 @@
 from collections.abc import Sequence
 
 from qx.beam.budget import judge_seconds, seconds_needed
-from qx.beam.endings import DRAFTS_WITHOUT_A_WIN, Conclusions, conclude
 from qx.beam.escalation import escalate
+from qx.beam.goals.endings import DRAFTS_WITHOUT_A_WIN, Conclusions, conclude
 from qx.beam.history import is_attempt
 from qx.beam.moves import Move, Stop
 from qx.beam.questions import standing_questions
 from qx.beam.state import BeamState
 from qx.beam.status import FamilyStatus, open_steps
-from qx.contract.experiment import WINS, Decision, Outcome, Proposal
-from qx.contract.reasons import Reason, StopReason
+from qx.contract.records.experiment import WINS, Decision, Outcome, Proposal
+from qx.contract.records.reasons import Reason, StopReason
 from qx.experiment.jobs import NoteJob
 
 IN_A_ROW = 2

@@ -7,8 +7,8 @@ from qx.beam.history import is_attempt
 from qx.beam.moves import AskAuthor, Move
 from qx.beam.state import BeamState
 from qx.beam.status import findings_decision
-from qx.contract.experiment import Decision
-from qx.contract.patch import Patch
+from qx.contract.records.experiment import Decision
+from qx.contract.records.patch import Patch
 from qx.contract.workspace import Kernel
 from qx.experiment.jobs import TryJob
 

@@ -11,9 +11,9 @@ from qx.base.errors import BadInput, unknown
 from qx.beam.families import PROSE_STEP, BeamFamily, read_families
 from qx.beam.history import History
 from qx.beam.moves import Move
-from qx.contract.device import Device
-from qx.contract.experiment import WINS, Experiment
-from qx.contract.reasons import Reason
+from qx.contract.devices.device import Device
+from qx.contract.records.experiment import WINS, Experiment
+from qx.contract.records.reasons import Reason
 from qx.contract.workspace import Kernel, Workspace
 from qx.record.backlog.reader import read_backlog
 from qx.record.documents.findings import PATH as FINDINGS

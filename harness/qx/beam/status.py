@@ -10,8 +10,8 @@ from qx.beam.history import VERSION, leaves_step_open
 from qx.beam.moves import Move
 from qx.beam.state import BeamState
 from qx.beam.steps import BeamStep, WriteStep
-from qx.contract.experiment import Decision, Experiment
-from qx.contract.reasons import Reason
+from qx.contract.records.experiment import Decision, Experiment
+from qx.contract.records.reasons import Reason
 
 WINS_BEFORE_CLEANUP = 3
 BAD_REPLIES_PER_RUN = 2

@@ -12,8 +12,8 @@ from qx.base.files import digest, plain_text, read_text
 from qx.base.limits import PATCH_BYTES
 from qx.beam.history import is_attempt
 from qx.beam.moves import AskAuthor, Move, profile_move
-from qx.contract.experiment import Proposal, Proposer
-from qx.contract.reasons import Reason
+from qx.contract.records.experiment import Proposal, Proposer
+from qx.contract.records.reasons import Reason
 from qx.contract.workspace import Kernel, Workspace
 from qx.experiment.jobs import TryJob
 from qx.propose.patches.candidates import from_diff

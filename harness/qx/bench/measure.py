@@ -16,17 +16,17 @@ from qx.base.limits import TENSOR_ELEMENTS
 from qx.bench import torch_sides
 from qx.bench.onednn import ONEDNN, OneDnn
 from qx.bench.turns import ROUNDS, TURNS_PER_ROUND, BenchCase, BenchSide
-from qx.contract.experiment import CaseTiming, Decision, Experiment, Outcome, Proposal
-from qx.contract.kernel import Case
-from qx.contract.patch import Patch
-from qx.contract.reasons import Reason
+from qx.contract.kernels.kernel import Case
+from qx.contract.records.experiment import CaseTiming, Decision, Experiment, Outcome, Proposal
+from qx.contract.records.patch import Patch
+from qx.contract.records.reasons import Reason
 from qx.contract.workspace import Kernel
 from qx.device.builds.builder import Entry
 from qx.device.worker import Buffer, Sample, Worker, WorkerLost
 from qx.judge.evaluation import Evaluation, IncumbentFails
-from qx.judge.gates.answers import Answer, fair_answer
+from qx.judge.gates.expected.answers import Answer, fair_answer
+from qx.judge.gates.expected.reference import Reference, Tensors
 from qx.judge.gates.placement import Misbehaved, Placement
-from qx.judge.gates.reference import Reference, Tensors
 from qx.judge.gates.runner import GateReport, require_pass
 from qx.judge.judge import Judge
 from qx.judge.timing.against_torch import eager_side

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from qx.contract.dtypes import Dtype
+from qx.contract.kernels.dtypes import Dtype
 from qx.device.builds.builder import Builder, Entry
 from qx.device.builds.glue import glue_for
 from qx.device.builds.pack import PackedCompiler
@@ -15,7 +15,7 @@ from qx.device.builds.units import CompileOptions, Unit
 from qx.device.session import DeviceSession
 from qx.device.toolchain import installed_by_pip
 from qx.device.worker import Worker
-from qx.judge.gates.reference import Reference
+from qx.judge.gates.expected.reference import Reference
 
 ONEDNN = "onednn"
 _SOURCE = Path(__file__).with_name("onednn.cpp")

@@ -12,10 +12,10 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from qx.base.errors import BadInput
-from qx.contract.dtypes import DTYPES
+from qx.contract.kernels.dtypes import DTYPES
 from qx.device.toolchain import cache_folder
+from qx.judge.gates.expected.reference import Reference, Tensors
 from qx.judge.gates.problems import Problem
-from qx.judge.gates.reference import Reference, Tensors
 from qx.judge.timing.torch_calls import Clock, TorchSide, from_memory
 
 EAGER, COMPILED, AUTOTUNED = "torch_eager", "torch_compile", "torch_max_autotune"

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from qx.base.errors import OutOfTime
-from qx.contract.experiment import Timing
-from qx.contract.kernel import Case
+from qx.contract.kernels.kernel import Case
+from qx.contract.records.experiment import Timing
 from qx.device.worker import Sample
 from qx.judge.timing.rounds import sound_samples, timing_of
 from qx.judge.timing.torch_calls import SETTLE_S

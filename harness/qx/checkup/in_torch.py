@@ -7,11 +7,11 @@ from pathlib import Path
 import torch
 
 import qx.torch
-from qx.contract.dtypes import DTYPES
+from qx.contract.kernels.dtypes import DTYPES
 from qx.contract.workspace import Workspace
 from qx.export.signature import Signature
+from qx.judge.gates.expected.reference import Reference
 from qx.judge.gates.problems import draw_problem
-from qx.judge.gates.reference import Reference
 
 
 def compile_something(device: str) -> None:

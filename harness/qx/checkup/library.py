@@ -10,8 +10,8 @@ from qx.adopt.example import SHIPPED
 from qx.base.files import write_atomic
 from qx.checkup.checks import CheckFails, NotApplicable
 from qx.checkup.hardware import in_own_process
-from qx.contract.patch import Patch
-from qx.contract.reasons import Reason
+from qx.contract.records.patch import Patch
+from qx.contract.records.reasons import Reason
 from qx.contract.settings import Settings
 from qx.contract.workspace import Kernel, Workspace
 from qx.device.builds.pack import PackedCompiler

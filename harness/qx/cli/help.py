@@ -26,7 +26,7 @@ def experiment_ids(context: typer.Context) -> list[str]:
 
 
 def device_classes() -> list[str]:
-    from qx.contract.device_classes import DEVICE_CLASSES
+    from qx.contract.devices.device_classes import DEVICE_CLASSES
 
     return list(DEVICE_CLASSES)
 

@@ -22,9 +22,9 @@ from qx.base.limits import SOURCE_BYTES
 from qx.base.progress import Progress
 from qx.beam.describe import describe_beam
 from qx.cli.output import command_line, plain_progress
-from qx.contract.device import Device
-from qx.contract.experiment import Decision, Experiment, Proposal
-from qx.contract.patch import Patch
+from qx.contract.devices.device import Device
+from qx.contract.records.experiment import Decision, Experiment, Proposal
+from qx.contract.records.patch import Patch
 from qx.contract.workspace import Kernel, Workspace
 from qx.experiment.jobs import ProfileJob, TryJob, measurement_of
 from qx.experiment.pipeline import PipelineOptions, open_pipeline

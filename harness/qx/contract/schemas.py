@@ -11,7 +11,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from qx.base.yamlfile import Written
-from qx.contract.kernel import Contract
+from qx.contract.kernels.kernel import Contract
 from qx.contract.settings import Settings
 
 _MODELS: dict[str, type[Written]] = {"qx.schema.json": Settings, "kernel.schema.json": Contract}

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, PositiveFloat, StringConstraints
 
 from qx.base.yamlfile import Written
-from qx.contract.device import Device, slug
-from qx.contract.device_classes import DEFAULT_CLASS
+from qx.contract.devices.device import Device, slug
+from qx.contract.devices.device_classes import DEFAULT_CLASS
 from qx.contract.frozen_paths import checked_pattern, is_named
 from qx.contract.models import ModelSettings
 from qx.contract.repository import RepositoryGate, RepositorySettings

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from qx.base.yamlfile import Written
-from qx.contract.dtypes import Dtype
+from qx.contract.kernels.dtypes import Dtype
 
 SWAPS_FOLDER = "swaps"
 

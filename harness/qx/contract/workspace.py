@@ -12,13 +12,13 @@ from qx.base.errors import BadInput, unknown
 from qx.base.files import find_root, read_source, read_text
 from qx.base.limits import SOURCE_BYTES, TENSOR_ELEMENTS, YAML_BYTES
 from qx.base.yamlfile import Location, line_of, load_model
-from qx.contract.device import Device, slug
+from qx.contract.devices.device import Device, slug
 from qx.contract.frozen_paths import require_matches
-from qx.contract.kernel import Case, Contract, Shapes
-from qx.contract.knobs import knob_places
-from qx.contract.patch import FileChange, Patch
-from qx.contract.route_authors import is_written_for
-from qx.contract.routes import Route, RouteRule, Setting
+from qx.contract.kernels.kernel import Case, Contract, Shapes
+from qx.contract.kernels.knobs import knob_places
+from qx.contract.kernels.route_authors import is_written_for
+from qx.contract.kernels.routes import Route, RouteRule, Setting
+from qx.contract.records.patch import FileChange, Patch
 from qx.contract.rules import Rules
 from qx.contract.settings import Settings
 from qx.cpp.suffixes import C_SUFFIX, CPP_SUFFIXES

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import torch
 
 from qx.base.errors import NeedsPerson
-from qx.contract.device import Device
-from qx.contract.intel_parts import part_named
+from qx.contract.devices.device import Device
+from qx.contract.devices.intel_parts import part_named
 from qx.device.session import DeviceSession
 from qx.device.torch_device import torch_device_for
 

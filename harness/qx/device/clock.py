@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from qx.contract.device import Device
+from qx.contract.devices.device import Device
 from qx.device.builds.builder import Entry
 from qx.device.worker import Buffer, Sample, Worker
 

@@ -14,8 +14,8 @@ from typing import Any
 
 from qx.base.errors import BadInput, NeedsPerson
 from qx.base.progress import Progress
-from qx.contract.device import TIERS, Device, Tier
-from qx.contract.device_classes import DEVICE_CLASSES, GPU_CLASSES, HOST_CLASS
+from qx.contract.devices.device import TIERS, Device, Tier
+from qx.contract.devices.device_classes import DEVICE_CLASSES, GPU_CLASSES, HOST_CLASS
 from qx.contract.settings import Settings, names_device
 from qx.device.builds.compiler import Compiler
 from qx.device.driver_environment import SELECTOR

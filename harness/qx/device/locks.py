@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from qx.base.progress import Progress
-from qx.contract.device import Device, slug
-from qx.contract.device_classes import HOST_CLASS
+from qx.contract.devices.device import Device, slug
+from qx.contract.devices.device_classes import HOST_CLASS
 
 # Not TMPDIR, which differs between users and sessions.
 LOCK_FOLDER = Path("/tmp")

@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 
-from qx.contract.device import Device, Roofline
+from qx.contract.devices.device import Device, Roofline
 from qx.device.builds.builder import Entry
 from qx.device.worker import Buffer, Worker
 

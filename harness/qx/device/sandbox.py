@@ -19,7 +19,7 @@ import psutil
 from qx.base.errors import NeedsPerson
 from qx.base.limits import MIB
 from qx.base.progress import Progress
-from qx.contract.device_classes import DEVICE_CLASSES
+from qx.contract.devices.device_classes import DEVICE_CLASSES
 from qx.device.driver_environment import named_paths, passed_variables
 from qx.device.toolchain import Toolchain, pinned_prefix
 

@@ -20,9 +20,9 @@ from qx.base.errors import DeviceFails, NeedsPerson
 from qx.base.files import digest, write_atomic
 from qx.base.limits import MIB
 from qx.base.progress import Progress
-from qx.contract.device import Device, Roofline
-from qx.contract.device_classes import JIT_TARGET
-from qx.contract.experiment import Environment
+from qx.contract.devices.device import Device, Roofline
+from qx.contract.devices.device_classes import JIT_TARGET
+from qx.contract.records.experiment import Environment
 from qx.contract.workspace import Workspace, build_ignores
 from qx.device import locks
 from qx.device.builds.builder import Builder, Entry

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from qx.base.errors import NeedsPerson
-from qx.contract.device import Device
+from qx.contract.devices.device import Device
 
 _PRODUCTS, _BATCHES = 8, 4
 

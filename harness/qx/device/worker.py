@@ -18,7 +18,7 @@ from qx.base.errors import DeviceFails, NeedsPerson
 from qx.base.files import digest
 from qx.base.limits import MIB
 from qx.base.progress import Progress
-from qx.contract.reasons import Reason
+from qx.contract.records.reasons import Reason
 from qx.device.builds.builder import Entry
 from qx.device.builds.cache import Binary, BuildCache
 from qx.device.builds.compiler import Compiler, first_diagnostic

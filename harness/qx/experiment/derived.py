@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: MIT
 """Candidates that come from verdicts: a MIXED one narrowed by a route, and two neutral ones together."""
 
-from qx.contract.device import Device
-from qx.contract.experiment import Decision, Experiment, Proposal
-from qx.contract.patch import Patch
+from qx.contract.devices.device import Device
+from qx.contract.records.experiment import Decision, Experiment, Proposal
+from qx.contract.records.patch import Patch
 from qx.contract.workspace import Kernel
 from qx.propose.patches.candidates import merge
 from qx.propose.routes.narrowing import separate

@@ -6,7 +6,7 @@ import posixpath
 from collections.abc import Mapping, Sequence
 
 from qx.base.errors import BadInput
-from qx.contract.knobs import call_of
+from qx.contract.kernels.knobs import call_of
 from qx.contract.workspace import Workspace
 from qx.cpp.declarations import Function, functions_in
 from qx.cpp.launchers import QueueNames, is_called_by, queue_names, takes_queue

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from qx.contract.experiment import Experiment, Outcome, Proposal, Search
-from qx.contract.patch import Patch
-from qx.contract.reasons import Reason
+from qx.contract.records.experiment import Experiment, Outcome, Proposal, Search
+from qx.contract.records.patch import Patch
+from qx.contract.records.reasons import Reason
 from qx.contract.workspace import Kernel
 from qx.propose.patches.candidates import then
 

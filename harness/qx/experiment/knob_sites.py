@@ -3,8 +3,8 @@
 
 import re
 
-from qx.contract.knobs import knob_origins, knob_places
-from qx.contract.patch import Patch
+from qx.contract.kernels.knobs import knob_origins, knob_places
+from qx.contract.records.patch import Patch
 from qx.contract.workspace import Workspace
 from qx.experiment.entry_points import read_or_skip, searching
 from qx.git.files import files_matching

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from qx.base.progress import Progress
-from qx.contract.experiment import Experiment
+from qx.contract.records.experiment import Experiment
 from qx.contract.workspace import Workspace
 from qx.experiment.derived import narrowed
 from qx.experiment.jobs import Job, TryJob

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Protocol
 
 from qx.base.errors import NeedsPerson
 from qx.base.progress import Progress
-from qx.contract.device import Device
-from qx.contract.experiment import Experiment, Outcome, Proposal
-from qx.contract.patch import Patch
-from qx.contract.reasons import Reason
+from qx.contract.devices.device import Device
+from qx.contract.records.experiment import Experiment, Outcome, Proposal
+from qx.contract.records.patch import Patch
+from qx.contract.records.reasons import Reason
 from qx.contract.workspace import Workspace
 from qx.experiment.jobs import Job, NoteJob
 from qx.experiment.waits import with_waits
@@ -127,7 +127,7 @@ def open_runner(
     from qx.device.session import open_session
 
     with open_session(workspace, device, progress, need_target) as session:
-        from qx.judge.gates.reference import keep_freed_memory
+        from qx.judge.gates.expected.reference import keep_freed_memory
         from qx.judge.judge import Judge
 
         keep_freed_memory()

@@ -4,9 +4,9 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from qx.contract.device_models import ran_on
-from qx.contract.evidence import changed_inputs
-from qx.contract.experiment import WINS, Experiment
+from qx.contract.devices.device_models import ran_on
+from qx.contract.records.evidence import changed_inputs
+from qx.contract.records.experiment import WINS, Experiment
 from qx.contract.workspace import Workspace
 from qx.judge.scope import kernels_sharing, out_of_scope
 

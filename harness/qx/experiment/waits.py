@@ -2,9 +2,9 @@
 """What, beyond its own gates and timing, decides whether a win may be applied."""
 
 from qx.base.yamlfile import load_model
-from qx.contract.device import Device
-from qx.contract.experiment import Experiment, GateResult
-from qx.contract.routes import Route
+from qx.contract.devices.device import Device
+from qx.contract.kernels.routes import Route
+from qx.contract.records.experiment import Experiment, GateResult
 from qx.contract.workspace import Workspace
 from qx.experiment.entry_points import uncovered_entry_points
 from qx.experiment.knob_sites import lines_to_change

@@ -4,10 +4,10 @@
 import ast
 from dataclasses import dataclass
 
-from qx.contract.dtypes import DTYPES, Dtype
-from qx.contract.formula import Values, names_in, parse
-from qx.contract.kernel import Contract
-from qx.contract.routes import Setting
+from qx.contract.kernels.dtypes import DTYPES, Dtype
+from qx.contract.kernels.formula import Values, names_in, parse
+from qx.contract.kernels.kernel import Contract
+from qx.contract.kernels.routes import Setting
 from qx.contract.workspace import Routing
 
 _INFIX: dict[type[ast.AST], str] = {

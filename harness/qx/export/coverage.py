@@ -4,9 +4,9 @@
 from collections.abc import Iterable
 
 from qx.base.errors import BadInput
-from qx.contract.evidence import changed_sources, has_digest
-from qx.contract.experiment import Environment, Experiment
-from qx.contract.reasons import Reason
+from qx.contract.records.evidence import changed_sources, has_digest
+from qx.contract.records.experiment import Environment, Experiment
+from qx.contract.records.reasons import Reason
 from qx.contract.workspace import Routing
 from qx.judge.scope import variant_files
 from qx.judge.sides import Change, Implementation, Side

@@ -10,7 +10,7 @@ from filelock import FileLock
 
 from qx.base.errors import NeedsPerson
 from qx.base.files import digest
-from qx.contract.experiment import Experiment
+from qx.contract.records.experiment import Experiment
 from qx.contract.workspace import Kernel
 from qx.experiment.jobs import Job, measurement_of
 from qx.experiment.pipeline import Pipeline, PipelineOptions, open_pipeline

@@ -12,8 +12,8 @@ from qx.base.errors import NeedsPerson
 from qx.base.files import digest, write_atomic
 from qx.base.overwriting import opens_with, require_replaceable
 from qx.base.progress import Progress
-from qx.contract.device import Device
-from qx.contract.experiment import Environment
+from qx.contract.devices.device import Device
+from qx.contract.records.experiment import Environment
 from qx.contract.settings import names_device
 from qx.contract.workspace import Kernel, Workspace
 from qx.device.builds.builder import Builder

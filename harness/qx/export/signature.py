@@ -5,9 +5,9 @@ import ast
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from qx.contract.dtypes import DEFAULT_DTYPE, DTYPES
-from qx.contract.formula import evaluate, names_in, parse
-from qx.contract.kernel import Contract
+from qx.contract.kernels.dtypes import DEFAULT_DTYPE, DTYPES
+from qx.contract.kernels.formula import evaluate, names_in, parse
+from qx.contract.kernels.kernel import Contract
 from qx.export.names import python_name
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import jinja2
 
-from qx.contract.dtypes import DTYPES, Dtype, ElementType
-from qx.contract.routes import Setting
+from qx.contract.kernels.dtypes import DTYPES, Dtype, ElementType
+from qx.contract.kernels.routes import Setting
 from qx.contract.workspace import Kernel, Routing
 from qx.device.builds.units import Unit, make_unit
 from qx.export.conditions import Branch, branches, legal_shape, to_cpp

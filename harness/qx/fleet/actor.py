@@ -13,7 +13,7 @@ import torch
 
 from qx.base.errors import BadInput, DeviceFails, NeedsPerson, OutOfTime, QxError
 from qx.base.progress import Progress
-from qx.contract.device import Device
+from qx.contract.devices.device import Device
 from qx.device.checkup import examine
 from qx.device.discovery import at_requested_tier
 from qx.device.session import DeviceSession, Machine
@@ -22,7 +22,7 @@ from qx.fleet.builds import BuildNodes, ClusterBuilder
 from qx.fleet.inventory import show_only
 from qx.fleet.nodes import node_scratch
 from qx.fleet.snapshots import Files, Mirror
-from qx.judge.gates.reference import keep_freed_memory
+from qx.judge.gates.expected.reference import keep_freed_memory
 from qx.judge.judge import Judge
 
 

@@ -4,7 +4,7 @@
 from typing import Any
 
 from qx.base.progress import Progress
-from qx.contract.device import Device
+from qx.contract.devices.device import Device
 from qx.contract.settings import names_device
 from qx.contract.workspace import Workspace
 from qx.device.discovery import choose_device

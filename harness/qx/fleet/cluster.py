@@ -13,9 +13,9 @@ from ray.exceptions import RayError, RayTaskError
 
 from qx.base.errors import BadInput, NeedsPerson, QxError
 from qx.base.progress import Progress
-from qx.contract.device import Device
-from qx.contract.experiment import Experiment, Proposal
+from qx.contract.devices.device import Device
 from qx.contract.models import ModelSettings
+from qx.contract.records.experiment import Experiment, Proposal
 from qx.contract.settings import Settings, names_device
 from qx.contract.workspace import Workspace
 from qx.device.builds.builder import COMPILE_BYTES

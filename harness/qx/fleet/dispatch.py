@@ -10,8 +10,8 @@ from typing import Any
 from qx.base.errors import DeviceFails, OutOfTime
 from qx.base.progress import Progress
 from qx.beam.moves import Move
-from qx.contract.experiment import Experiment
-from qx.contract.reasons import Reason
+from qx.contract.records.experiment import Experiment
+from qx.contract.records.reasons import Reason
 from qx.experiment.jobs import Job, NoteJob, OverallJob
 from qx.fleet.interface import Fleet, FleetRunner, NodeLost, label
 from qx.fleet.sharing import SharedSearch

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from typing import Any, Protocol
 
 from qx.base.errors import DeviceFails
-from qx.contract.experiment import Experiment
+from qx.contract.records.experiment import Experiment
 from qx.experiment.runner import JobRunner
 
 

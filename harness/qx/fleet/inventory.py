@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from qx.contract.device import Device
+from qx.contract.devices.device import Device
 
 
 @dataclass(frozen=True)

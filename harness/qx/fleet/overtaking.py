@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from qx.base.errors import BadInput
 from qx.beam.moves import Move
-from qx.contract.device import Device
-from qx.contract.experiment import Decision, Experiment, Outcome
-from qx.contract.reasons import Reason
+from qx.contract.devices.device import Device
+from qx.contract.records.experiment import Decision, Experiment, Outcome
+from qx.contract.records.reasons import Reason
 from qx.contract.workspace import Workspace
 from qx.experiment.jobs import Job, NoteJob, TryJob
 from qx.judge.scope import source_files

@@ -10,8 +10,8 @@ from qx.beam.moves import Move, Stop
 from qx.beam.planner import plan
 from qx.beam.state import BeamState
 from qx.beam.status import FamilyStatus
-from qx.contract.experiment import Experiment
-from qx.contract.reasons import StopReason
+from qx.contract.records.experiment import Experiment
+from qx.contract.records.reasons import StopReason
 from qx.experiment.jobs import Job, TryJob
 from qx.experiment.validity import overtakers
 from qx.fleet.dispatch import Assignment, Dispatch

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from qx.beam.budget import SHORTEST_TUNE_S
-from qx.contract.experiment import Decision, Experiment, Outcome
-from qx.contract.reasons import Reason
+from qx.contract.records.experiment import Decision, Experiment, Outcome
+from qx.contract.records.reasons import Reason
 from qx.contract.workspace import Kernel
 from qx.experiment.jobs import TryJob, pooled
 from qx.judge.judge import Judge

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 
 from qx.base.progress import Progress
-from qx.contract.experiment import Decision
+from qx.contract.records.experiment import Decision
 from qx.inference.matching import Match
 from qx.inference.model_file import ModelFile
 from qx.inference.modules import is_inside

@@ -13,10 +13,19 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from qx.base.errors import BadInput
 from qx.bench.torch_sides import COMPILED, start_case
-from qx.contract.dtypes import DEFAULT_DTYPE, DTYPES
-from qx.contract.experiment import CaseTiming, Comparison, Decision, Experiment, GateResult, Outcome, Proposal, new_id
-from qx.contract.kernel import Case
-from qx.contract.reasons import Reason
+from qx.contract.kernels.dtypes import DEFAULT_DTYPE, DTYPES
+from qx.contract.kernels.kernel import Case
+from qx.contract.records.experiment import (
+    CaseTiming,
+    Comparison,
+    Decision,
+    Experiment,
+    GateResult,
+    Outcome,
+    Proposal,
+    new_id,
+)
+from qx.contract.records.reasons import Reason
 from qx.experiment.waits import with_waits
 from qx.export.torch_ops.loading import has_operators
 from qx.inference.choosing import choose

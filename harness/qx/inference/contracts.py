@@ -11,14 +11,14 @@ from qx.adopt.modules.example import Example, UnsuitableModule, is_state
 from qx.base.errors import BadInput
 from qx.base.files import write_atomic
 from qx.base.yaml_edits import NotEditable, append
-from qx.contract.experiment import BeamChange, Experiment, Outcome, Proposal
-from qx.contract.reasons import Reason
+from qx.contract.records.experiment import BeamChange, Experiment, Outcome, Proposal
+from qx.contract.records.reasons import Reason
 from qx.contract.workspace import Kernel
 from qx.export.names import cpp_name
 from qx.inference.matching import Matcher
 from qx.inference.modules import sharing_weights
 from qx.inference.profile import Cost, ModelProfile
-from qx.judge.gates.reference import Reference
+from qx.judge.gates.expected.reference import Reference
 from qx.judge.judge import Judge
 
 # Of the model's time. A kernel for less could not win a comparison.

@@ -11,15 +11,15 @@ from functools import cached_property
 import torch
 
 from qx.base.errors import BadInput
-from qx.contract.dtypes import DTYPES
-from qx.contract.kernel import Argument, Case
+from qx.contract.kernels.dtypes import DTYPES
+from qx.contract.kernels.kernel import Argument, Case
 from qx.contract.swaps import Swap, TensorType
 from qx.contract.workspace import Kernel
 from qx.export.signature import Signature
 from qx.inference.closeness import error_of, probes_like
 from qx.inference.modules import DTYPE_NAMES, numbers_in, state_of
 from qx.inference.sites import Site
-from qx.judge.gates.reference import Reference
+from qx.judge.gates.expected.reference import Reference
 from qx.judge.judge import Judge
 
 Sources = dict[int | str, torch.Tensor]

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from qx.base.files import digest
-from qx.contract.dtypes import DTYPES
+from qx.contract.kernels.dtypes import DTYPES
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 DTYPE_NAMES = {element.torch: name for name, element in DTYPES.items()}

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from qx.contract.device import Roofline
-from qx.contract.dtypes import DEFAULT_DTYPE
+from qx.contract.devices.device import Roofline
+from qx.contract.kernels.dtypes import DEFAULT_DTYPE
 from qx.inference.matching import Match, Matcher, references_in
 from qx.inference.model_file import ModelFile
 from qx.inference.modules import DTYPE_NAMES, is_inside, sharing_weights, state_of

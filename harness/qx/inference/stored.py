@@ -13,10 +13,10 @@ from qx.base.errors import BadInput
 from qx.base.files import digest
 from qx.base.progress import Progress
 from qx.base.yamlfile import load_model
-from qx.contract.device import Device, slug
-from qx.contract.dtypes import DTYPES
-from qx.contract.kernel import Case
-from qx.contract.patch import Patch
+from qx.contract.devices.device import Device, slug
+from qx.contract.kernels.dtypes import DTYPES
+from qx.contract.kernels.kernel import Case
+from qx.contract.records.patch import Patch
 from qx.contract.swaps import SWAPS_FOLDER, StoredSwaps, Swap
 from qx.contract.workspace import Workspace
 from qx.export.library import open_exporter

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from qx.contract.dtypes import DTYPES
-from qx.contract.kernel import Case
+from qx.contract.kernels.dtypes import DTYPES
+from qx.contract.kernels.kernel import Case
 from qx.contract.swaps import Swap
 from qx.contract.workspace import Kernel, Workspace
 from qx.export.names import operator_name

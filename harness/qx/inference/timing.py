@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from qx.base.progress import Progress
-from qx.contract.experiment import Comparison, Outcome, Timing
-from qx.contract.reasons import Reason
+from qx.contract.records.experiment import Comparison, Outcome, Timing
+from qx.contract.records.reasons import Reason
 from qx.contract.rules import Rules
 from qx.device.worker import Sample
 from qx.inference.model_file import Forward, ModelFile

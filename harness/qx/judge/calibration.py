@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from qx.base.errors import NeedsPerson
-from qx.contract.patch import Patch
-from qx.contract.reasons import Reason
+from qx.contract.records.patch import Patch
+from qx.contract.records.reasons import Reason
 from qx.contract.rules import Rules
 from qx.device.worker import WorkerLost
 from qx.judge.evaluation import IncumbentFails

@@ -4,10 +4,10 @@
 from typing import NamedTuple
 
 from qx.base.yamlfile import load_model
-from qx.contract.device import Device
-from qx.contract.dtypes import Dtype
-from qx.contract.patch import Patch
-from qx.contract.routes import Route, RouteRule, Setting
+from qx.contract.devices.device import Device
+from qx.contract.kernels.dtypes import Dtype
+from qx.contract.kernels.routes import Route, RouteRule, Setting
+from qx.contract.records.patch import Patch
 from qx.contract.workspace import Kernel, Workspace
 from qx.judge.scope import edited_sources, kernels_sharing, variant_files
 from qx.judge.sides import Side

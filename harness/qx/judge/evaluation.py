@@ -9,11 +9,11 @@ import torch
 
 from qx.base.errors import BadInput, NeedsPerson
 from qx.base.files import digest
-from qx.contract.experiment import GateResult
-from qx.contract.formula import FormulaError
-from qx.contract.kernel import Case
-from qx.contract.patch import Patch
-from qx.contract.reasons import Reason
+from qx.contract.kernels.formula import FormulaError
+from qx.contract.kernels.kernel import Case
+from qx.contract.records.experiment import GateResult
+from qx.contract.records.patch import Patch
+from qx.contract.records.reasons import Reason
 from qx.contract.workspace import Kernel
 from qx.device.builds.builder import BuildFailure
 from qx.device.builds.compiler import check_flags
@@ -22,7 +22,7 @@ from qx.device.session import DeviceSession
 from qx.judge.elsewhere import reached_elsewhere
 from qx.judge.gates.calls import CheckedData
 from qx.judge.gates.cases.hidden import LONG, LONGEST
-from qx.judge.gates.reference import Reference
+from qx.judge.gates.expected.reference import Reference
 from qx.judge.gates.runner import LARGE, GatedSide, GateReport, GateRunner
 from qx.judge.gates.sanitizer import sanitize
 from qx.judge.scope import kernels_sharing, out_of_scope

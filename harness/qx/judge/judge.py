@@ -4,9 +4,9 @@
 import secrets
 from typing import Any
 
-from qx.contract.experiment import Experiment, Outcome, Proposal
-from qx.contract.patch import Patch
-from qx.contract.reasons import Reason
+from qx.contract.records.experiment import Experiment, Outcome, Proposal
+from qx.contract.records.patch import Patch
+from qx.contract.records.reasons import Reason
 from qx.contract.workspace import draft_path
 from qx.device.session import DeviceSession
 from qx.device.torch_device import torch_device_for

@@ -3,8 +3,8 @@
 
 import time
 
-from qx.contract.experiment import CaseTiming, Comparison, Experiment, GateResult, Outcome, Proposal, Verdict
-from qx.contract.reasons import Reason
+from qx.contract.records.experiment import CaseTiming, Comparison, Experiment, GateResult, Outcome, Proposal, Verdict
+from qx.contract.records.reasons import Reason
 from qx.device.session import DeviceSession
 from qx.device.worker import WorkerLost
 from qx.judge.evaluation import Evaluation, IncumbentFails

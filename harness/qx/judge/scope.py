@@ -5,8 +5,8 @@ import posixpath
 import re
 
 from qx.base.errors import BadInput
-from qx.contract.device import Device
-from qx.contract.patch import Patch
+from qx.contract.devices.device import Device
+from qx.contract.records.patch import Patch
 from qx.contract.workspace import Kernel, Workspace
 from qx.cpp.knobs import find_knobs, set_knobs
 from qx.cpp.suffixes import CPP_SUFFIXES

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from qx.base.files import digest
-from qx.contract.dtypes import Dtype
-from qx.contract.hunks import with_lf
-from qx.contract.kernel import Case
-from qx.contract.routes import Setting
+from qx.contract.kernels.dtypes import Dtype
+from qx.contract.kernels.kernel import Case
+from qx.contract.kernels.routes import Setting
+from qx.contract.records.hunks import with_lf
 from qx.contract.workspace import Kernel, Routing
 from qx.device.builds.builder import Built, Entry
 from qx.device.builds.units import Unit, make_unit

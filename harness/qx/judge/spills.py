@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
 from qx.base.errors import NeedsPerson
-from qx.contract.device_classes import DEFAULT_CLASS
-from qx.contract.dtypes import Dtype
-from qx.contract.experiment import Decision
-from qx.contract.intel_parts import INTEL_PARTS, IntelPart, part_named
-from qx.contract.patch import Patch
-from qx.contract.routes import Setting
+from qx.contract.devices.device_classes import DEFAULT_CLASS
+from qx.contract.devices.intel_parts import INTEL_PARTS, IntelPart, part_named
+from qx.contract.kernels.dtypes import Dtype
+from qx.contract.kernels.routes import Setting
+from qx.contract.records.experiment import Decision
+from qx.contract.records.patch import Patch
 from qx.device.builds.builder import Entry
 from qx.device.builds.pack import PackedCompiler
 from qx.device.builds.units import Unit

@@ -6,15 +6,15 @@ import random
 from collections.abc import Sequence
 from dataclasses import replace
 
-from qx.contract.experiment import GateResult, Outcome
-from qx.contract.kernel import Case
-from qx.contract.reasons import Reason
-from qx.judge.gates.answers import fair_answer
+from qx.contract.kernels.kernel import Case
+from qx.contract.records.experiment import GateResult, Outcome
+from qx.contract.records.reasons import Reason
 from qx.judge.gates.calls import CheckedData
 from qx.judge.gates.contract_tests import refuse_weak_contract
+from qx.judge.gates.expected.answers import fair_answer
+from qx.judge.gates.expected.reference import Reference
 from qx.judge.gates.large import element_counts
 from qx.judge.gates.problems import UNROTATED
-from qx.judge.gates.reference import Reference
 from qx.judge.gates.runner import GateReport
 from qx.judge.timing.comparison import Measured
 

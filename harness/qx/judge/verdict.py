@@ -6,8 +6,8 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from qx.contract.experiment import Outcome
-from qx.contract.reasons import Reason
+from qx.contract.records.experiment import Outcome
+from qx.contract.records.reasons import Reason
 from qx.contract.rules import Rules
 
 Rounds = Sequence[Sequence[float]]

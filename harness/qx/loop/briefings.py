@@ -7,7 +7,7 @@ from qx.beam.escalation import misses
 from qx.beam.history import is_attempt
 from qx.beam.moves import AskAuthor, Move
 from qx.beam.state import BeamState
-from qx.contract.experiment import WINS, Experiment, Goal
+from qx.contract.records.experiment import WINS, Experiment, Goal
 from qx.contract.workspace import Kernel
 from qx.propose.models.context import Briefing
 

@@ -10,10 +10,10 @@ from qx.base.errors import OutOfTime
 from qx.beam.moves import AskAuthor, Move
 from qx.beam.state import BeamState
 from qx.beam.status import FamilyStatus
-from qx.contract.experiment import APPLIED, Decision, Experiment, Proposal
-from qx.contract.kernel import Case
-from qx.contract.reasons import Reason
-from qx.contract.routes import Setting
+from qx.contract.kernels.kernel import Case
+from qx.contract.kernels.routes import Setting
+from qx.contract.records.experiment import APPLIED, Decision, Experiment, Proposal
+from qx.contract.records.reasons import Reason
 from qx.contract.workspace import Kernel, Routing
 from qx.experiment.jobs import ProfileJob, TryJob
 from qx.propose.models.context import serving_variants

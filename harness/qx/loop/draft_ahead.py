@@ -8,12 +8,12 @@ from dataclasses import replace
 
 from qx.base.progress import Progress
 from qx.beam import budget
-from qx.beam.endings import conclude
+from qx.beam.goals.endings import conclude
 from qx.beam.moves import AskAuthor, Move
 from qx.beam.state import BeamState
 from qx.beam.status import survey
-from qx.contract.experiment import Experiment
-from qx.contract.reasons import Reason
+from qx.contract.records.experiment import Experiment
+from qx.contract.records.reasons import Reason
 from qx.loop.credit import tuned_first
 from qx.loop.shelf import DraftPurpose, StoredDraft
 

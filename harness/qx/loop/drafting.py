@@ -7,14 +7,14 @@ from dataclasses import replace
 from functools import partial
 
 from qx.base.progress import Progress
-from qx.beam.endings import LARGEST_BEAM
+from qx.beam.goals.endings import LARGEST_BEAM
 from qx.beam.moves import Move
 from qx.beam.questions import one_factor
 from qx.beam.state import BeamState
 from qx.beam.status import findings_decision, survey
-from qx.contract.experiment import BeamChange, Decision, ModelUse, Proposal
-from qx.contract.patch import Patch
-from qx.contract.reasons import Reason
+from qx.contract.records.experiment import BeamChange, Decision, ModelUse, Proposal
+from qx.contract.records.patch import Patch
+from qx.contract.records.reasons import Reason
 from qx.experiment.runner import JobRunner
 from qx.loop import briefings
 from qx.loop.credit import DraftJob, has_choices, waiting_tune

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from qx.base.errors import NeedsPerson, OutOfTime
-from qx.contract.experiment import Experiment, Proposal
+from qx.contract.records.experiment import Experiment, Proposal
 from qx.experiment.jobs import Job
 from qx.experiment.pipeline import Pipeline
 from qx.experiment.runner import Runner

@@ -8,7 +8,7 @@ from qx.base.errors import OutOfTime
 from qx.beam.moves import Move, Stop
 from qx.beam.planner import plan
 from qx.beam.state import BeamState
-from qx.contract.experiment import Experiment
+from qx.contract.records.experiment import Experiment
 from qx.experiment.pipeline import Pipeline
 from qx.experiment.runner import JobRunner
 from qx.loop.lasting_runner import LastingRunner

@@ -12,14 +12,14 @@ from itertools import product
 from qx.base.errors import BadInput, NeedsPerson, OutOfTime
 from qx.base.progress import Progress
 from qx.beam import budget
-from qx.beam.endings import conclude
+from qx.beam.goals.endings import conclude
 from qx.beam.history import ENDINGS, History
 from qx.beam.moves import AskAuthor, Move, Stop
 from qx.beam.state import BeamInputs, BeamState, Focus, Obstacle
 from qx.beam.status import FamilyStatus, status_of, survey
-from qx.contract.device_models import ran_on
-from qx.contract.experiment import Decision, Experiment
-from qx.contract.reasons import Reason, StopReason
+from qx.contract.devices.device_models import ran_on
+from qx.contract.records.experiment import Decision, Experiment
+from qx.contract.records.reasons import Reason, StopReason
 from qx.experiment.jobs import Job, NoteJob, OverallJob, TryJob, measurement_of
 from qx.experiment.pipeline import Pipeline
 from qx.experiment.runner import NO_SANDBOX, JobRunner

@@ -14,8 +14,8 @@ from qx.beam import budget
 from qx.beam.escalation import advice_move
 from qx.beam.moves import Stop, profile_move
 from qx.beam.state import BeamInputs, Focus
-from qx.contract.experiment import Decision, Experiment
-from qx.contract.reasons import StopReason
+from qx.contract.records.experiment import Decision, Experiment
+from qx.contract.records.reasons import StopReason
 from qx.contract.workspace import Workspace
 from qx.experiment.pipeline import Pipeline, PipelineOptions, open_pipeline
 from qx.experiment.runner import JobRunner

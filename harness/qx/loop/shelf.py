@@ -12,9 +12,9 @@ from qx.base.errors import BadInput
 from qx.base.files import digest, read_text, write_atomic
 from qx.base.limits import RECORD_BYTES
 from qx.beam.history import ENDINGS
-from qx.contract.evidence import has_digest
-from qx.contract.experiment import Decision, Experiment, ModelUse, Proposal, Recorded, now
-from qx.contract.reasons import Reason
+from qx.contract.records.evidence import has_digest
+from qx.contract.records.experiment import Decision, Experiment, ModelUse, Proposal, Recorded, now
+from qx.contract.records.reasons import Reason
 from qx.propose.models.author import Draft, draft_of
 from qx.propose.models.author_reply import AuthorReply, writes_new_variant
 from qx.propose.models.context import Briefing, editable_paths

@@ -4,7 +4,7 @@
 import threading
 from contextlib import AbstractContextManager
 
-from qx.contract.experiment import ModelUse
+from qx.contract.records.experiment import ModelUse
 from qx.record.local import own_spending, reserved
 from qx.record.recorder import Recorder
 

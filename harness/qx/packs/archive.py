@@ -17,8 +17,8 @@ from qx.base.limits import PATCH_BYTES
 from qx.base.overwriting import opens_with, require_replaceable
 from qx.base.progress import Progress
 from qx.base.yamlfile import load_model
-from qx.contract.device_classes import classes_running
-from qx.contract.routes import Setting
+from qx.contract.devices.device_classes import classes_running
+from qx.contract.kernels.routes import Setting
 from qx.contract.settings import Settings
 from qx.contract.workspace import Kernel, Workspace
 from qx.device.builds.builder import Builder, BuildFailure, Built, Entry

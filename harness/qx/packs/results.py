@@ -11,8 +11,8 @@ from qx.base.errors import BadInput
 from qx.base.files import read_text, without_bom, write_atomic
 from qx.base.limits import RECORD_BYTES, RESULTS_BYTES
 from qx.base.overwriting import opens_with, require_replaceable
-from qx.contract.evidence import changed_inputs, changed_sources
-from qx.contract.experiment import WINS, Decision, Experiment, Recorded
+from qx.contract.records.evidence import changed_inputs, changed_sources
+from qx.contract.records.experiment import WINS, Decision, Experiment, Recorded
 from qx.contract.workspace import Workspace
 from qx.experiment.pipeline import Pipeline
 from qx.experiment.validity import flaw

@@ -4,9 +4,9 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from qx.contract.experiment import APPLIED, Experiment
-from qx.contract.patch import Change
-from qx.contract.reasons import Reason
+from qx.contract.records.experiment import APPLIED, Experiment
+from qx.contract.records.patch import Change
+from qx.contract.records.reasons import Reason
 from qx.record.store import was_applied
 
 REVIEW = "review"

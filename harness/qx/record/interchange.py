@@ -9,7 +9,7 @@ from pathlib import Path
 
 from qx.base.errors import BadInput
 from qx.base.files import write_atomic
-from qx.contract.experiment import CaseTiming, Experiment, Timing
+from qx.contract.records.experiment import CaseTiming, Experiment, Timing
 from qx.contract.repository import ResultLabels
 from qx.contract.workspace import Workspace
 from qx.record.landing.manifest import read_operations

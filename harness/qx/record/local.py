@@ -10,7 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from qx.base.files import digest, write_atomic
-from qx.contract.run import Run
+from qx.contract.records.run import Run
 from qx.git.repo import Git
 from qx.record.store import RESULTS, RUN_FILE, Store, run_path
 

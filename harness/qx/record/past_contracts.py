@@ -11,10 +11,10 @@ from pathlib import Path
 from qx.base.errors import BadInput
 from qx.base.files import plain_text
 from qx.base.yamlfile import load_model
-from qx.contract.device import Device
-from qx.contract.evidence import Digests, digests
-from qx.contract.kernel import Contract
-from qx.contract.patch import Change, FileChange
+from qx.contract.devices.device import Device
+from qx.contract.kernels.kernel import Contract
+from qx.contract.records.evidence import Digests, digests
+from qx.contract.records.patch import Change, FileChange
 from qx.contract.workspace import Kernel
 from qx.git.process import GitFailed, git_output
 

@@ -6,8 +6,8 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from qx.contract.experiment import Experiment
-from qx.contract.patch import WITHHELD
+from qx.contract.records.experiment import Experiment
+from qx.contract.records.patch import WITHHELD
 from qx.record.privacy.cleaning import cleaned, cleaned_output, without_folders
 
 _QUOTING = {"explanation", "diagnostic", "waits", "detail"}

@@ -13,9 +13,9 @@ from pathlib import Path
 from qx.base.errors import BadInput, NeedsPerson, OutOfTime, QxError
 from qx.base.files import digest, write_atomic
 from qx.base.progress import Progress
-from qx.contract.experiment import Environment, Experiment, ModelUse, now
-from qx.contract.reasons import StopReason
-from qx.contract.run import Run
+from qx.contract.records.experiment import Environment, Experiment, ModelUse, now
+from qx.contract.records.reasons import StopReason
+from qx.contract.records.run import Run
 from qx.contract.workspace import Workspace
 from qx.git.push import push_branch, push_remote
 from qx.git.repo import Git

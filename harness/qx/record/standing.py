@@ -4,13 +4,13 @@
 from collections.abc import Mapping, Sequence
 
 from qx.base.errors import BadInput
-from qx.contract.device import Device
-from qx.contract.device_models import ran_on
-from qx.contract.evidence import ABSENT, Digests, digests, digests_after, digests_before
-from qx.contract.experiment import APPLIED, WINS, CaseTiming, Experiment, Timing
-from qx.contract.kernel import Case
-from qx.contract.patch import Change
-from qx.contract.reasons import Reason
+from qx.contract.devices.device import Device
+from qx.contract.devices.device_models import ran_on
+from qx.contract.kernels.kernel import Case
+from qx.contract.records.evidence import ABSENT, Digests, digests, digests_after, digests_before
+from qx.contract.records.experiment import APPLIED, WINS, CaseTiming, Experiment, Timing
+from qx.contract.records.patch import Change
+from qx.contract.records.reasons import Reason
 from qx.contract.workspace import Kernel, Routing, Workspace, draft_path
 from qx.record.aftermath import RERUN_VERDICT, Aftermath
 from qx.record.past_contracts import asks_the_same, past_text

@@ -15,11 +15,11 @@ from pydantic import ValidationError
 from qx.base.errors import BadInput, unknown
 from qx.base.files import read_source, read_text, without_bom
 from qx.base.limits import RECORD_BYTES, SOURCE_BYTES
-from qx.contract.device import Device
-from qx.contract.device_models import ran_on
-from qx.contract.experiment import APPLIED, Decision, Experiment
-from qx.contract.patch import FileChange, Patch
-from qx.contract.run import Run
+from qx.contract.devices.device import Device
+from qx.contract.devices.device_models import ran_on
+from qx.contract.records.experiment import APPLIED, Decision, Experiment
+from qx.contract.records.patch import FileChange, Patch
+from qx.contract.records.run import Run
 from qx.cpp.suffixes import C_SUFFIX, CPP_SUFFIXES
 from qx.record.privacy.private_files import with_private_patch
 from qx.record.whole import whole_patch

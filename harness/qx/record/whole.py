@@ -9,9 +9,9 @@ from qx.base.errors import BadInput, NeedsPerson
 from qx.base.files import read_source
 from qx.base.limits import SOURCE_BYTES
 from qx.base.source_text import text_of
-from qx.contract.experiment import APPLIED, Experiment
-from qx.contract.hunks import applied_by_context, with_line_ends_of
-from qx.contract.patch import AbridgedChange, Change, FileChange, Patch, text_digest
+from qx.contract.records.experiment import APPLIED, Experiment
+from qx.contract.records.hunks import applied_by_context, with_line_ends_of
+from qx.contract.records.patch import AbridgedChange, Change, FileChange, Patch, text_digest
 from qx.git.process import GitFailed, git_output
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 from qx.base.errors import BadInput, NeedsPerson
 from qx.base.progress import Progress
-from qx.contract.experiment import APPLIED, Decision, Experiment, Proposal, Verdict, new_id, now
-from qx.contract.patch import Patch
-from qx.contract.reasons import Reason
+from qx.contract.records.experiment import APPLIED, Decision, Experiment, Proposal, Verdict, new_id, now
+from qx.contract.records.patch import Patch
+from qx.contract.records.reasons import Reason
 from qx.contract.workspace import Workspace
 from qx.experiment.jobs import BaselineJob, Job, OverallJob, ProfileJob, TryJob, measurement_of
 from qx.experiment.pipeline import Pipeline, PipelineOptions, open_pipeline

@@ -3,7 +3,7 @@
 
 from typing import Any
 
-from qx.contract.experiment import CaseTiming, Experiment
+from qx.contract.records.experiment import CaseTiming, Experiment
 from qx.record.documents.entry import figure
 from qx.review.wording import Grid
 

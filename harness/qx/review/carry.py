@@ -2,8 +2,8 @@
 """Carrying a recorded patch onto files that have changed since it was made."""
 
 from qx.base.errors import BadInput
-from qx.contract.experiment import Experiment
-from qx.contract.patch import Patch
+from qx.contract.records.experiment import Experiment
+from qx.contract.records.patch import Patch
 from qx.contract.workspace import Workspace
 from qx.propose.patches.rebase import Conflict, rebased
 from qx.record.store import was_applied

@@ -5,10 +5,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from qx.base.errors import BadInput
-from qx.contract.device import Device
-from qx.contract.device_models import ran_on
-from qx.contract.experiment import APPLIED, Experiment
-from qx.contract.reasons import Reason
+from qx.contract.devices.device import Device
+from qx.contract.devices.device_models import ran_on
+from qx.contract.records.experiment import APPLIED, Experiment
+from qx.contract.records.reasons import Reason
 from qx.contract.workspace import Workspace
 from qx.review import wording
 from qx.review.history import ReviewHistory

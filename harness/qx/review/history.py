@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal
 
-from qx.contract.device_models import device_labels
-from qx.contract.experiment import APPLIED, WINS, Decision, Experiment
-from qx.contract.reasons import Reason
+from qx.contract.devices.device_models import device_labels
+from qx.contract.records.experiment import APPLIED, WINS, Decision, Experiment
+from qx.contract.records.reasons import Reason
 from qx.contract.workspace import Workspace
 from qx.record.aftermath import RERUN_VERDICT, REVIEW, Aftermath
 from qx.record.standing import Today

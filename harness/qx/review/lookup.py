@@ -5,7 +5,7 @@ import json
 import re
 from typing import NamedTuple
 
-from qx.contract.experiment import WINS, Experiment
+from qx.contract.records.experiment import WINS, Experiment
 from qx.contract.workspace import Workspace
 from qx.record.store import Store
 from qx.review.history import ReviewHistory

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from qx.contract.experiment import Experiment, ModelUse
-from qx.contract.reasons import Reason
-from qx.contract.run import Run
+from qx.contract.records.experiment import Experiment, ModelUse
+from qx.contract.records.reasons import Reason
+from qx.contract.records.run import Run
 from qx.contract.workspace import Workspace
 from qx.git.state import require_checked_out
 from qx.record.store import Store

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from qx.contract.experiment import CaseTiming, Experiment, Timing
+from qx.contract.records.experiment import CaseTiming, Experiment, Timing
 from qx.record.store import was_applied
 from qx.review import wording
 from qx.review.gains import Gain

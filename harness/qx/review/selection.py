@@ -7,7 +7,7 @@ from datetime import datetime, time, timedelta
 
 from qx.base.duration import parse_duration
 from qx.base.errors import BadInput, unknown
-from qx.contract.experiment import Experiment, now
+from qx.contract.records.experiment import Experiment, now
 from qx.contract.settings import names_device
 from qx.review.history import ReviewHistory
 

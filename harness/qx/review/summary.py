@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from qx.base.errors import BadInput
-from qx.contract.experiment import Experiment
+from qx.contract.records.experiment import Experiment
 from qx.git.repo import Git
 from qx.record.documents.markdown import as_text, table_row
 from qx.record.store import record_path

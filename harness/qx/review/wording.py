@@ -4,8 +4,8 @@
 import shlex
 from typing import NamedTuple
 
-from qx.contract.experiment import CaseTiming, Comparison, Experiment, GateResult, ModelUse, Timing, Verdict
-from qx.contract.reasons import Reason
+from qx.contract.records.experiment import CaseTiming, Comparison, Experiment, GateResult, ModelUse, Timing, Verdict
+from qx.contract.records.reasons import Reason
 
 MARKS: dict[Verdict, str] = {
     "LANDED": "★",

@@ -9,7 +9,7 @@ from torch import nn
 from qx.adopt.modules.draft import CPU_BUDGET, SLACK, draft_contract, draft_from_file
 from qx.adopt.modules.example import Example, UnsuitableModule
 from qx.base.errors import BadInput
-from qx.contract.kernel import Case, Contract
+from qx.contract.kernels.kernel import Case, Contract
 
 FILE = """\
 import torch

@@ -8,8 +8,8 @@ import torch
 
 import kernelbench
 from qx.adopt.modules.add import add_module
-from qx.contract.experiment import Outcome
-from qx.contract.reasons import Reason
+from qx.contract.records.experiment import Outcome
+from qx.contract.records.reasons import Reason
 from qx.contract.workspace import Workspace
 from qx.device.worker import Sample
 from qx.judge.timing.against_torch import torch_turn

@@ -7,7 +7,7 @@ import pytest
 
 from qx.base.errors import BadInput
 from qx.base.progress import Progress
-from qx.contract.routes import Setting
+from qx.contract.kernels.routes import Setting
 from qx.contract.workspace import Workspace
 from qx.device import locks
 from qx.device.builds.builder import Builder, BuildFailure, Entry

@@ -8,7 +8,7 @@ import pytest
 
 from qx.base.errors import NeedsPerson
 from qx.base.progress import Progress
-from qx.contract.routes import Setting
+from qx.contract.kernels.routes import Setting
 from qx.contract.settings import Settings
 from qx.contract.workspace import Workspace
 from qx.device.builds.builder import Builder, Entry

@@ -4,11 +4,11 @@ import math
 import pytest
 import torch
 
-from qx.contract.kernel import Case
+from qx.contract.kernels.kernel import Case
 from qx.contract.workspace import Workspace
-from qx.judge.gates.answers import Answer
+from qx.judge.gates.expected.answers import Answer
+from qx.judge.gates.expected.reference import Reference
 from qx.judge.gates.problems import Problem
-from qx.judge.gates.reference import Reference
 from support import PROJECT
 
 

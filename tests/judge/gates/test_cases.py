@@ -11,20 +11,20 @@ import pytest
 import torch
 
 from qx.base.errors import BadInput
-from qx.contract.dtypes import DTYPES
-from qx.contract.kernel import Argument, Case
-from qx.contract.routes import Setting
+from qx.contract.kernels.dtypes import DTYPES
+from qx.contract.kernels.kernel import Argument, Case
+from qx.contract.kernels.routes import Setting
 from qx.contract.workspace import Workspace
 from qx.device.discovery import devices_from
-from qx.judge.gates.answers import Answer, fair_answer
 from qx.judge.gates.cases.checks import Kind
 from qx.judge.gates.cases.hidden import HiddenCases
 from qx.judge.gates.cases.shapes import constants_in
 from qx.judge.gates.cases.values import EXTREMES, FLAVOURS, draw_tensor
 from qx.judge.gates.contract_tests import affordable_size, refuse_weak_contract
+from qx.judge.gates.expected.answers import Answer, fair_answer
+from qx.judge.gates.expected.reference import Reference
 from qx.judge.gates.large import Stretch, element_counts, find_stretch
 from qx.judge.gates.problems import draw_problem, draw_rotations, nudge, with_versions
-from qx.judge.gates.reference import Reference
 from qx.judge.sides import Side
 from support import CPU_REPORT
 from zoo.specimen import KERNELS

@@ -7,9 +7,9 @@ import torch
 
 from qx.base.errors import BadInput, OutOfTime
 from qx.base.progress import Progress
-from qx.contract.kernel import Case
+from qx.contract.kernels.kernel import Case
 from qx.contract.workspace import Workspace
-from qx.judge.gates.reference import Reference
+from qx.judge.gates.expected.reference import Reference
 
 CASE = Case(dtype="f32", shape={"rows": 1, "dim": 1})
 
@@ -33,7 +33,7 @@ def test_a_reference_cannot_exit_for_qx(planted, source):
 
 
 def test_a_reference_that_hangs_is_named_at_its_limit_or_the_budgets_end(planted, monkeypatch):
-    monkeypatch.setattr("qx.judge.gates.containment.SLOW_S", 0.1)
+    monkeypatch.setattr("qx.judge.gates.expected.containment.SLOW_S", 0.1)
     source, notes = "def oracle():\n    while True: time.sleep(0.01)", []
     with pytest.raises(BadInput, match=r"reference.py: `oracle` at f32 rows=1 dim=1 gave no answer"):
         call_oracle(planted, source, launch_s=0.1)

@@ -5,7 +5,7 @@ import pytest
 
 from adoptable import SOURCE, make_adopted
 from qx.base.progress import Progress
-from qx.contract.patch import Patch
+from qx.contract.records.patch import Patch
 from qx.contract.repository import RepositoryGate
 from qx.device.sandbox import Finished
 from qx.judge.gates.repository_gates import read_outcome, run_repository_gates

@@ -3,7 +3,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from qx.judge.gates.honest import SequentialSums
+from qx.judge.gates.expected.honest import SequentialSums
 
 FUSED = {
     "linear": lambda x, w: functional.linear(x, x[0], w),

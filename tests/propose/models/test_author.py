@@ -13,8 +13,10 @@ from model_support import Books
 from modelled_device import DEVICE
 from qx.base.errors import BadInput
 from qx.base.progress import Progress
-from qx.contract.device import Roofline
-from qx.contract.experiment import (
+from qx.contract.devices.device import Roofline
+from qx.contract.kernels.kernel import Case
+from qx.contract.models import ModelSettings
+from qx.contract.records.experiment import (
     CaseTiming,
     Comparison,
     Decision,
@@ -24,9 +26,7 @@ from qx.contract.experiment import (
     ProfileReport,
     Timing,
 )
-from qx.contract.kernel import Case
-from qx.contract.models import ModelSettings
-from qx.contract.patch import FileChange, Patch
+from qx.contract.records.patch import FileChange, Patch
 from qx.contract.workspace import Workspace
 from qx.propose.models.advisor import AdvisorReply, advise
 from qx.propose.models.author import Author, prompt_for

@@ -10,8 +10,8 @@ from modelled_device import DEVICE
 from qx.base.duration import parse_duration
 from qx.base.errors import BadInput
 from qx.base.files import BOM
-from qx.contract.patch import FileChange, Patch
-from qx.contract.routes import Setting
+from qx.contract.kernels.routes import Setting
+from qx.contract.records.patch import FileChange, Patch
 from qx.contract.settings import Settings
 from qx.contract.workspace import Workspace
 from qx.propose.patches.candidates import from_diff, from_source, merge, routed_to, then, with_knobs

@@ -2,7 +2,7 @@
 import pytest
 
 from modelled_device import DEVICE
-from qx.contract.patch import Patch
+from qx.contract.records.patch import Patch
 from qx.contract.workspace import Workspace
 from qx.propose.patches.candidates import from_source
 from qx.propose.patches.rebase import Conflict, rebased, rebased_with_rules

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from modelled_device import DEVICE, ModelledScreen
 from qx.base.progress import Progress
-from qx.contract.experiment import CaseTiming, Experiment
-from qx.contract.kernel import Case
-from qx.contract.routes import Setting
+from qx.contract.kernels.kernel import Case
+from qx.contract.kernels.routes import Setting
+from qx.contract.records.experiment import CaseTiming, Experiment
 from qx.contract.workspace import Workspace
 from qx.propose.patches.candidates import routed_to
 from qx.propose.routes.narrowing import separate

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from qx.base.errors import BadInput
 from qx.base.limits import BACKLOG_BYTES
-from qx.contract.experiment import BeamChange
+from qx.contract.records.experiment import BeamChange
 from qx.record.backlog.reader import PATH, parse_backlog, read_backlog
 from qx.record.backlog.values import parse_steps, parse_target
 from qx.record.documents import pages

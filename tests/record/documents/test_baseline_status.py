@@ -3,7 +3,7 @@ import pytest
 
 import landing_support as landing
 from qx.base.files import digest
-from qx.contract.patch import FileChange, Patch
+from qx.contract.records.patch import FileChange, Patch
 from qx.record.documents.baseline_status import PATH
 from sample_records import entered, environment, record, timed, win
 from support import PLANTED_SOURCE, git, qx

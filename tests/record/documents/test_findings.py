@@ -2,7 +2,7 @@
 import pytest
 from hypothesis import given
 
-from qx.contract.experiment import BeamChange
+from qx.contract.records.experiment import BeamChange
 from qx.record.documents.findings import PATH, family_key, parse_findings, read_findings
 from qx.record.documents.markdown import as_text, unescaped
 from sample_records import entered, hostile_text, record, win

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qx.base.errors import BadInput
-from qx.contract.experiment import BeamChange, GateResult
+from qx.contract.records.experiment import BeamChange, GateResult
 from qx.record.documents import notebook, pages
 from qx.record.documents.markdown import Page
 from qx.record.documents.migrate import migrate

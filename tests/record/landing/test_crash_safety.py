@@ -13,7 +13,7 @@ import pytest
 from kills import entries, landed_without_commit, ledger_problems, start_users_work, users_work
 from landing_support import ROUTE, ROUTE_TEXT, edited, hook, judged, loss, record, recording, win, with_documents
 from qx.base.errors import NeedsPerson
-from qx.contract.experiment import ModelUse
+from qx.contract.records.experiment import ModelUse
 from qx.git import commit, process
 from qx.record.backlog import reader
 from qx.record.documents import notebook

@@ -24,8 +24,8 @@ from landing_support import (
     write,
 )
 from qx.base.errors import NeedsPerson
-from qx.contract.experiment import ModelUse
-from qx.contract.reasons import StopReason
+from qx.contract.records.experiment import ModelUse
+from qx.contract.records.reasons import StopReason
 from qx.record.backlog import reader
 from qx.record.documents import notebook
 from qx.record.landing import working_tree

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from landing_support import edited, hook, judged, loss, record, recording, win, with_documents, write
-from qx.contract.experiment import GateResult, ModelUse
+from qx.contract.records.experiment import GateResult, ModelUse
 from qx.contract.workspace import Workspace
 from qx.record.policy.check import check_commits
 from qx.record.privacy.cleaning import cleaned

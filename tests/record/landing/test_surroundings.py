@@ -18,7 +18,7 @@ from landing_support import (
     write,
 )
 from qx.base.errors import BadInput, NeedsPerson
-from qx.contract.experiment import Decision
+from qx.contract.records.experiment import Decision
 from qx.contract.workspace import Workspace
 from qx.git.commit import has_hook
 from qx.git.repo import Git

@@ -25,8 +25,8 @@ from landing_support import (
 from qx.base.errors import BadInput
 from qx.base.files import digest
 from qx.base.yamlfile import load_data
-from qx.contract.experiment import Decision
-from qx.contract.reasons import Reason
+from qx.contract.records.experiment import Decision
+from qx.contract.records.reasons import Reason
 from qx.contract.workspace import Workspace
 from qx.record.documents import notebook
 from qx.record.documents.markdown import Page

@@ -8,8 +8,8 @@ import pytest
 from playwright.sync_api import expect
 
 from made_up_records import ENVIRONMENT, measurement, night, record, write_workspace
-from qx.contract.experiment import Decision
-from qx.contract.patch import FileChange, Patch
+from qx.contract.records.experiment import Decision
+from qx.contract.records.patch import FileChange, Patch
 from qx.contract.workspace import Workspace
 from qx.review.report.page import write_report
 

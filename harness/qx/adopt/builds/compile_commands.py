@@ -14,7 +14,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from qx.base.errors import BadInput
 from qx.base.files import read_text, without_bom
 from qx.base.limits import DOCUMENT_BYTES, SOURCE_BYTES
-from qx.contract.device_classes import DEFAULT_CLASS
+from qx.contract.devices.device_classes import DEFAULT_CLASS
 
 _PLACES = ("compile_commands.json", "*build*/compile_commands.json", "*build*/*/compile_commands.json")
 _WITH_VALUE = re.compile(

@@ -8,7 +8,7 @@ from typing import Any
 
 from qx.adopt.builds.settings import RepositoryBuild
 from qx.base.progress import Progress
-from qx.contract.routes import Setting
+from qx.contract.kernels.routes import Setting
 from qx.contract.workspace import Kernel
 from qx.cpp.declarations import outline_of
 from qx.cpp.suffixes import C_SUFFIX, SOURCE_SUFFIXES

@@ -22,7 +22,7 @@ from qx.adopt.workspace import ignored_note
 from qx.base.errors import BadInput, unknown
 from qx.base.files import write_atomic
 from qx.base.progress import Progress
-from qx.contract.experiment import Experiment, ModelUse
+from qx.contract.records.experiment import Experiment, ModelUse
 from qx.contract.workspace import BLANK, Workspace, blanks_in, draft_path
 from qx.experiment.entry_points import uncovered_entry_points
 from qx.record.landing.manifest import Operation, read_operations, variant_entry

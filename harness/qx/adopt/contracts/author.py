@@ -14,8 +14,8 @@ from qx.adopt.contracts.subject import Subject
 from qx.base.errors import BadInput
 from qx.base.progress import Progress
 from qx.base.yamlfile import load_data
-from qx.contract.dtypes import DTYPES
-from qx.contract.experiment import ModelUse
+from qx.contract.kernels.dtypes import DTYPES
+from qx.contract.records.experiment import ModelUse
 from qx.contract.workspace import BLANK
 from qx.cpp.text import words_in
 from qx.propose.models.clients import (

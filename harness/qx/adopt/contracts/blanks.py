@@ -13,7 +13,7 @@ from qx.adopt.contracts.subject import Subject
 from qx.adopt.functions.finding import name_words
 from qx.adopt.functions.slots import Slot
 from qx.base.errors import BadInput
-from qx.contract.kernel import Contract
+from qx.contract.kernels.kernel import Contract
 from qx.contract.workspace import BLANK
 from qx.cpp.text import words_in
 from qx.cpp.tunables import formulas_in, work_group_words

@@ -13,8 +13,8 @@ from qx.adopt.contracts.seeds import find_seeds
 from qx.adopt.contracts.subject import Subject
 from qx.base.errors import BadInput
 from qx.base.yamlfile import load_data, load_model
-from qx.contract.dtypes import DTYPES
-from qx.contract.kernel import Contract
+from qx.contract.kernels.dtypes import DTYPES
+from qx.contract.kernels.kernel import Contract
 from qx.contract.workspace import BLANK
 
 _ORDER = [each.alias or name for name, each in Contract.model_fields.items()]

@@ -14,7 +14,7 @@ from qx.adopt.functions.finding import Finder, LaunchingFunction, SeveralFunctio
 from qx.base.errors import BadInput
 from qx.base.files import digest, write_atomic
 from qx.base.progress import Progress
-from qx.contract.knobs import call_of
+from qx.contract.kernels.knobs import call_of
 from qx.contract.workspace import Workspace, draft_path
 from qx.cpp.launchers import is_called_by
 from qx.device.builds.outside import MissingLibrary

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Literal
 
 from qx.base.progress import Progress
 from qx.base.yaml_edits import assign
-from qx.contract.dtypes import DTYPES
-from qx.contract.experiment import Experiment
-from qx.contract.reasons import Reason
+from qx.contract.kernels.dtypes import DTYPES
+from qx.contract.records.experiment import Experiment
+from qx.contract.records.reasons import Reason
 from qx.contract.workspace import Kernel, Workspace
 from qx.experiment.runner import open_runner
 

@@ -14,7 +14,7 @@ from qx.base.errors import BadInput
 from qx.base.files import read_text
 from qx.base.limits import YAML_BYTES
 from qx.base.yamlfile import Text, load_model
-from qx.contract.dtypes import CASE_DTYPES, DTYPES
+from qx.contract.kernels.dtypes import CASE_DTYPES, DTYPES
 from qx.contract.workspace import Workspace
 from qx.record.landing.manifest import Foreign, Operation
 

@@ -4,8 +4,8 @@
 from typing import Any
 
 from qx.adopt.functions.source import WIDE_LOAD_BYTES
-from qx.contract.device_classes import GPU_CLASSES, HOST_CLASS
-from qx.contract.kernel import Case, Contract
+from qx.contract.devices.device_classes import GPU_CLASSES, HOST_CLASS
+from qx.contract.kernels.kernel import Case, Contract
 
 ShapesEntry = dict[str, Any]
 # Elements and FLOPs. The fp64 oracle runs on the host for every case, and a verdict takes hundreds of launches.

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from qx.adopt.functions.slots import FunctionSignature, Slot
 from qx.adopt.functions.source import Source
-from qx.contract.formula import FormulaError, names_in
+from qx.contract.kernels.formula import FormulaError, names_in
 from qx.cpp.calls import calls_in
 from qx.cpp.declarations import Function, functions_in, outline_of
 from qx.cpp.origins import Origin, call_sites

@@ -8,8 +8,8 @@ from dataclasses import replace
 from qx.adopt.functions.finding import name_words
 from qx.adopt.functions.slots import FunctionSignature, Slot, dtype_named
 from qx.adopt.functions.source import Source
-from qx.contract.dtypes import CASE_DTYPES, DEFAULT_DTYPE, DTYPES
-from qx.contract.kernel import RESERVED_NAMES
+from qx.contract.kernels.dtypes import CASE_DTYPES, DEFAULT_DTYPE, DTYPES
+from qx.contract.kernels.kernel import RESERVED_NAMES
 from qx.contract.workspace import BLANK
 from qx.cpp.declarations import Parameter, qualified
 from qx.cpp.flow import in_kernels

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from qx.adopt.functions.finding import plain_name
-from qx.contract.dtypes import DTYPES
+from qx.contract.kernels.dtypes import DTYPES
 from qx.cpp.declarations import Parameter
 
 Kind = Literal["fixed", "tensor", "size", "switch", "scalar", "knob", "unknown"]

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 
 from qx.adopt.builds.settings import SourceBuild
-from qx.contract.dtypes import DEFAULT_DTYPE, DTYPES
+from qx.contract.kernels.dtypes import DEFAULT_DTYPE, DTYPES
 from qx.cpp.declarations import Function, functions_in, outline_of
 from qx.cpp.flow import Flow
 from qx.cpp.launchers import QueueNames, constructor_for

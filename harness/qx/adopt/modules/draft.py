@@ -17,10 +17,10 @@ from qx.adopt.modules.probing import Disagrees, Probe
 from qx.adopt.modules.sizes import Budget, Shape, Sizes
 from qx.adopt.modules.tracing import Freedom, Trace
 from qx.base.errors import BadInput
-from qx.contract.device_classes import DEVICE_CLASSES
-from qx.contract.dtypes import DEFAULT_DTYPE, DTYPES
-from qx.contract.formula import evaluate
-from qx.contract.kernel import Contract
+from qx.contract.devices.device_classes import DEVICE_CLASSES
+from qx.contract.kernels.dtypes import DEFAULT_DTYPE, DTYPES
+from qx.contract.kernels.formula import evaluate
+from qx.contract.kernels.kernel import Contract
 
 __all__ = ["Example", "ModuleDraft", "UnsuitableModule", "draft_contract", "draft_from_file"]
 

@@ -14,8 +14,8 @@ from qx.adopt.modules.printing import reference_text
 from qx.adopt.modules.recording import STATISTICS, Value
 from qx.adopt.modules.sizes import Budget, Shape, Sizes
 from qx.adopt.modules.tracing import Trace
-from qx.contract.dtypes import DTYPES
-from qx.contract.formula import evaluate
+from qx.contract.kernels.dtypes import DTYPES
+from qx.contract.kernels.formula import evaluate
 
 POSITIVE = (0.05, 1.0)
 # Inputs that differ this much in scale and mean must move the output by more than the gates let pass.

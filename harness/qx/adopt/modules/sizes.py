@@ -11,7 +11,7 @@ from torch.utils._sympy.functions import Mod, PythonMod
 
 from qx.adopt.modules.recording import values_in
 from qx.adopt.modules.tracing import Trace
-from qx.contract.formula import FormulaError, evaluate
+from qx.contract.kernels.formula import FormulaError, evaluate
 
 Shape = dict[str, int]
 # A batch is cut before the other axes, since it changes the operation least.

@@ -21,7 +21,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from qx.adopt.modules.example import Example, Source, UnsuitableModule, is_state
 from qx.adopt.modules.recording import CallRecorder, Value, needed_steps
-from qx.contract.kernel import RESERVED_NAMES
+from qx.contract.kernels.kernel import RESERVED_NAMES
 
 # A weight's axis up to this size, such as three colours, is part of the operation. So is a convolution's window.
 SMALL_AXIS, LARGEST_WINDOW = 4, 32

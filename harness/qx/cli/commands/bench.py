@@ -12,7 +12,7 @@ from qx.cli.output import DeviceOption, JsonFlag, command_line, console, plain_p
 from qx.cli.shapes import parse_sizes
 
 if TYPE_CHECKING:
-    from qx.contract.experiment import Experiment
+    from qx.contract.records.experiment import Experiment
     from qx.contract.workspace import Routing
 
 app = typer.Typer()

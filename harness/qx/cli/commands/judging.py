@@ -13,9 +13,9 @@ from qx.cli.help import examples, experiment_ids, kernel_names
 from qx.cli.output import DeviceOption, JsonFlag, command_line, console, plain_progress, print_json, say
 
 if TYPE_CHECKING:
-    from qx.contract.device import Device
-    from qx.contract.experiment import Experiment
-    from qx.contract.patch import Patch
+    from qx.contract.devices.device import Device
+    from qx.contract.records.experiment import Experiment
+    from qx.contract.records.patch import Patch
     from qx.contract.workspace import Kernel, Workspace
 
 app = typer.Typer()
@@ -41,7 +41,7 @@ class _CandidateFile:
     def __init__(self, kernel: "Kernel", source: Path | None, patch: Path | None) -> None:
         from qx.base.files import read_source
         from qx.base.limits import PATCH_BYTES, SOURCE_BYTES
-        from qx.contract.patch import Patch
+        from qx.contract.records.patch import Patch
         from qx.propose.patches.candidates import from_diff
 
         if source and patch:
@@ -81,7 +81,7 @@ def try_candidate(
     as_json: JsonFlag = False,
 ) -> None:
     """Judge one candidate against the incumbent. Applies nothing unless asked."""
-    from qx.contract.experiment import Proposal
+    from qx.contract.records.experiment import Proposal
     from qx.contract.workspace import Workspace
     from qx.experiment.jobs import TryJob
     from qx.experiment.pipeline import PipelineOptions, open_pipeline
@@ -118,7 +118,7 @@ def gate(
     as_json: JsonFlag = False,
 ) -> None:
     """Run the two gates alone, on the incumbent or a candidate. Exits with 1 unless both pass."""
-    from qx.contract.experiment import Proposal
+    from qx.contract.records.experiment import Proposal
     from qx.contract.workspace import Workspace
     from qx.experiment.runner import open_runner
 

@@ -33,7 +33,7 @@ def build(
     """Compile every setting ahead, for a named target. Needs no device. Exits with 1 if any does not build."""
     import dataclasses
 
-    from qx.contract.device_classes import JIT_TARGET
+    from qx.contract.devices.device_classes import JIT_TARGET
     from qx.contract.workspace import Workspace
     from qx.packs.archive import build_ahead
 

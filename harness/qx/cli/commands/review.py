@@ -9,10 +9,10 @@ import typer
 
 from qx.cli.help import examples, experiment_ids, kernel_names
 from qx.cli.output import DeviceOption, JsonFlag, command_line, console, plain_progress, print_json, say
-from qx.contract.reasons import Reason
+from qx.contract.records.reasons import Reason
 
 if TYPE_CHECKING:
-    from qx.contract.experiment import Experiment
+    from qx.contract.records.experiment import Experiment
     from qx.contract.workspace import Workspace
     from qx.review.actions import Reviewer
     from qx.review.overview import Overview

@@ -43,7 +43,7 @@ def tune(
     workspace = replace(workspace, timed_at={kernel: [tuned.shapes_with(parse_sizes(each)) for each in shape or []]})
 
     from qx.cli.views.experiment import show_experiment
-    from qx.contract.experiment import Proposal
+    from qx.contract.records.experiment import Proposal
     from qx.experiment.jobs import TryJob
     from qx.experiment.pipeline import PipelineOptions, open_pipeline
 

@@ -81,7 +81,7 @@ def compare(
 ) -> None:
     """Judge a model with and without the workspace's kernels. Stores nothing unless asked."""
     from qx.cli.views.experiment import section, show_experiment, text
-    from qx.contract.experiment import WINS
+    from qx.contract.records.experiment import WINS
     from qx.device.session import open_session
     from qx.record.recorder import open_recorder
 

@@ -5,8 +5,8 @@ from rich.console import Console
 from rich.padding import Padding
 
 from qx.cli.views.experiment import section, show_experiment, table, text, verdict_line
-from qx.contract.device_models import ran_on
-from qx.contract.experiment import Experiment
+from qx.contract.devices.device_models import ran_on
+from qx.contract.records.experiment import Experiment
 from qx.record.store import was_applied
 from qx.review import wording
 from qx.review.history import ReviewHistory, action_of, verdict_of

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from qx.cli.output import printable
-from qx.contract.experiment import WINS, Experiment, Verdict
+from qx.contract.records.experiment import WINS, Experiment, Verdict
 from qx.review import wording
 
 _VERDICT_STYLES: dict[Verdict, str] = {

@@ -4,7 +4,7 @@
 from collections.abc import Iterator, Mapping
 
 from qx.cli.output import print_json, say
-from qx.contract.reasons import Reason
+from qx.contract.records.reasons import Reason
 from qx.judge.gates.large import PAST_ELEMENTS
 from qx.judge.gates.runner import GATES, LARGE, ORDER, GateReport
 

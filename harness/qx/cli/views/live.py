@@ -19,8 +19,8 @@ from qx.beam.moves import Move
 from qx.beam.status import FamilyStatus
 from qx.cli.views.beam import STATE_STYLES
 from qx.cli.views.experiment import badge, text, verdict_line
-from qx.contract.experiment import WINS, Decision, Experiment, Verdict
-from qx.contract.reasons import Reason
+from qx.contract.records.experiment import WINS, Decision, Experiment, Verdict
+from qx.contract.records.reasons import Reason
 from qx.loop.phases import Watcher
 from qx.loop.run import RunOptions
 from qx.review.wording import one_line

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from qx.cli.views.experiment import badge, section, text
-from qx.contract.experiment import Experiment
+from qx.contract.records.experiment import Experiment
 from qx.review import wording
 from qx.review.gains import HOW_TO_MEASURE
 from qx.review.history import ReviewHistory

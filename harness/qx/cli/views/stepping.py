@@ -9,7 +9,7 @@ from qx.base.errors import QxError
 from qx.cli.output import show_error
 from qx.cli.views.actions import show_action, show_rerun
 from qx.cli.views.experiment import show_experiment, text
-from qx.contract.experiment import Experiment
+from qx.contract.records.experiment import Experiment
 from qx.review.actions import Reviewer
 from qx.review.history import ReviewHistory
 

@@ -16,8 +16,8 @@ from qx.base.errors import QxError
 from qx.cli.output import console, print_json, say
 from qx.cli.views.experiment import text, verdict_line
 from qx.cli.views.live import watching
-from qx.contract.experiment import WINS, Experiment
-from qx.contract.reasons import Reason
+from qx.contract.records.experiment import WINS, Experiment
+from qx.contract.records.reasons import Reason
 from qx.contract.workspace import Workspace
 from qx.loop.phases import Watcher
 from qx.loop.run import RunOptions, RunResult

@@ -19,7 +19,7 @@ from qx.base.errors import NeedsPerson
 from qx.base.files import digest
 from qx.base.limits import MIB
 from qx.base.progress import Progress
-from qx.contract.reasons import Reason
+from qx.contract.records.reasons import Reason
 from qx.cpp.includes import included_files
 from qx.device.builds.cache import Binary, BuildCache
 from qx.device.builds.commands import (

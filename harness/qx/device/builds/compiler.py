@@ -13,8 +13,8 @@ from typing import Self
 from qx.base.errors import BadInput, NeedsPerson
 from qx.base.progress import Progress
 from qx.base.source_text import bytes_of
-from qx.contract.device_classes import DEVICE_CLASSES, HOST_CLASS, JIT_TARGET, classes_running
-from qx.contract.reasons import Reason
+from qx.contract.devices.device_classes import DEVICE_CLASSES, HOST_CLASS, JIT_TARGET, classes_running
+from qx.contract.records.reasons import Reason
 from qx.device import locks
 from qx.device.builds import precompiled
 from qx.device.sandbox import Finished, Sandbox, holds_home, require_folder

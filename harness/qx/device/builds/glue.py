@@ -3,8 +3,8 @@
 
 import itertools
 
-from qx.contract.dtypes import DTYPES, Dtype
-from qx.contract.kernel import Contract
+from qx.contract.kernels.dtypes import DTYPES, Dtype
+from qx.contract.kernels.kernel import Contract
 from qx.cpp.calls import calls_in
 from qx.cpp.text import substituted, words_in
 

@@ -15,7 +15,7 @@ from qx.base.files import read_text
 from qx.base.limits import YAML_BYTES
 from qx.base.progress import Progress
 from qx.base.yamlfile import load_model
-from qx.contract.reasons import Reason
+from qx.contract.records.reasons import Reason
 from qx.contract.workspace import Workspace
 from qx.device.builds.cache import Binary, BuildCache
 from qx.device.builds.compiler import Compiled, Compiler

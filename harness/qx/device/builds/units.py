@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 
 from qx.base.errors import BadInput
 from qx.base.files import digest, without_bom
-from qx.contract.dtypes import Dtype
-from qx.contract.knobs import call_of, call_with, flags_with, headers_of, knob_places, rewritten_files
-from qx.contract.routes import Setting
+from qx.contract.kernels.dtypes import Dtype
+from qx.contract.kernels.knobs import call_of, call_with, flags_with, headers_of, knob_places, rewritten_files
+from qx.contract.kernels.routes import Setting
 from qx.contract.workspace import Kernel
 from qx.cpp.knobs import set_knobs
 from qx.cpp.text import code_only, macros_in, words_in

@@ -13,7 +13,7 @@ import yaml
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
-from qx.contract.dtypes import Dtype
+from qx.contract.kernels.dtypes import Dtype
 
 # A few registers, stored outside a loop, cost nothing that a timer sees.
 TOLERATED_SPILL_BYTES = 256

@@ -7,11 +7,11 @@ from typing import Any
 
 from qx.base.errors import unknown
 from qx.base.progress import Progress
-from qx.contract.device_classes import DEFAULT_CLASS
-from qx.contract.dtypes import Dtype
-from qx.contract.formula import Values
-from qx.contract.intel_parts import part_named
-from qx.contract.routes import RouteRule, Setting
+from qx.contract.devices.device_classes import DEFAULT_CLASS
+from qx.contract.devices.intel_parts import part_named
+from qx.contract.kernels.dtypes import Dtype
+from qx.contract.kernels.formula import Values
+from qx.contract.kernels.routes import RouteRule, Setting
 from qx.contract.workspace import Kernel
 from qx.device.builds.builder import BuildFailure
 from qx.device.builds.compiler import check_flags

@@ -4,7 +4,7 @@
 from dataclasses import fields
 from typing import Any
 
-from qx.contract.dtypes import Dtype
+from qx.contract.kernels.dtypes import Dtype
 from qx.device.builds.builder import Entry
 from qx.device.inspection.facts import CompiledKernel, kernels_in, most_spilled, of_dtype, readable_name
 from qx.device.session import DeviceSession

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from qx.base.errors import BadInput
 from qx.base.progress import Progress
-from qx.contract.device_classes import JIT_TARGET, classes_running
-from qx.contract.dtypes import Dtype
+from qx.contract.devices.device_classes import JIT_TARGET, classes_running
+from qx.contract.kernels.dtypes import Dtype
 from qx.contract.workspace import Workspace
 from qx.device.builds.builder import Builder, BuildFailure
 from qx.device.builds.compiler import Compiler

@@ -3,12 +3,12 @@
 
 from dataclasses import replace
 
-from qx.contract.device_classes import DEFAULT_CLASS
-from qx.contract.dtypes import DTYPES, Dtype
-from qx.contract.formula import Values
-from qx.contract.intel_parts import IntelPart, part_named
-from qx.contract.kernel import Variant
-from qx.contract.routes import RouteRule, Setting
+from qx.contract.devices.device_classes import DEFAULT_CLASS
+from qx.contract.devices.intel_parts import IntelPart, part_named
+from qx.contract.kernels.dtypes import DTYPES, Dtype
+from qx.contract.kernels.formula import Values
+from qx.contract.kernels.kernel import Variant
+from qx.contract.kernels.routes import RouteRule, Setting
 from qx.contract.workspace import Kernel
 
 

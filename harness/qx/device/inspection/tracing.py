@@ -8,7 +8,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from qx.contract.device import Device
+from qx.contract.devices.device import Device
 
 _MARKERS = ("urEnqueueTimestampRecordingExp", "urEnqueueEventsWaitWithBarrier")
 

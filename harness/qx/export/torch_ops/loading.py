@@ -14,7 +14,7 @@ from filelock import FileLock
 
 from qx.base.errors import BadInput, NeedsPerson
 from qx.base.progress import Progress
-from qx.contract.device_classes import DEVICE_CLASSES, HOST_CLASS
+from qx.contract.devices.device_classes import DEVICE_CLASSES, HOST_CLASS
 from qx.contract.workspace import Kernel, Workspace
 from qx.export.library import Exporter, open_exporter
 from qx.export.names import identifier

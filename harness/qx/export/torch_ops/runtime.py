@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from qx.base.errors import NeedsPerson
-from qx.contract.device import Device
+from qx.contract.devices.device import Device
 from qx.device.toolchain import Toolchain, installed_by_pip
 from qx.export.names import DEFAULT_NAME
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
-from qx.contract.dtypes import DTYPES, Dtype
-from qx.contract.formula import evaluate, names_in, parse
+from qx.contract.kernels.dtypes import DTYPES, Dtype
+from qx.contract.kernels.formula import evaluate, names_in, parse
 from qx.export.signature import Signature
 
 Results = torch.Tensor | tuple[torch.Tensor, ...] | None

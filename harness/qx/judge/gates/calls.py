@@ -13,13 +13,13 @@ import torch
 from qx.device.builds.builder import Entry
 from qx.device.session import DeviceSession
 from qx.device.worker import Mirrored, Worker, WorkerLost
-from qx.judge.gates.answers import Answer
 from qx.judge.gates.cases.checks import Check, Kind
 from qx.judge.gates.cases.shapes import Room
-from qx.judge.gates.comparison import Miss, WrongRegion
+from qx.judge.gates.expected.answers import Answer
+from qx.judge.gates.expected.comparison import Miss, WrongRegion
+from qx.judge.gates.expected.reference import Reference, ReferenceRaised, Tensors
 from qx.judge.gates.placement import BAND_BYTES, NARROW_BAND_BYTES, OTHER_POISON, Misbehaved, Placement, same_bits
 from qx.judge.gates.problems import Problem, Rotations, draw_problem, draw_rotations, nudge, with_versions
-from qx.judge.gates.reference import Reference, ReferenceRaised, Tensors
 
 _MIRRORED_ROOM = Room(1 << 19, 1 << 24)
 _REPEATED_KINDS = (Kind.TILES, Kind.EMPTY, Kind.AFTER_NAN, Kind.TIMED)

@@ -10,11 +10,11 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from qx.base.errors import BadInput
-from qx.contract.kernel import Case
-from qx.judge.gates.answers import Answer
+from qx.contract.kernels.kernel import Case
 from qx.judge.gates.cases.hidden import LONG_SIZE
+from qx.judge.gates.expected.answers import Answer
+from qx.judge.gates.expected.reference import Reference, ReferenceRaised
 from qx.judge.gates.problems import draw_problem
-from qx.judge.gates.reference import Reference, ReferenceRaised
 
 # A lone result may equal another draw's by chance, and a flag may well do so several times.
 OTHER_DRAWS = 24

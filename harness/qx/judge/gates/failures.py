@@ -12,7 +12,7 @@ from qx.judge.gates.calls import OrderMatters, WrongResult
 from qx.judge.gates.cases.checks import Check, Kind
 from qx.judge.gates.cases.shapes import Room, ShapeFinder, nearest_size
 from qx.judge.gates.cases.values import in_words
-from qx.judge.gates.comparison import WrongRegion
+from qx.judge.gates.expected.comparison import WrongRegion
 from qx.judge.gates.placement import Misbehaved
 
 SHRINK_TRIALS, SHRINK_S = 48, 10

@@ -13,13 +13,13 @@ from dataclasses import dataclass
 import psutil
 import torch
 
-from qx.contract.device import Device
-from qx.contract.dtypes import DTYPES
-from qx.contract.kernel import Case, Contract
+from qx.contract.devices.device import Device
+from qx.contract.kernels.dtypes import DTYPES
+from qx.contract.kernels.kernel import Case, Contract
 from qx.device.sandbox import MEMORY_LIMIT_SHARE
-from qx.judge.gates.answers import Answer, fair_answer
 from qx.judge.gates.cases.shapes import Room, ShapeFinder
-from qx.judge.gates.reference import Reference, ReferenceRaised
+from qx.judge.gates.expected.answers import Answer, fair_answer
+from qx.judge.gates.expected.reference import Reference, ReferenceRaised
 
 PAST_ELEMENTS = 1 << 31
 # A win gets the check if a timed tensor has so many elements: its bytes or its sums of indices may be past 2^31.

@@ -10,14 +10,14 @@ import psutil
 import torch
 
 from qx.base.errors import BadInput
-from qx.contract.device import Device
-from qx.contract.dtypes import DTYPES
-from qx.contract.kernel import Case
+from qx.contract.devices.device import Device
+from qx.contract.kernels.dtypes import DTYPES
+from qx.contract.kernels.kernel import Case
 from qx.contract.workspace import Kernel
 from qx.device.builds.builder import Entry
 from qx.device.worker import Buffer, Sample, Worker
+from qx.judge.gates.expected.reference import Reference, Tensors
 from qx.judge.gates.problems import UNROTATED, Problem, Rotations
-from qx.judge.gates.reference import Reference, Tensors
 
 BAND_BYTES = 1 << 16
 # For cases that vary the values and not the addresses.

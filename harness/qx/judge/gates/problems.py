@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from qx.contract.kernel import Case
+from qx.contract.kernels.kernel import Case
 from qx.judge.gates.cases.values import FLAVOURS, Style, draw_scalars, draw_tensor
-from qx.judge.gates.reference import Reference, Scalars, Tensors
+from qx.judge.gates.expected.reference import Reference, Scalars, Tensors
 
 # With so many versions of the made inputs, a result kept from the last call is mostly of no use.
 VERSIONS = 3

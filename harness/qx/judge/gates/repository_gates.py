@@ -14,8 +14,8 @@ from pathlib import Path
 from qx.base.errors import BadInput
 from qx.base.files import write_atomic
 from qx.base.progress import Progress
-from qx.contract.experiment import GateResult
-from qx.contract.patch import Patch
+from qx.contract.records.experiment import GateResult
+from qx.contract.records.patch import Patch
 from qx.contract.repository import RepositoryGate
 from qx.contract.workspace import Workspace
 from qx.device.sandbox import Finished, holds_home, make_sandbox

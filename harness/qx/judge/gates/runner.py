@@ -9,28 +9,28 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from qx.contract.dtypes import DTYPES, Dtype
-from qx.contract.experiment import GateResult, GateStatus
-from qx.contract.kernel import Case
-from qx.contract.reasons import Reason
-from qx.contract.routes import Setting
+from qx.contract.kernels.dtypes import DTYPES, Dtype
+from qx.contract.kernels.kernel import Case
+from qx.contract.kernels.routes import Setting
+from qx.contract.records.experiment import GateResult, GateStatus
+from qx.contract.records.reasons import Reason
 from qx.device.builds.builder import Entry
 from qx.device.builds.cache import Binary
 from qx.device.session import DeviceSession
 from qx.device.worker import WorkerLost
-from qx.judge.gates.answers import Answer, answer_to
 from qx.judge.gates.calls import Caller, CheckedData, OrderMatters, Variations
 from qx.judge.gates.calls import require_pass as require_pass
 from qx.judge.gates.cases.checks import Check, Kind
 from qx.judge.gates.cases.hidden import LONG, HiddenCases
 from qx.judge.gates.cases.shapes import Room
 from qx.judge.gates.cases.values import FLAVOURS, Style
-from qx.judge.gates.comparison import Miss
 from qx.judge.gates.contract_tests import affordable_size, refuse_weak_contract
+from qx.judge.gates.expected.answers import Answer, answer_to
+from qx.judge.gates.expected.comparison import Miss
+from qx.judge.gates.expected.reference import Reference
 from qx.judge.gates.failures import Failure, shrink
 from qx.judge.gates.large import element_counts, find_stretch
 from qx.judge.gates.placement import Misbehaved, Placement, require_room
-from qx.judge.gates.reference import Reference
 from qx.judge.sides import Implementation, Side
 
 GATES = ("oracle", "parity")

@@ -7,18 +7,18 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from qx.contract.device import Device
-from qx.contract.experiment import GateResult
-from qx.contract.reasons import Reason
+from qx.contract.devices.device import Device
+from qx.contract.records.experiment import GateResult
+from qx.contract.records.reasons import Reason
 from qx.device.builds.builder import BuildFailure
 from qx.device.session import DeviceSession
 from qx.device.worker import WorkerLost
 from qx.judge.gates.cases.checks import Check, Kind
 from qx.judge.gates.cases.hidden import HiddenCases
 from qx.judge.gates.cases.shapes import Room
+from qx.judge.gates.expected.reference import Reference
 from qx.judge.gates.placement import Placement
 from qx.judge.gates.problems import draw_problem
-from qx.judge.gates.reference import Reference
 from qx.judge.gates.runner import GatedSide
 from qx.judge.sides import Implementation, Side
 

@@ -9,12 +9,12 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-from qx.contract.dtypes import DTYPES
+from qx.contract.kernels.dtypes import DTYPES
 from qx.device.session import DeviceSession
 from qx.device.worker import Sample, Worker
+from qx.judge.gates.expected.reference import Reference
 from qx.judge.gates.placement import Placement
 from qx.judge.gates.problems import Problem, draw_rotations
-from qx.judge.gates.reference import Reference
 from qx.judge.sides import TORCH_ENTRY
 from qx.judge.timing.rounds import TimedCase, sound_samples
 from qx.judge.timing.torch_calls import (

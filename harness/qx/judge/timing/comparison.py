@@ -5,8 +5,8 @@ import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from qx.contract.experiment import CaseTiming, Comparison, Outcome
-from qx.contract.reasons import Reason
+from qx.contract.records.experiment import CaseTiming, Comparison, Outcome
+from qx.contract.records.reasons import Reason
 from qx.contract.rules import Rules
 from qx.device.session import DeviceSession
 from qx.judge.sides import TORCH_ENTRY

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: MIT
 """Times that cannot be true, whatever the comparison says."""
 
-from qx.contract.device import Device, Roofline
-from qx.contract.experiment import CaseTiming
+from qx.contract.devices.device import Device, Roofline
+from qx.contract.records.experiment import CaseTiming
 
 # The probe uses the vector units in f32. Packed 16-bit arithmetic doubles that; matrix engines give far more.
 VECTOR_SLACK, MATRIX_SLACK = 4, 64

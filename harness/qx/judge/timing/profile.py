@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from qx.contract.experiment import CaseTiming, ProfileReport
+from qx.contract.records.experiment import CaseTiming, ProfileReport
 from qx.device.inspection.facts import TOLERATED_SPILL_BYTES
 from qx.device.inspection.loaded import loaded_kernels
 from qx.device.inspection.tracing import find_profiler, read_launches, read_unitrace

@@ -8,16 +8,16 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from qx.contract.experiment import CaseTiming, Timing
-from qx.contract.kernel import Case
+from qx.contract.kernels.kernel import Case
+from qx.contract.records.experiment import CaseTiming, Timing
 from qx.device.builds.builder import Entry
 from qx.device.clock import SOUND_SHARE, is_sound
 from qx.device.session import DeviceSession
 from qx.device.worker import Sample, Worker
 from qx.judge.gates.calls import CheckedData
+from qx.judge.gates.expected.reference import Reference
 from qx.judge.gates.placement import Placement
 from qx.judge.gates.problems import draw_rotations
-from qx.judge.gates.reference import Reference
 from qx.judge.verdict import BATCHES, Paired, batch_medians, is_clear, pooled_median, summarize
 
 # Seconds of turns in a round, shared by the priority cases, and the least that one case gets.

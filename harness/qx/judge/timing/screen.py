@@ -11,19 +11,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from qx.base.errors import QxError
-from qx.contract.dtypes import Dtype
-from qx.contract.experiment import Trial
-from qx.contract.kernel import Case
-from qx.contract.reasons import Reason
-from qx.contract.routes import Setting
+from qx.contract.kernels.dtypes import Dtype
+from qx.contract.kernels.kernel import Case
+from qx.contract.kernels.routes import Setting
+from qx.contract.records.experiment import Trial
+from qx.contract.records.reasons import Reason
 from qx.contract.workspace import Kernel
 from qx.device.builds.builder import BuildFailure, Built, Entry
 from qx.device.builds.units import Unit
 from qx.device.inspection.loaded import worst_spill
 from qx.device.worker import Worker, WorkerLost
-from qx.judge.gates.answers import Answer, fair_answer
+from qx.judge.gates.expected.answers import Answer, fair_answer
+from qx.judge.gates.expected.reference import Reference
 from qx.judge.gates.placement import Misbehaved, Placement, require_room
-from qx.judge.gates.reference import Reference
 from qx.judge.gates.runner import require_pass
 from qx.judge.judge import Judge
 from qx.judge.sides import Side

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from qx.contract.kernel import Contract
+from qx.contract.kernels.kernel import Contract
 from qx.device.session import DeviceSession
 from qx.device.worker import Sample, Worker
 

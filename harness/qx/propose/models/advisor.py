@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pydantic import Field
 
 from qx.base.progress import Progress
-from qx.contract.device import slug
-from qx.contract.experiment import BeamChange, ModelUse
+from qx.contract.devices.device import slug
+from qx.contract.records.experiment import BeamChange, ModelUse
 from qx.propose.models import context
 from qx.propose.models.author import SENTENCES_LIMIT, TITLE_LIMIT
 from qx.propose.models.clients import Client, Ledger, Prompt, Reply

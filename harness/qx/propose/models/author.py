@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from qx.base.errors import BadInput
 from qx.base.progress import Progress
-from qx.contract.experiment import Decision, ModelUse
-from qx.contract.patch import Patch
+from qx.contract.records.experiment import Decision, ModelUse
+from qx.contract.records.patch import Patch
 from qx.propose.models import context
 from qx.propose.models.author_reply import AuthorReply, Unusable, edited, new_source_path, to_patch, writes_new_variant
 from qx.propose.models.clients import Client, Ledger, Prompt

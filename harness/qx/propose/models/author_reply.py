@@ -10,7 +10,7 @@ from pydantic import Field
 from qx.base.errors import BadInput
 from qx.base.files import plain_text, without_bom
 from qx.base.limits import MIB, SOURCE_BYTES
-from qx.contract.patch import Patch
+from qx.contract.records.patch import Patch
 from qx.contract.workspace import Kernel
 from qx.cpp.text import code_only
 from qx.propose.models.clients import Reply

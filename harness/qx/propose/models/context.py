@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from qx.base.files import plain_text
-from qx.contract.device import Device
-from qx.contract.evidence import has_digest
-from qx.contract.experiment import APPLIED, CaseTiming, Experiment, Goal, Proposal, now
+from qx.contract.devices.device import Device
+from qx.contract.records.evidence import has_digest
+from qx.contract.records.experiment import APPLIED, CaseTiming, Experiment, Goal, Proposal, now
 from qx.contract.workspace import Kernel
 from qx.device.builds.compiler import first_diagnostic
 from qx.device.builds.glue import glue_for

@@ -14,11 +14,11 @@ from qx.base.errors import BadInput
 from qx.base.files import without_bom
 from qx.base.limits import MIB, PATCH_BYTES, PATCH_FILES
 from qx.base.yaml_edits import NotEditable, assign
-from qx.contract.device import Device
-from qx.contract.formula import names_in
-from qx.contract.knobs import knob_places
-from qx.contract.patch import FileChange, Patch
-from qx.contract.routes import Route, RouteRule, Setting
+from qx.contract.devices.device import Device
+from qx.contract.kernels.formula import names_in
+from qx.contract.kernels.knobs import knob_places
+from qx.contract.kernels.routes import Route, RouteRule, Setting
+from qx.contract.records.patch import FileChange, Patch
 from qx.contract.workspace import Kernel, Workspace
 from qx.propose.patches import diffs
 from qx.propose.patches.knobs import own_tunables, with_values

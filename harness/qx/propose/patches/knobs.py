@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: MIT
 """Knobs in candidates: those that a new source brings, and new values written where the repository sets them."""
 
-from qx.contract.device import Device
-from qx.contract.formula import evaluate, names_in
-from qx.contract.knobs import call_of, headers_of, knob_origins, knob_places, literal_edits
-from qx.contract.routes import Setting
+from qx.contract.devices.device import Device
+from qx.contract.kernels.formula import evaluate, names_in
+from qx.contract.kernels.knobs import call_of, headers_of, knob_origins, knob_places, literal_edits
+from qx.contract.kernels.routes import Setting
 from qx.contract.workspace import Kernel
 from qx.cpp.includes import included_files
 from qx.cpp.knobs import find_knobs, with_literals

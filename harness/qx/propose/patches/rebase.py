@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from qx.base.errors import BadInput, NeedsPerson
 from qx.base.yaml_edits import NotEditable, assign
 from qx.base.yamlfile import load_data, load_model
-from qx.contract.device import Device
-from qx.contract.patch import FileChange, Patch
-from qx.contract.routes import Route, RouteRule
+from qx.contract.devices.device import Device
+from qx.contract.kernels.routes import Route, RouteRule
+from qx.contract.records.patch import FileChange, Patch
 from qx.contract.workspace import Kernel, Workspace
 from qx.propose.patches.candidates import free_name, merge, then, with_knobs, with_rules_first, with_variant
 

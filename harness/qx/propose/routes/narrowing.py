@@ -4,9 +4,9 @@
 from functools import partial
 
 from qx.base.errors import BadInput
-from qx.contract.device import Device
-from qx.contract.experiment import Experiment
-from qx.contract.patch import Patch
+from qx.contract.devices.device import Device
+from qx.contract.records.experiment import Experiment
+from qx.contract.records.patch import Patch
 from qx.contract.workspace import Kernel
 from qx.propose.patches.rebase import rerouted
 from qx.propose.routes.table import derive

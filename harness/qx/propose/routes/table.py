@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from qx.contract.dtypes import Dtype
-from qx.contract.kernel import Case, Contract
-from qx.contract.routes import Range, RouteRule, Setting
+from qx.contract.kernels.dtypes import Dtype
+from qx.contract.kernels.kernel import Case, Contract
+from qx.contract.kernels.routes import Range, RouteRule, Setting
 
 Gains = Mapping[Case, Mapping[Setting, float]]
 """The incumbent's time over each setting's. A setting that is missing at a case may not serve it."""

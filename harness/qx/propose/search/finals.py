@@ -6,9 +6,9 @@ import random
 import statistics
 from collections.abc import Iterable, Sequence
 
-from qx.contract.device import Device
-from qx.contract.kernel import Case
-from qx.contract.routes import Setting
+from qx.contract.devices.device import Device
+from qx.contract.kernels.kernel import Case
+from qx.contract.kernels.routes import Setting
 from qx.contract.workspace import Kernel
 from qx.propose.routes.table import Region, derive
 from qx.propose.search.meter import Meter

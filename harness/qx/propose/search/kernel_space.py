@@ -6,11 +6,11 @@ import random
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-from qx.contract.device import Device
-from qx.contract.experiment import Experiment
-from qx.contract.formula import FormulaError
-from qx.contract.kernel import Case
-from qx.contract.routes import Setting
+from qx.contract.devices.device import Device
+from qx.contract.kernels.formula import FormulaError
+from qx.contract.kernels.kernel import Case
+from qx.contract.kernels.routes import Setting
+from qx.contract.records.experiment import Experiment
 from qx.contract.workspace import Kernel
 from qx.propose.search.space import KnobGrid, Point, Space
 from qx.propose.search.strategy import Times, fastest_first

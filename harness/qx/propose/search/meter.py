@@ -9,10 +9,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol
 
 from qx.base.progress import Progress
-from qx.contract.dtypes import Dtype
-from qx.contract.experiment import Trial
-from qx.contract.kernel import Case
-from qx.contract.routes import Setting
+from qx.contract.kernels.dtypes import Dtype
+from qx.contract.kernels.kernel import Case
+from qx.contract.kernels.routes import Setting
+from qx.contract.records.experiment import Trial
 from qx.device.builds.units import make_unit
 from qx.device.inspection.facts import TOLERATED_SPILL_BYTES
 from qx.propose.search.kernel_space import KernelSpace

@@ -5,8 +5,8 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping
 
-from qx.contract.formula import FormulaError
-from qx.contract.kernel import Case, Contract
+from qx.contract.kernels.formula import FormulaError
+from qx.contract.kernels.kernel import Case, Contract
 from qx.propose.routes.table import Bound, Region, serving
 from qx.propose.search.finals import Finals
 

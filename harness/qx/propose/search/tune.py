@@ -13,12 +13,12 @@ from dataclasses import dataclass
 
 from qx.base.errors import BadInput, unknown
 from qx.base.progress import Progress
-from qx.contract.device import Device
-from qx.contract.dtypes import Dtype
-from qx.contract.experiment import Experiment, Search
-from qx.contract.kernel import Case
-from qx.contract.patch import Patch
-from qx.contract.routes import Setting
+from qx.contract.devices.device import Device
+from qx.contract.kernels.dtypes import Dtype
+from qx.contract.kernels.kernel import Case
+from qx.contract.kernels.routes import Setting
+from qx.contract.records.experiment import Experiment, Search
+from qx.contract.records.patch import Patch
 from qx.contract.workspace import Kernel
 from qx.propose.patches.candidates import routed_to, with_rules_first
 from qx.propose.search.finals import Finals

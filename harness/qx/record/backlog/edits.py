@@ -5,8 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from qx.contract.experiment import APPLIED, BeamChange, Experiment
-from qx.contract.reasons import Reason
+from qx.contract.records.experiment import APPLIED, BeamChange, Experiment
+from qx.contract.records.reasons import Reason
 from qx.record.backlog.layout import (
     BEAM,
     LABELS,

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from qx.contract.dtypes import DTYPES
-from qx.contract.kernel import Case
+from qx.contract.kernels.dtypes import DTYPES
+from qx.contract.kernels.kernel import Case
 
 _GROUPED = r"[1-9]\d{0,2}(?:[, '’_]\d{3}){1,3}(?!\d)"
 NUMBER = rf"(?<![\w.])([-+]?(?:{_GROUPED}(?:\.\d{{1,9}})?|\d{{1,9}}(?:[.,]\d{{1,9}})?(?:e[-+]?\d)?|\.\d{{1,9}}))"

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from qx.base.errors import BadInput
 from qx.base.files import digest
-from qx.contract.device_models import device_labels
-from qx.contract.experiment import APPLIED, CaseTiming, Experiment, Timing
-from qx.contract.reasons import Reason
+from qx.contract.devices.device_models import device_labels
+from qx.contract.records.experiment import APPLIED, CaseTiming, Experiment, Timing
+from qx.contract.records.reasons import Reason
 from qx.contract.workspace import Workspace
 from qx.record.aftermath import Aftermath
 from qx.record.documents.entry import figure

@@ -3,8 +3,8 @@
 
 import re
 
-from qx.contract.experiment import WINS, CaseTiming, Experiment, GateResult, GateStatus, Timing
-from qx.contract.reasons import Reason
+from qx.contract.records.experiment import WINS, CaseTiming, Experiment, GateResult, GateStatus, Timing
+from qx.contract.records.reasons import Reason
 from qx.record.documents.markdown import as_text, table_row
 from qx.record.store import record_path
 

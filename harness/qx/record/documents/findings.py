@@ -7,8 +7,8 @@ from pathlib import Path
 
 from qx.base.files import read_text
 from qx.base.limits import DOCUMENT_BYTES
-from qx.contract.experiment import APPLIED, Experiment
-from qx.contract.reasons import Reason
+from qx.contract.records.experiment import APPLIED, Experiment
+from qx.contract.records.reasons import Reason
 from qx.record.documents.entry import claim, entry_title
 from qx.record.documents.markdown import (
     BULLET,

@@ -3,7 +3,7 @@
 
 from collections.abc import Sequence
 
-from qx.contract.experiment import Experiment
+from qx.contract.records.experiment import Experiment
 from qx.record.backlog import edits as backlog_edits
 from qx.record.backlog.reader import PATH as BACKLOG_PATH
 from qx.record.documents import baseline_status, findings, notebook

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from qx.base.limits import DOCUMENT_BYTES
-from qx.contract.experiment import Experiment
-from qx.contract.hunks import with_line_ends_of
-from qx.contract.patch import FileChange
+from qx.contract.records.experiment import Experiment
+from qx.contract.records.hunks import with_line_ends_of
+from qx.contract.records.patch import FileChange
 from qx.git.repo import Blob, Git, Tree
 from qx.record.documents import pages
 from qx.record.landing.contents import is_evidence, with_entries

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from qx.base.limits import DOCUMENT_BYTES
-from qx.contract.experiment import Experiment
+from qx.contract.records.experiment import Experiment
 from qx.git.repo import FILE_MODE, Blob, Git, Tree, barrier
 from qx.record.documents import baseline_status, notebook, pages
 from qx.record.documents.markdown import UncommentedPage

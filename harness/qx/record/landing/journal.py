@@ -8,8 +8,8 @@ from pydantic import ValidationError
 from qx.base.errors import NeedsPerson
 from qx.base.files import digest, read_text, write_atomic
 from qx.base.limits import RECORD_BYTES
-from qx.contract.experiment import Experiment, Recorded
-from qx.contract.run import Run
+from qx.contract.records.experiment import Experiment, Recorded
+from qx.contract.records.run import Run
 from qx.git.repo import Git
 from qx.record.store import RESULTS
 

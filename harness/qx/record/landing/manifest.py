@@ -9,7 +9,7 @@ from pydantic import BaseModel, model_validator
 from qx.base.errors import BadInput
 from qx.base.yaml_edits import NotEditable, append
 from qx.base.yamlfile import Text, load_model
-from qx.contract.patch import FileChange, Patch
+from qx.contract.records.patch import FileChange, Patch
 from qx.contract.workspace import Workspace
 
 

@@ -5,8 +5,8 @@ import re
 import textwrap
 from collections.abc import Sequence
 
-from qx.contract.experiment import Experiment
-from qx.contract.reasons import Reason
+from qx.contract.records.experiment import Experiment
+from qx.contract.records.reasons import Reason
 from qx.record.landing.contents import CommitContents
 from qx.record.policy.claims import one_line, persons_reason, speaks_of_speed
 from qx.record.store import record_path

@@ -6,8 +6,8 @@ from pathlib import Path, PurePosixPath
 from qx.base.errors import NeedsPerson
 from qx.base.limits import DOCUMENT_BYTES
 from qx.base.overwriting import require_no_link_out
-from qx.contract.evidence import changed_sources
-from qx.contract.experiment import Experiment
+from qx.contract.records.evidence import changed_sources
+from qx.contract.records.experiment import Experiment
 from qx.git.repo import Git, barrier
 from qx.git.state import require_checked_out, unfinished_operation
 from qx.record.documents import pages

@@ -7,10 +7,10 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from qx.base.errors import BadInput
-from qx.contract.evidence import changed_sources, has_digest
-from qx.contract.experiment import Decision, Experiment
-from qx.contract.hunks import hunks_between
-from qx.contract.patch import Change, FileChange, Patch, text_digest
+from qx.contract.records.evidence import changed_sources, has_digest
+from qx.contract.records.experiment import Decision, Experiment
+from qx.contract.records.hunks import hunks_between
+from qx.contract.records.patch import Change, FileChange, Patch, text_digest
 from qx.git.commit import has_hook
 from qx.git.repo import SUBMODULE_MODE, Git, Tree, barrier
 from qx.record.policy.formatting import same_but_for_layout

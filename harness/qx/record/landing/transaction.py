@@ -13,9 +13,9 @@ from qx.base.errors import BadInput, NeedsPerson
 from qx.base.files import write_atomic
 from qx.base.limits import DOCUMENT_BYTES
 from qx.base.progress import Progress
-from qx.contract.experiment import Experiment
-from qx.contract.patch import FileChange, Patch
-from qx.contract.run import Run
+from qx.contract.records.experiment import Experiment
+from qx.contract.records.patch import FileChange, Patch
+from qx.contract.records.run import Run
 from qx.contract.workspace import Workspace
 from qx.git.commit import build_commit, move_branch, run_hook
 from qx.git.process import GitFailed

@@ -9,7 +9,7 @@ from pathlib import Path
 from qx.base.errors import NeedsPerson
 from qx.base.files import write_atomic
 from qx.base.limits import DOCUMENT_BYTES
-from qx.contract.patch import Change, FileChange, Patch
+from qx.contract.records.patch import Change, FileChange, Patch
 from qx.git.commit import Replacement
 from qx.record.store import Store
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from qx.base.files import read_text, write_atomic
 from qx.base.limits import DOCUMENT_BYTES
 from qx.base.overwriting import require_no_link_out
-from qx.contract.experiment import Experiment
+from qx.contract.records.experiment import Experiment
 from qx.git.repo import Blob, Git
 from qx.git.state import require_checked_out, unfinished_operation
 from qx.record.backlog import edits as backlog

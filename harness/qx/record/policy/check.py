@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 from qx.base.errors import BadInput
 from qx.base.limits import MIB
-from qx.contract.experiment import Experiment
-from qx.contract.reasons import Reason
+from qx.contract.records.experiment import Experiment
+from qx.contract.records.reasons import Reason
 from qx.contract.workspace import Workspace
 from qx.git.repo import Git, Tree
 from qx.record.policy.claims import claims_speed, persons_reason, unsupported

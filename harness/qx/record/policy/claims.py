@@ -4,8 +4,8 @@
 import re
 from collections.abc import Collection, Sequence
 
-from qx.contract.experiment import Experiment
-from qx.contract.reasons import Reason
+from qx.contract.records.experiment import Experiment
+from qx.contract.records.reasons import Reason
 
 _HEADER = re.compile(r"(?P<type>\w+)(?:\((?P<scope>[^)]*)\))?!?:")
 _WORD = r"(?:faster|quicker|speed-?ups?|(?:speeds?|sped) (?:\S+ )?up|(?:more |higher )?throughput)"

@@ -6,11 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from qx.base.errors import BadInput
-from qx.contract.evidence import has_digest
-from qx.contract.experiment import APPLIED, WINS, Experiment
-from qx.contract.kernel import Contract
-from qx.contract.patch import AbridgedChange
-from qx.contract.reasons import Reason
+from qx.contract.kernels.kernel import Contract
+from qx.contract.records.evidence import has_digest
+from qx.contract.records.experiment import APPLIED, WINS, Experiment
+from qx.contract.records.patch import AbridgedChange
+from qx.contract.records.reasons import Reason
 from qx.record.policy.formatting import meaning_digest, same_meaning
 from qx.record.policy.snapshot import CommittedWorkspace
 

@@ -9,8 +9,8 @@ from functools import cached_property
 
 from qx.base.errors import BadInput
 from qx.base.yamlfile import load_model
-from qx.contract.experiment import Experiment
-from qx.contract.routes import Route
+from qx.contract.kernels.routes import Route
+from qx.contract.records.experiment import Experiment
 from qx.contract.workspace import Kernel, Workspace
 from qx.cpp.suffixes import CPP_SUFFIXES
 from qx.device.builds.units import local_headers

@@ -10,8 +10,8 @@ from pydantic import ValidationError
 from qx.base.errors import QxError
 from qx.base.files import read_text, write_atomic
 from qx.base.limits import RECORD_BYTES
-from qx.contract.experiment import Experiment
-from qx.contract.patch import Patch
+from qx.contract.records.experiment import Experiment
+from qx.contract.records.patch import Patch
 from qx.git.process import ask_git
 
 

@@ -4,9 +4,9 @@
 from collections.abc import Set
 from pathlib import Path
 
-from qx.contract.experiment import Experiment
-from qx.contract.hunks import StoredHunk, hunks_between, with_lf
-from qx.contract.patch import WITHHELD, AbridgedChange, Change, FileChange, Patch
+from qx.contract.records.experiment import Experiment
+from qx.contract.records.hunks import StoredHunk, hunks_between, with_lf
+from qx.contract.records.patch import WITHHELD, AbridgedChange, Change, FileChange, Patch
 from qx.record.policy.formatting import meaning_digest
 from qx.record.privacy.cleaning import without_credentials
 

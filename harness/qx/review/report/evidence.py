@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from qx.contract.experiment import CaseTiming, Experiment, Timing
+from qx.contract.records.experiment import CaseTiming, Experiment, Timing
 from qx.review import wording
 from qx.review.history import ReviewHistory
 

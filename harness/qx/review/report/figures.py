@@ -4,8 +4,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from qx.contract.device import Roofline
-from qx.contract.experiment import Experiment
+from qx.contract.devices.device import Roofline
+from qx.contract.records.experiment import Experiment
 from qx.review import wording
 from qx.review.history import ReviewHistory
 from qx.review.scoreboard import Measurement, measurements

@@ -10,8 +10,8 @@ import jinja2
 from qx.base.errors import BadInput
 from qx.base.files import write_atomic
 from qx.base.overwriting import opens_with, require_replaceable
-from qx.contract.experiment import Experiment, now
-from qx.contract.reasons import Reason
+from qx.contract.records.experiment import Experiment, now
+from qx.contract.records.reasons import Reason
 from qx.contract.workspace import Workspace
 from qx.record.backlog.reader import PATH as BACKLOG_PATH
 from qx.record.backlog.reader import read_backlog

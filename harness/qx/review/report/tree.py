@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from qx.contract.experiment import BeamChange, Experiment
+from qx.contract.records.experiment import BeamChange, Experiment
 from qx.record.backlog.reader import Family
 from qx.review.history import ReviewHistory
 from qx.review.overview import Overview

@@ -4,7 +4,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from qx.contract.kernel import Case
+from qx.contract.kernels.kernel import Case
 from qx.judge.gates.cases.values import Style, in_words
 
 

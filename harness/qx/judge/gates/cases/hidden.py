@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from qx.contract.dtypes import DTYPES, Dtype
-from qx.contract.kernel import Case, Contract
-from qx.contract.routes import Setting
+from qx.contract.kernels.dtypes import DTYPES, Dtype
+from qx.contract.kernels.kernel import Case, Contract
+from qx.contract.kernels.routes import Setting
 from qx.judge.gates.cases.checks import Check, Kind
 from qx.judge.gates.cases.history import after_nan, one_change_at_a_time
 from qx.judge.gates.cases.shapes import PRIMES, SMALL, Room, ShapeFinder, constants_in

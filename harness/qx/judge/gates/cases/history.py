@@ -4,8 +4,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from qx.contract.dtypes import DTYPES
-from qx.contract.kernel import Case
+from qx.contract.kernels.dtypes import DTYPES
+from qx.contract.kernels.kernel import Case
 from qx.judge.gates.cases.checks import Check, Kind
 from qx.judge.gates.cases.shapes import Room, ShapeFinder, nearest_size
 from qx.judge.gates.cases.values import draw_scalars

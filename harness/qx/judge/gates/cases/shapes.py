@@ -7,9 +7,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from qx.contract.dtypes import Dtype
-from qx.contract.formula import FormulaError
-from qx.contract.kernel import Case, Contract, Dimension
+from qx.contract.kernels.dtypes import Dtype
+from qx.contract.kernels.formula import FormulaError
+from qx.contract.kernels.kernel import Case, Contract, Dimension
 from qx.cpp.text import code_only
 
 PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 37, 53, 67, 97, 127, 131, 251, 257, 509, 1021)

@@ -8,8 +8,8 @@ from typing import Literal, get_args
 import numpy as np
 import torch
 
-from qx.contract.dtypes import DTYPES, ElementType
-from qx.contract.kernel import Argument, Case, Contract
+from qx.contract.kernels.dtypes import DTYPES, ElementType
+from qx.contract.kernels.kernel import Argument, Case, Contract
 
 Flavour = Literal["signed", "tiny", "large", "negative", "outliers"]
 """Everyday data, on which a result has to be as precise as honest arithmetic."""

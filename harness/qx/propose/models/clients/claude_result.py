@@ -7,7 +7,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, ValidationError
 
 from qx.base.errors import NeedsPerson
-from qx.contract.experiment import ModelUse
+from qx.contract.records.experiment import ModelUse
 from qx.propose.models.clients.exchange import LONGEST_MESSAGE, BadReply, OverBudget, Refused, Unavailable
 from qx.propose.models.clients.replies import json_objects
 from qx.propose.models.clients.secrets import without_secrets

@@ -11,8 +11,8 @@ from typing import TypeVar
 
 from qx.base.errors import NeedsPerson, QxError
 from qx.base.progress import Progress
-from qx.contract.experiment import ModelUse
 from qx.contract.models import ModelSettings, Role
+from qx.contract.records.experiment import ModelUse
 from qx.propose.models.clients.exchange import (
     POLL_S,
     Ledger,

@@ -16,8 +16,8 @@ from typing import IO
 from qx.base.errors import NeedsPerson
 from qx.base.limits import MIB
 from qx.base.progress import Progress
-from qx.contract.experiment import ModelUse
 from qx.contract.models import CLAUDE_PRESET, DEFAULT_MODEL, LIST_PRICES, REGIONAL_FACTOR, ROLES, ModelSettings, Prices
+from qx.contract.records.experiment import ModelUse
 from qx.propose.models.clients.claude_result import ClaudeResult
 from qx.propose.models.clients.exchange import (
     LONGEST_MESSAGE,

@@ -9,8 +9,8 @@ from pydantic import BaseModel, ConfigDict
 
 from qx.base.errors import NeedsPerson, QxError
 from qx.base.progress import Progress
-from qx.contract.experiment import ModelUse
 from qx.contract.models import Role
+from qx.contract.records.experiment import ModelUse
 
 POLL_S = 0.05
 LONGEST_MESSAGE = 500

@@ -8,8 +8,8 @@ from typing import Any
 
 from qx.base.errors import BadInput, NeedsPerson
 from qx.base.progress import Progress
-from qx.contract.experiment import ModelUse
 from qx.contract.models import ROLES, ModelSettings, Prices, Role
+from qx.contract.records.experiment import ModelUse
 from qx.propose.models.clients.exchange import (
     BadReply,
     OverBudget,

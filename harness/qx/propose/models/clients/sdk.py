@@ -12,8 +12,8 @@ from anthropic.types import RawMessageStreamEvent
 
 from qx.base.errors import NeedsPerson
 from qx.base.progress import Progress
-from qx.contract.experiment import ModelUse
 from qx.contract.models import DEFAULT_MODEL, REGIONAL_FACTOR, ROLES, ModelSettings, Prices, Role
+from qx.contract.records.experiment import ModelUse
 from qx.propose.models.clients.exchange import (
     BadReply,
     OverBudget,

@@ -9,7 +9,7 @@ from jinja2 import FileSystemLoader, StrictUndefined, TemplateError, TemplateSyn
 from jinja2.sandbox import SandboxedEnvironment
 
 from qx.base.errors import BadInput
-from qx.contract.reasons import Reason
+from qx.contract.records.reasons import Reason
 from qx.contract.workspace import Workspace
 
 

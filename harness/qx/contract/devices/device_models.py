@@ -4,8 +4,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from qx.contract.device import Device
-from qx.contract.experiment import Experiment
+from qx.contract.devices.device import Device
+from qx.contract.records.experiment import Experiment
 
 
 def ran_on(record: Experiment, device: Device) -> bool:

@@ -8,11 +8,11 @@ from typing import Literal, NamedTuple, Self
 from pydantic import ConfigDict, Field
 
 from qx.base.frozen import Frozen
-from qx.contract.device import Device, Roofline
-from qx.contract.kernel import Case
-from qx.contract.patch import Patch
-from qx.contract.reasons import Reason
-from qx.contract.routes import Setting
+from qx.contract.devices.device import Device, Roofline
+from qx.contract.kernels.kernel import Case
+from qx.contract.kernels.routes import Setting
+from qx.contract.records.patch import Patch
+from qx.contract.records.reasons import Reason
 
 Verdict = Literal["LANDED", "KEPT", "CANDIDATE", "MIXED", "REJECTED", "INCONCLUSIVE", "DEFERRED", "RECORDED"]
 GateStatus = Literal["pass", "fail", "not_run"]

@@ -4,9 +4,9 @@
 import math
 
 from qx.beam.families import BeamFamily
-from qx.beam.measures import OWN_BASELINE, CurrentTimings, Reading, Undecided, cases_in, ratio_at, variant_named
+from qx.beam.goals.measures import OWN_BASELINE, CurrentTimings, Reading, Undecided, cases_in, ratio_at, variant_named
 from qx.beam.state import BeamState
-from qx.contract.experiment import APPLIED, Decision
+from qx.contract.records.experiment import APPLIED, Decision
 from qx.record.backlog.figures import Scope
 from qx.record.backlog.values import Target
 

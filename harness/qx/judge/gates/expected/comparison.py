@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from qx.contract.dtypes import ElementType
+from qx.contract.kernels.dtypes import ElementType
 
 # A shorter row says too little about the size of its elements.
 SHORT_ROW = 32

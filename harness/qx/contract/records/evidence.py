@@ -4,8 +4,8 @@
 from collections.abc import Callable
 
 from qx.base.files import digest
-from qx.contract.experiment import Experiment
-from qx.contract.patch import Change, FileChange
+from qx.contract.records.experiment import Experiment
+from qx.contract.records.patch import Change, FileChange
 
 Read = Callable[[str], str | None]
 """From a path in the workspace to its text, or None where there is no such file."""

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from qx.contract.experiment import ModelUse, Recorded
+from qx.contract.records.experiment import ModelUse, Recorded
 
 
 class Run(Recorded):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from qx.base.limits import MIB
 from qx.base.yamlfile import Lowercase
-from qx.contract.formula import Values
+from qx.contract.kernels.formula import Values
 
 JIT_TARGET = "spir64"
 

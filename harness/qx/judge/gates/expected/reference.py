@@ -15,11 +15,11 @@ from torch.overrides import TorchFunctionMode
 from qx.base.errors import BadInput
 from qx.base.files import without_bom
 from qx.base.progress import Progress
-from qx.contract.device_classes import DEVICE_CLASSES
-from qx.contract.dtypes import DTYPES
-from qx.contract.kernel import Case
+from qx.contract.devices.device_classes import DEVICE_CLASSES
+from qx.contract.kernels.dtypes import DTYPES
+from qx.contract.kernels.kernel import Case
 from qx.contract.workspace import Kernel
-from qx.judge.gates.containment import UserCodeRaised, run_contained
+from qx.judge.gates.expected.containment import UserCodeRaised, run_contained
 
 Tensors = dict[str, torch.Tensor]
 Scalars = Mapping[str, float]

@@ -6,9 +6,9 @@ from typing import Annotated, Literal, get_args
 
 from qx.base.frozen import Frozen
 from qx.base.yamlfile import Lowercase
-from qx.contract.device_classes import DEVICE_CLASSES, ClassTraits, DeviceClass
-from qx.contract.dtypes import DTYPES
-from qx.contract.formula import Values
+from qx.contract.devices.device_classes import DEVICE_CLASSES, ClassTraits, DeviceClass
+from qx.contract.kernels.dtypes import DTYPES
+from qx.contract.kernels.formula import Values
 
 Tier = Literal["scalar", "simd_fp32", "simd_fp16", "xmx_fp16", "xmx_bf16"]
 TIERS: tuple[Tier, ...] = get_args(Tier)

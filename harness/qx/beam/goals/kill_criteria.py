@@ -6,8 +6,7 @@ import re
 from collections.abc import Sequence
 
 from qx.beam.families import BeamFamily, kernel_named_in
-from qx.beam.history import is_attempt, is_cut_short, is_failure, is_neutral, since_last_win
-from qx.beam.measures import (
+from qx.beam.goals.measures import (
     OWN_BASELINE,
     CurrentTimings,
     Reading,
@@ -17,10 +16,11 @@ from qx.beam.measures import (
     variant_named,
     weighted_mean,
 )
+from qx.beam.history import is_attempt, is_cut_short, is_failure, is_neutral, since_last_win
 from qx.beam.state import BeamState
-from qx.contract.experiment import APPLIED, Decision, Experiment
-from qx.contract.kernel import Case
-from qx.contract.reasons import Reason
+from qx.contract.kernels.kernel import Case
+from qx.contract.records.experiment import APPLIED, Decision, Experiment
+from qx.contract.records.reasons import Reason
 from qx.contract.workspace import Kernel
 from qx.record.backlog.figures import NUMBER, RATE, Scope, number, parse_scope, rate_of
 

@@ -4,8 +4,8 @@
 import re
 from dataclasses import dataclass
 
-from qx.contract.device import slug
-from qx.contract.formula import Values
+from qx.contract.devices.device import slug
+from qx.contract.kernels.formula import Values
 
 _PREFIX = "intel_gpu_"
 

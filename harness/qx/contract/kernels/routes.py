@@ -7,9 +7,9 @@ import yaml
 from pydantic import Field
 
 from qx.base.yamlfile import Written
-from qx.contract.device_classes import DeviceClass
-from qx.contract.dtypes import Dtype
-from qx.contract.kernel import Case
+from qx.contract.devices.device_classes import DeviceClass
+from qx.contract.kernels.dtypes import Dtype
+from qx.contract.kernels.kernel import Case
 
 
 class Setting(Written):

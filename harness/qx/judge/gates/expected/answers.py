@@ -8,14 +8,14 @@ import random
 import torch
 
 from qx.base.errors import BadInput, NeedsPerson
-from qx.contract.dtypes import DEFAULT_DTYPE, DTYPES
-from qx.contract.kernel import Case
+from qx.contract.kernels.dtypes import DEFAULT_DTYPE, DTYPES
+from qx.contract.kernels.kernel import Case
 from qx.judge.gates.cases.checks import Check
 from qx.judge.gates.cases.values import STEPPED, STEPS, Style
-from qx.judge.gates.comparison import SHORT_ROW, Expected, Miss
-from qx.judge.gates.honest import InexactFunctions, SequentialSums, moved
+from qx.judge.gates.expected.comparison import SHORT_ROW, Expected, Miss
+from qx.judge.gates.expected.honest import InexactFunctions, SequentialSums, moved
+from qx.judge.gates.expected.reference import Reference, ReferenceRaised, Scalars, Tensors
 from qx.judge.gates.problems import Problem, draw_problem
-from qx.judge.gates.reference import Reference, ReferenceRaised, Scalars, Tensors
 
 SMALL_ELEMENTS = 1 << 19
 REDRAWS = 6

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
-from qx.judge.gates.spelled_out import SPELLED_OUT
+from qx.judge.gates.expected.spelled_out import SPELLED_OUT
 
 _FUNCTIONS = frozenset({"erf", "erfc", "exp", "exp2", "log", "log2", "sigmoid", "tanh", "sin", "cos", "rsqrt"})
 # A product with so few terms in all is summed in one go, and a larger one step by step.

@@ -10,9 +10,9 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from qx.beam.state import BeamState
-from qx.contract.experiment import CaseTiming, Experiment, Timing
-from qx.contract.kernel import Case
-from qx.contract.reasons import Reason
+from qx.contract.kernels.kernel import Case
+from qx.contract.records.experiment import CaseTiming, Experiment, Timing
+from qx.contract.records.reasons import Reason
 from qx.contract.settings import names_device
 from qx.contract.workspace import Kernel
 from qx.record.backlog.figures import Rate, Scope

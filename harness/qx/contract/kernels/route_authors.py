@@ -6,8 +6,8 @@ import re
 from functools import lru_cache
 from pathlib import Path
 
-from qx.contract.device import Device
-from qx.contract.routes import Route
+from qx.contract.devices.device import Device
+from qx.contract.kernels.routes import Route
 
 _ROUTE = re.compile(rb'"path":\s*"(kernels/[^"/]+/routes/[^"/]+)"')
 

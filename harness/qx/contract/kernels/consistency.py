@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 from qx.base.limits import TENSOR_ELEMENTS
 from qx.base.yamlfile import Location, Misplaced
-from qx.contract.device import DEVICE_NAMES
-from qx.contract.dtypes import DTYPES
-from qx.contract.formula import FormulaError, names_in
+from qx.contract.devices.device import DEVICE_NAMES
+from qx.contract.kernels.dtypes import DTYPES
+from qx.contract.kernels.formula import FormulaError, names_in
 
 if TYPE_CHECKING:
-    from qx.contract.kernel import Contract, Shapes
+    from qx.contract.kernels.kernel import Contract, Shapes
 
 
 def check_contract(contract: "Contract", reserved: set[str]) -> None:

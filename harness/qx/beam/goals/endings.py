@@ -9,12 +9,12 @@ from typing import Literal
 
 from qx.beam.families import BeamFamily, kernel_named_in
 from qx.beam.follow_ups import unpaired_neutral
+from qx.beam.goals.kill_criteria import kill_decision
+from qx.beam.goals.targets import target_decision
 from qx.beam.history import VERSION, is_failure, is_neutral, since_last_win
-from qx.beam.kill_criteria import kill_decision
 from qx.beam.state import BeamState
 from qx.beam.status import FamilyStatus, open_steps
-from qx.beam.targets import target_decision
-from qx.contract.experiment import BeamChange, Decision, Experiment
+from qx.contract.records.experiment import BeamChange, Decision, Experiment
 from qx.contract.settings import names_device
 from qx.record.documents.markdown import title_key
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from pydantic import BaseModel
 
 from qx.base.files import digest
-from qx.contract.hunks import StoredHunk, applied, hunks_between, unified, with_lf, with_line_ends_of
+from qx.contract.records.hunks import StoredHunk, applied, hunks_between, unified, with_lf, with_line_ends_of
 
 WITHHELD = "[not committed]"
 """Stands in a record for a line that it may not hold."""

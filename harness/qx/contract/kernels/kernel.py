@@ -9,11 +9,11 @@ from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat, PositiveIn
 
 from qx.base.limits import TENSOR_RANK
 from qx.base.yamlfile import Lowercase, Text, Written
-from qx.contract.consistency import check_contract
-from qx.contract.device import DEVICE_NAMES, Capability
-from qx.contract.device_classes import DeviceClass
-from qx.contract.dtypes import DEFAULT_DTYPE, DTYPES, Dtype, Element
-from qx.contract.formula import Values, evaluate, names_in
+from qx.contract.devices.device import DEVICE_NAMES, Capability
+from qx.contract.devices.device_classes import DeviceClass
+from qx.contract.kernels.consistency import check_contract
+from qx.contract.kernels.dtypes import DEFAULT_DTYPE, DTYPES, Dtype, Element
+from qx.contract.kernels.formula import Values, evaluate, names_in
 from qx.contract.rules import Rules
 
 Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,63}$")]

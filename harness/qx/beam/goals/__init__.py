@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""When a family has reached its target, or is to be given up."""

@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""What qx writes: experiments, runs and patches."""
