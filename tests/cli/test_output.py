@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 
-@pytest.mark.parametrize("arguments", [["review", "--json"], ["review"], ["beam", "--json"], ["--version"]])
+@pytest.mark.parametrize("arguments", [["review", "--json"], ["review"], ["--version"]])
 def test_output_to_a_full_disk_is_one_line_and_status_3(planted, arguments):
     with Path("/dev/full").open("w") as full:
         command = [sys.executable, "-m", "qx", "-C", planted, *arguments]

@@ -5,6 +5,7 @@ import fcntl
 import os
 import pty
 import shutil
+import signal
 import subprocess
 import sys
 import termios
@@ -34,6 +35,11 @@ def outcomes(result):
     return [(each.kernel, each.reason) for each in result.experiments]
 
 
+def take_terminal():
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup
+    fcntl.ioctl(0, termios.TIOCSCTTY)
+
+
 def test_a_terminal_that_hangs_up_closes_the_run_as_ctrl_c_does(planted):
     write_backlog(planted, family("A", f"{cheat(planted)}; tune plain"))
     commit_all(planted)
@@ -43,7 +49,7 @@ def test_a_terminal_that_hangs_up_closes_the_run_as_ctrl_c_does(planted):
         **dict.fromkeys(["stdin", "stdout", "stderr"], line),
         env=os.environ | {"TERM": "xterm"},
         start_new_session=True,
-        preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY),
+        preexec_fn=take_terminal,
     ) as process:
         os.close(line)
         shown = b""
