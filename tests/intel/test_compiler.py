@@ -13,6 +13,7 @@ from qx.propose.models import prompts
 from support import PLANTED_SOURCE, PROJECT, commit_all, git, qx, qx_json, share_builds
 
 TARGETS = ["intel_gpu_bmg_g21", "intel_gpu_pvc"]
+MATRIX_VARIANTS = {"joint_matrix", "pipelined"}
 LIBRARY = Workspace.find(PROJECT)
 
 
@@ -37,7 +38,7 @@ def test_no_variant_of_the_library_spills(library, name, target):
         key for key in variants if "is_cpu" not in variants[key].constraints
     }
     assert not [each for each in kernels if each["spill_bytes"] > TOLERATED_SPILL_BYTES]
-    assert {each["variant"] for each in kernels if each["matrix_engine"]} == variants.keys() & {"joint_matrix"}
+    assert {each["variant"] for each in kernels if each["matrix_engine"]} == variants.keys() & MATRIX_VARIANTS
 
 
 @pytest.mark.parametrize("target", TARGETS)

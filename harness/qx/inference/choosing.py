@@ -37,7 +37,10 @@ def choose(
             wins = old_us > new_us * (1 + bar) and ahead >= AHEAD * len(old)
             count = match.site.calls.total()
             figures = f"{new_us / count:.1f} µs a call against {old_us / count:.1f}, {count} in a run"
-            reason = f"{match.kernel.name} for {match.site.label}: {figures}."
+            missed = (
+                f"It was ahead in {ahead} of {len(old)} turns; it needs {AHEAD:.0%} of them, and {bar:.0%} less time."
+            )
+            reason = f"{match.kernel.name} for {match.site.label}: {figures}.{'' if wins else f' {missed}'}"
             decisions.append(Decision(rule="swap", outcome="kept" if wins else "dropped", reason=reason))
             if wins:
                 kept = [match, *(other for other in kept if {*other.site.places} != {*places})]

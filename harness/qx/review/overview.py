@@ -21,7 +21,7 @@ from qx.review.selection import Selection
 _ENDINGS: dict[str | None, str] = {
     "budget": "time was up",
     "max_usd": "money cap reached",
-    "beam_empty": "no idea left",
+    "beam_empty": "no step left in the families that it worked",
     "waiting": "ideas are on hold: see qx beam",
     "needs_person": "it needs you: run it again to see why",
     "bad_input": "bad input: run it again to see where",
