@@ -61,6 +61,11 @@ def test_a_change_of_code_or_benchmark_needs_a_record(planted, path, old, new):
     assert broken_rules(planted, edited(planted, old, new, path)) == [("evidence", path)]
 
 
+def test_a_gpus_baselines_need_no_record_but_other_python_does(planted):
+    files = {"kernels/scale/gpu_baselines.py": "A = 1\n", "kernels/scale/helpers.py": "A = 1\n"}
+    assert broken_rules(planted, files) == [("evidence", "kernels/scale/helpers.py")]
+
+
 def test_adding_or_removing_a_route_needs_a_record(planted):
     assert broken_rules(planted, {ROUTE: ROUTE_TEXT}) == [("evidence", ROUTE)]
     (planted / ROUTE).unlink()

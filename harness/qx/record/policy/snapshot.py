@@ -20,7 +20,10 @@ from qx.record.store import RESULTS, parse_record
 RECORD_PATH = re.compile(rf"{RESULTS}/[^/]+/[^/]+/experiments/[^/]+\.json")
 _CONTRACT_PATH = re.compile(r"kernels/([^/]+)/kernel\.yaml")
 _CODE_SUFFIX = "|".join(map(re.escape, [".py", *CPP_SUFFIXES]))
-_KERNEL_FILE = re.compile(rf"kernels/([^/]+)/(?:kernel\.yaml|routes/[^/]+\.yaml|.+(?:{_CODE_SUFFIX}))")
+# No gate or verdict rests on the peers in gpu_baselines.py, so no record could speak for that file.
+_KERNEL_FILE = re.compile(
+    rf"kernels/([^/]+)/(?!gpu_baselines\.py$)(?:kernel\.yaml|routes/[^/]+\.yaml|.+(?:{_CODE_SUFFIX}))"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
