@@ -67,12 +67,12 @@ variants:
     source: variants/wide.cpp
     summary: One thread per tile, slices of A and B in its cache, a block of explicit vectors in registers.
     knobs:
-      kRows: [4, 8]
-      kVectors: [2, 4]
+      kRows: [4, 6, 8]
+      kVectors: [1, 2, 4]
       kTileColumns: [128, 256]
     constraints:
       - is_cpu
-      - kRows * kVectors == 16
+      - kRows * kVectors in (6, 16)  # the sums fit AVX2's registers, or AVX-512's
   joint_matrix:
     source: variants/joint_matrix.cpp
     summary: Slices of A and B in local memory, multiplied by the matrix engine.
