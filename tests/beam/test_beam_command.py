@@ -23,6 +23,16 @@ def test_the_beam_shows_with_nothing_heavy_loaded(planted):
     assert subprocess.run([sys.executable, "-c", loaded], capture_output=True, text=True).stdout == "set()\n"
 
 
+def test_prose_about_an_operation_without_a_contract_is_not_about_the_kernel_that_it_names_next(planted):
+    (planted / "operations.yaml").write_text("operations: {shift: {}, scale: {}}\n")
+    with (planted / "qx.yaml").open("a") as settings:
+        settings.write("repository: {manifest: operations.yaml}\n")
+    actions = ("Fuse shift into scale.", "Make scale as fast as shift.")
+    write_backlog(planted, *(family(f"Idea {len(each)}", kernel=None).replace("Do it once.", each) for each in actions))
+
+    assert [each["kernel"] for each in describe_beam(Workspace.find(planted))["families"]] == [None, "scale"]
+
+
 @pytest.mark.skipif(not SHARED_DATA.exists(), reason="needs ../shared/data")
 def test_a_real_backlog_finds_its_kernels_in_the_prose(planted):
     shutil.copytree(SHARED_DATA / "quixicore-xpu/perf", planted / "perf")

@@ -3,7 +3,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -12,6 +12,7 @@ from qx.base.files import digest
 from qx.beam.steps import BeamStep, PatchStep, TuneStep, WriteStep, is_plain_step, read_step, split_step
 from qx.contract.workspace import Kernel, Workspace
 from qx.record.backlog.reader import PATH, Backlog, Family
+from qx.record.landing.manifest import read_operations
 
 PROSE_STEP = "next action"
 
@@ -49,10 +50,10 @@ class BeamFamily:
 
 def read_families(workspace: Workspace, backlog: Backlog, kernels: Mapping[str, Kernel]) -> list[BeamFamily]:
     """Best first, with the cleanup lane last. Raises BadInput, naming the backlog's line, for a step that can't run."""
-    families = []
+    families, operations = [], read_operations(workspace)
     for entry in [*backlog.families, *filter(None, [backlog.cleanup])]:
         with _blaming(entry, "Kernel"):
-            kernel = _kernel_of(entry, kernels)
+            kernel = _kernel_of(entry, kernels, operations)
         for line, note in entry.notes.items():
             if is_plain_step(note):
                 raise BadInput(f"{PATH}:{line}: this step stands outside the Steps. Write `- Steps: {note[:80]}`.")
@@ -74,26 +75,31 @@ def _blaming(family: Family, label: str) -> Iterator[None]:
         raise BadInput(f"{PATH}:{family.field_lines.get(label, family.line)}: {label}: {error}") from error
 
 
-def kernel_named_in(text: str, kernels: Mapping[str, Kernel], flags: int = re.IGNORECASE) -> Kernel | None:
-    """The first that `text` names as a whole identifier: `mxfp4_gemv` is not `gemv`, but `gemv_sycl` is."""
-    by_name = {name.lower(): kernel for name, kernel in kernels.items()}
-    names = "|".join(re.escape(name) for name in kernels)
-    found = re.search(rf"(?<!\w)({names})(?:_sycl|_kernel)?(?!\w)", text, flags) if kernels else None
-    return by_name[found[1].lower()] if found else None
+def kernel_named_in(text: str, kernels: Mapping[str, Kernel]) -> Kernel | None:
+    return kernels.get(_first_named(text, list(kernels)))
 
 
-def _kernel_of(family: Family, kernels: Mapping[str, Kernel]) -> Kernel | None:
+def _first_named(text: str, names: Sequence[str], flags: int = re.IGNORECASE) -> str:
+    """The first that `text` has as a whole identifier: `mxfp4_gemv` is not `gemv`, but `gemv_sycl` is."""
+    pattern = rf"(?<!\w)({'|'.join(map(re.escape, names))})(?:_sycl|_kernel)?(?!\w)"
+    found = re.search(pattern, text, flags) if names else None
+    return next((name for name in names if found and name.lower() == found[1].lower()), "")
+
+
+def _kernel_of(family: Family, kernels: Mapping[str, Kernel], operations: Iterable[str]) -> Kernel | None:
+    """Prose is about the first operation that it names. If that has no contract, a later one does not stand in."""
     if family.kernel:
         named = next((kernel for name, kernel in kernels.items() if name.lower() == family.kernel.lower()), None)
         if named is None and not family.advice:
             raise unknown("kernel", family.kernel, kernels)
         return named
     # A hypothesis often cites other operations by their acronyms, so there the letter case has to agree.
-    inferred = (
-        kernel_named_in(family.title.partition(":")[0] if ":" in family.title else "", kernels)
-        or kernel_named_in(family.next_action, kernels)
-        or kernel_named_in(family.title, kernels)
-        or kernel_named_in(family.hypothesis, kernels, re.NOFLAG)
+    names = [*kernels, *operations]
+    inferred = kernels.get(
+        _first_named(family.title.partition(":")[0] if ":" in family.title else "", names)
+        or _first_named(family.next_action, names)
+        or _first_named(family.title, names)
+        or _first_named(family.hypothesis, names, re.NOFLAG)
     )
     if inferred is None and family.steps and len(kernels) == 1:
         return next(iter(kernels.values()))
