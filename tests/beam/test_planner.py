@@ -35,6 +35,15 @@ def test_nothing_starts_that_the_records_say_cannot_finish(planted):
     assert kind(beam.next) == "judge"
 
 
+@pytest.mark.parametrize(
+    ("seconds_left", "words"),
+    [(-2, "The budget has ended."), (0.2, "The budget has ended."), (9.8, "about 10 s, and the budget leaves it 9 s.")],
+)
+def test_the_stop_says_how_the_budget_falls_short(planted, seconds_left, words):
+    write_backlog(planted, family("A", patch_steps(planted, "a", 1)))
+    assert words in Played(planted, seconds_left=seconds_left).next.explanation
+
+
 def test_a_second_win_needs_time_for_the_overall_measurement(planted):
     write_backlog(planted, family("A", patch_steps(planted, "a", 3)))
     beam = Played(planted, applies=True)

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Which move comes next, and why."""
 
+import math
 from collections.abc import Sequence
 
 from qx.beam.budget import judge_seconds, seconds_needed
@@ -98,10 +99,7 @@ def _bookkeeping(conclusions: Conclusions) -> Move:
 def _stop(statuses: Sequence[FamilyStatus], moves: Sequence[Move], beam: BeamState) -> Stop:
     if moves:
         needed = min(seconds_needed(move, beam) for move in moves)
-        left = max(beam.seconds_left, 0)
-        return Stop(
-            StopReason.BUDGET, f"The next experiment needs about {needed:.0f} s, and {left:.0f} s are left for it."
-        )
+        return Stop(StopReason.BUDGET, _too_little_time(needed, beam.seconds_left))
     waiting = [
         each for each in statuses if each.is_open and not each.family.is_cleanup and beam.focus.covers(each.family)
     ]
@@ -113,6 +111,12 @@ def _stop(statuses: Sequence[FamilyStatus], moves: Sequence[Move], beam: BeamSta
     if waiting:
         return Stop(StopReason.WAITING, "Every family that is left waits for something. `qx beam` says what.")
     return Stop(StopReason.BEAM_EMPTY, "No family has a step left. Add one to perf/backlog.md, or run `qx advise`.")
+
+
+def _too_little_time(needed_s: float, left_s: float) -> str:
+    if left_s < 1:
+        return "The budget has ended. Run qx again to go on."
+    return f"The next experiment needs about {math.ceil(needed_s)} s, and the budget leaves it {math.floor(left_s)} s."
 
 
 def _stop_in_focus(options: str, waits: bool, statuses: Sequence[FamilyStatus], beam: BeamState) -> Stop:

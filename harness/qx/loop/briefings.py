@@ -4,6 +4,7 @@
 import re
 
 from qx.beam.escalation import misses
+from qx.beam.families import BeamFamily
 from qx.beam.history import is_attempt
 from qx.beam.moves import AskAuthor, Move
 from qx.beam.state import BeamState
@@ -60,11 +61,18 @@ def _traits(kernel: Kernel, beam: BeamState) -> set[str]:
     return {*words, *ranks, *filter(None, [bottleneck])}
 
 
+def _in_a_line(family: BeamFamily) -> str:
+    """A promoted idea's title is the start of its hypothesis."""
+    hypothesis = family.entry.hypothesis
+    return hypothesis if hypothesis.startswith(family.title) else f"{family.title}: {hypothesis}"
+
+
 def _briefing(kernel: Kernel, beam: BeamState, family: dict[str, str], goal: Goal = "faster") -> Briefing:
     assert beam.device
     inputs, profile = beam.inputs, beam.history.current_profile(kernel.name)
     # Last come those that must not be tried again, since the prompt keeps the latest where not all fit.
     findings = [*inputs.findings.wins, *inputs.findings.patterns, *beam.rejections]
+    own_title = family.get("Title")
     return Briefing(
         kernel=kernel,
         device=beam.device,
@@ -73,6 +81,6 @@ def _briefing(kernel: Kernel, beam: BeamState, family: dict[str, str], goal: Goa
         similar_wins=_similar_wins(kernel, beam),
         profile=profile if profile and profile.profile else None,
         findings=[finding.text for finding in findings],
-        beam=[f"{family.title}: {family.entry.hypothesis}" for family in inputs.families if not family.is_cleanup],
+        beam=[_in_a_line(other) for other in inputs.families if not other.is_cleanup and other.title != own_title],
         goal=goal,
     )
