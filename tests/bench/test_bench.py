@@ -9,7 +9,9 @@ import pytest
 import torch
 
 from qx.base.errors import BadInput
-from qx.bench.torch_sides import add_gpu_baselines, autotuning_helps, torch_baselines
+from qx.base.progress import Progress
+from qx.bench.measure import Bench
+from qx.bench.torch_sides import autotuning_helps, load_gpu_baselines, torch_baselines
 from qx.contract.devices.device import Roofline
 from qx.contract.kernels.kernel import Case
 from qx.contract.workspace import Workspace
@@ -191,16 +193,44 @@ def reference_of(root, name):
     return Reference(Workspace.find(root).kernel(name), torch.device("cpu"))
 
 
-def test_a_gpus_baselines_join_those_of_the_reference(planted):
-    path = planted / "kernels/scale/gpu_baselines.py"
-    path.write_text("def baseline_own(x):\n    return x\n\n\ndef oracle(x):\n    return None\n")
-    reference = reference_of(planted, "scale")
+def bench_without_a_device(root, monkeypatch):
+    monkeypatch.setattr("qx.bench.measure.OneDnn", lambda *_: None)
+    monkeypatch.setattr("qx.bench.measure.torch_clock", lambda *_: None)
+    judge = SimpleNamespace(session=None, torch_device=torch.device("meta"), progress=Progress())
+    return Bench(judge, [Workspace.find(root).kernel("scale")], [], [])
+
+
+def test_a_gpus_baselines_are_loaded_once_and_join_those_of_the_reference(planted, monkeypatch, capsys):
+    source = "print('loaded')\n\n\ndef baseline_own(x):\n    return x\n\n\ndef oracle(x):\n    return None\n"
+    (planted / "kernels/scale/gpu_baselines.py").write_text(source)
+    reference = Reference(Workspace.find(planted).kernel("scale"), torch.device("meta"))
     oracle = reference.module.oracle
-    add_gpu_baselines(reference)
+    bench_without_a_device(planted, monkeypatch)._with_baselines(reference)
     assert torch_baselines(reference)["own"] == "baseline_own" and reference.module.oracle is oracle
-    path.write_text("import nothing_of_this_name\n")
-    with pytest.raises(BadInput, match=r"gpu_baselines\.py: ModuleNotFoundError"):
-        add_gpu_baselines(reference)
+    assert tuple(capsys.readouterr()) == ("", "loaded\n")
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ("import nothing_of_this_name", ": ModuleNotFoundError"),
+        ("import os\nos._exit(0)", ": SystemExit"),
+        ("import time\ntime.sleep(60)", " gave no answer in 1 s"),
+    ],
+)
+def test_a_gpus_baselines_can_neither_end_nor_stall_qx(planted, source, words):
+    (planted / "qx.yaml").write_text("timeouts: {launch_s: 0.05}\n")
+    (planted / "kernels/scale/gpu_baselines.py").write_text(source)
+    with pytest.raises(BadInput, match=rf"gpu_baselines\.py{words}"):
+        load_gpu_baselines(Workspace.find(planted).kernel("scale"), Progress())
+
+
+def test_whether_to_autotune_is_asked_once_for_a_kernel(planted, monkeypatch):
+    bench, asked = bench_without_a_device(planted, monkeypatch), []
+    monkeypatch.setattr("qx.bench.torch_sides.autotuning_helps", lambda _, problem: bool(asked.append(problem)))
+    reference = reference_of(planted, "scale")
+    assert not any(bench._autotuning_helps(SimpleNamespace(reference=reference, problem=case)) for case in "ab")
+    assert asked == ["a"]
 
 
 @pytest.mark.parametrize(("name", "helps"), [("gemm", True), ("softmax", False)])

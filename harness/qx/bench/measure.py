@@ -49,6 +49,8 @@ class Bench:
         """Empty `dtypes` and `baselines` mean all."""
         session = self._session = judge.session
         self._judge, self._dtypes = judge, set(dtypes)
+        self._gpu_baselines: dict[str, dict[str, object]] = {}
+        self._autotunes: dict[str, bool] = {}
         references = []
         for kernel in kernels:
             with contextlib.suppress(BadInput):  # it is raised again when that kernel's turn comes
@@ -109,8 +111,17 @@ class Bench:
 
     def _with_baselines(self, reference: Reference) -> Reference:
         if reference.torch_device.type != "cpu":
-            torch_sides.add_gpu_baselines(reference)
+            kernel = reference.kernel
+            if kernel.name not in self._gpu_baselines:
+                self._gpu_baselines[kernel.name] = torch_sides.load_gpu_baselines(kernel, self._judge.progress)
+            vars(reference.module).update(self._gpu_baselines[kernel.name])
         return reference
+
+    def _autotuning_helps(self, answer: Answer) -> bool:
+        """Asked at the kernel's first case alone, since it takes a run of `parity`."""
+        if (name := answer.reference.kernel.name) not in self._autotunes:
+            self._autotunes[name] = torch_sides.autotuning_helps(answer.reference, answer.problem)
+        return self._autotunes[name]
 
     def _resized(self, kernel: Kernel, sizes: Mapping[str, int]) -> list[Case]:
         contract = kernel.contract
@@ -192,9 +203,7 @@ class Bench:
         inputs = {name: tensor.to(reference.torch_device) for name, tensor in problem.inputs.items()}
         torch_sides.start_case()
         for name, function in torch_sides.torch_baselines(reference).items():
-            if name in self._wanted and (
-                name != torch_sides.AUTOTUNED or torch_sides.autotuning_helps(reference, problem)
-            ):
+            if name in self._wanted and (name != torch_sides.AUTOTUNED or self._autotuning_helps(answer)):
                 with field.attempt(name):
                     side = torch_sides.make_side(self._clock, reference, name, problem, inputs)
                     side.call()

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """A torch function as one side of a benchmark, under the conditions that the worker gives a kernel."""
 
-import contextlib
 import os
 import sys
 import types
@@ -12,9 +11,12 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from qx.base.errors import BadInput
+from qx.base.progress import Progress
 from qx.contract.kernels.dtypes import DTYPES
+from qx.contract.workspace import Kernel
 from qx.device.toolchain import cache_folder
-from qx.judge.gates.expected.reference import Reference, Tensors
+from qx.judge.gates.expected.containment import UserCodeRaised, run_contained
+from qx.judge.gates.expected.reference import LARGE_LIMIT_LAUNCHES, Reference, Tensors
 from qx.judge.gates.problems import Problem
 from qx.judge.timing.torch_calls import Clock, TorchSide, from_memory
 
@@ -24,24 +26,21 @@ _COMPILE_MODES = {COMPILED: "default", AUTOTUNED: "max-autotune-no-cudagraphs"}
 _BASELINE, _PREPARE = "baseline_", "prepare_"
 
 
-def add_gpu_baselines(reference: Reference) -> None:
+def load_gpu_baselines(kernel: Kernel, progress: Progress) -> dict[str, object]:
     """They have a file of their own, since Triton is missing on most CPUs and compiles only what it finds on disk."""
-    kernel = reference.kernel
-    path = kernel.workspace.root / kernel.gpu_baselines_path
+    name, path = kernel.gpu_baselines_path, kernel.workspace.root / kernel.gpu_baselines_path
     if not path.is_file():
-        return
+        return {}
     module = types.ModuleType(f"qx_gpu_baselines_{kernel.name}")
     sys.modules[module.__name__] = module
+    # The longer limit, since the file imports large libraries.
+    limit_s = LARGE_LIMIT_LAUNCHES * kernel.workspace.settings.timeouts.launch_s
     try:
-        with contextlib.redirect_stdout(sys.stderr):
-            exec(compile(path.read_bytes(), path, "exec"), vars(module))
-    except (Exception, SystemExit) as error:
-        raise BadInput(
-            f"{kernel.gpu_baselines_path}: {type(error).__name__}: {error}. Correct or remove it."
-        ) from error
-    vars(reference.module).update(
-        {key: each for key, each in vars(module).items() if key.startswith((_BASELINE, _PREPARE))}
-    )
+        run_contained(lambda: exec(compile(path.read_bytes(), path, "exec"), vars(module)), name, limit_s, progress)
+    except UserCodeRaised as raised:
+        error = raised.__cause__
+        raise BadInput(f"{name}: {type(error).__name__}: {error}. Correct or remove it.") from error
+    return {key: each for key, each in vars(module).items() if key.startswith((_BASELINE, _PREPARE))}
 
 
 def torch_baselines(reference: Reference) -> dict[str, str]:
