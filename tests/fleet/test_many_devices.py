@@ -17,6 +17,7 @@ from qx.contract.workspace import Workspace
 from qx.experiment.jobs import ProfileJob, TryJob
 from qx.experiment.runner import open_runner
 from qx.fleet.interface import NodeLost
+from qx.fleet.inventory import code_digest
 from qx.fleet.overtaking import pinned
 from qx.fleet.sharing import PartJob, SharedSearch, split
 from qx.propose.models.clients import connect
@@ -280,3 +281,11 @@ def test_a_real_device_searches_its_part_alone_and_the_final_job_keeps_its_trial
     ]
     assert result.speedup > 3 and len(result.search.trials) == result.search.space_size == 3
     assert result.seconds > result.search.seconds > max(each.search.seconds for each in search.reports)
+
+
+@pytest.mark.parametrize("path", ["judge/verdict.py", "experiment/waits.py", "cpp/reach.py", "fleet/actor.py"])
+def test_a_node_with_other_code_is_told_from_the_driver(tmp_path, path):
+    for machine in ("driver", "node"):
+        (tmp_path / machine / path).parent.mkdir(parents=True)
+        (tmp_path / machine / path).write_text(machine)
+    assert code_digest(tmp_path / "driver") != code_digest(tmp_path / "node")

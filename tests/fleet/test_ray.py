@@ -162,8 +162,18 @@ def test_a_card_that_two_nodes_see_gets_one_owner():
 @pytest.mark.parametrize(("visible", "masked"), [("", "1"), ("2,5", "5")])
 def test_an_actor_sees_its_own_card_alone(monkeypatch, visible, masked):
     monkeypatch.setenv("ZE_AFFINITY_MASK", visible)
+    monkeypatch.setenv("ONEAPI_DEVICE_SELECTOR", "level_zero:1")
     show_only(node("n1").devices[1])
-    assert os.environ["ZE_AFFINITY_MASK"] == masked
+    assert os.environ["ZE_AFFINITY_MASK"] == masked and "ONEAPI_DEVICE_SELECTOR" not in os.environ
+
+
+def test_ray_s_processes_get_the_choice_of_device_and_the_driver_s_settings_and_no_key(tmp_path, monkeypatch):
+    passed = {"ONEAPI_DEVICE_SELECTOR": "level_zero:1", "IGC_VISAOptions": "-x", "MKLROOT": "/opt/mkl"}
+    for name, value in (passed | {"ANTHROPIC_API_KEY": "secret"}).items():
+        monkeypatch.setenv(name, value)
+    environment = connection.private_environment(tmp_path)
+
+    assert passed.items() <= environment.items() and "secret" not in environment.values()
 
 
 @pytest.mark.parametrize("address", ["local", "127.0.0.1:6379"])

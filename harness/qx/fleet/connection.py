@@ -19,19 +19,20 @@ from typing import TYPE_CHECKING
 from qx.base.errors import BadInput, NeedsPerson
 from qx.base.limits import MIB
 from qx.base.progress import Progress
+from qx.device.driver_environment import passed_variables
+from qx.device.toolchain import cache_folder
 
 if TYPE_CHECKING:
     from qx.experiment.pipeline import Pipeline
     from qx.fleet.scheduler import ManyDevices
-from qx.device.toolchain import cache_folder
 
 LOCAL = "local"
 CONNECT_TIMEOUT_S = 10
 # qx finds the cards itself. Left to look for a TPU, Ray may ask Google's metadata server about it.
 NODE_OPTIONS = {"num_gpus": 0, "resources": {"TPU": 0}, "include_dashboard": False, "object_store_memory": 512 * MIB}
 _PASSED_ON = re.compile(
-    r"PATH|LANG|LC_\w+|USER|LOGNAME|TMPDIR|PYTHONPATH|QX_TIER|(LD_)?LIBRARY_PATH|CPATH|CPLUS_INCLUDE_PATH"
-    r"|OCL_ICD_FILENAMES|ZE_AFFINITY_MASK|ZE_FLAT_DEVICE_HIERARCHY|CUDA_VISIBLE_DEVICES|CMAKE_PREFIX_PATH|DNNLROOT"
+    r"PATH|LANG|LC_\w+|USER|LOGNAME|TMPDIR|PYTHONPATH|QX_TIER|QX_WORKER_WRAPPER"
+    r"|CMAKE_PREFIX_PATH|CONDA_PREFIX|DNNLROOT|MKLROOT|ONEAPI_ROOT"
 )
 _ADDRESS = re.compile(r"(?P<host>[\w.-]+|\[[\da-fA-F:]+\]):(?P<port>\d{1,5})")
 _LOOPBACK = re.compile(r"localhost|127\.[\d.]+|\[::1\]")
@@ -53,7 +54,9 @@ def private_environment(home: Path) -> dict[str, str]:
     token = home / "auth_token"
     token.touch(mode=0o600)
     token.write_text(secrets.token_hex(32))
-    return {name: value for name, value in os.environ.items() if _PASSED_ON.fullmatch(name)} | {
+    passed = {name: value for name, value in os.environ.items() if _PASSED_ON.fullmatch(name)}
+    passed |= passed_variables(devices=True)
+    return passed | {
         "HOME": str(home),
         "XDG_CACHE_HOME": str(cache_folder().parent),
         "PYTHONUSERBASE": site.getuserbase(),

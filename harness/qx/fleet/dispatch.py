@@ -106,9 +106,9 @@ class Dispatch:
         if isinstance(failure := future.exception(), DeviceFails):
             return assignment, self._set_aside(runner, assignment, failure)
         self._idle[assignment.device_label].append(runner)
-        return assignment, assignment.fallback if assignment.fallback and isinstance(
-            failure, OutOfTime
-        ) else future.result()
+        if assignment.fallback and isinstance(failure, OutOfTime):
+            return assignment, assignment.fallback
+        return assignment, future.result()
 
     def _can_run(self, assignment: Assignment) -> bool:
         return any(map(assignment.suits, self._usable))

@@ -5,8 +5,15 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
 
+import qx
+from qx.base.files import digest
 from qx.contract.devices.device import Device
+from qx.device.driver_environment import SELECTOR
+
+_RUN_ON_NODES = ("base", "contract", "cpp", "device", "experiment", "fleet", "git", "judge", "loop", "propose")
 
 
 @dataclass(frozen=True)
@@ -18,6 +25,13 @@ class Node:
     compiler: str = ""
     devices: list[Device] = field(default_factory=list)
     problem: str | None = None
+
+
+@cache
+def code_digest(package: Path = Path(qx.__file__).parent) -> str:
+    """One judge means the same code everywhere, which a version number does not show in a checkout."""
+    files = sorted(path for name in _RUN_ON_NODES for path in (package / name).rglob("*"))
+    return digest(b"".join(path.read_bytes() for path in files if path.suffix in (".py", ".cpp", ".hpp")))
 
 
 def owners(nodes: Sequence[Node], is_wanted: Callable[[Device], bool]) -> list[tuple[Node, Device]]:
@@ -56,3 +70,5 @@ def show_only(device: Device) -> None:
     if variable := {"level_zero": "ZE_AFFINITY_MASK", "cuda": "CUDA_VISIBLE_DEVICES"}.get(backend):
         visible = os.environ.get(variable)
         os.environ[variable] = visible.split(",")[int(index)] if visible else index
+        # The card now has the number 0, which the user's selector may not show.
+        os.environ.pop(SELECTOR, None)

@@ -5,24 +5,20 @@ import getpass
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import ray
 from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-import qx
 from qx.base.errors import QxError
-from qx.base.files import digest
 from qx.base.progress import Progress
 from qx.contract.settings import Settings
 from qx.contract.workspace import Workspace
 from qx.device.sandbox import POLL_S
 from qx.device.session import Machine, scratch_folder
 from qx.device.toolchain import cache_folder
-from qx.fleet.inventory import Node
+from qx.fleet.inventory import Node, code_digest
 
 
 def survey(settings: Settings, progress: Progress) -> list[Node]:
@@ -33,7 +29,7 @@ def survey(settings: Settings, progress: Progress) -> list[Node]:
         if each["Alive"] and (offered := each["Resources"]).get("CPU", 0) >= 1
     ]
     task = ray.remote(_inspect)
-    asked = [task.options(**pinned_to(node.id), max_retries=0).remote(node, settings, _code()) for node in nodes]
+    asked = [task.options(**pinned_to(node.id), max_retries=0).remote(node, settings, code_digest()) for node in nodes]
     found = answers(asked, "finding the nodes' devices", progress)
     return [
         replace(node, problem=answer) if isinstance(answer, str) else answer
@@ -77,17 +73,8 @@ def node_scratch(settings: Settings) -> Iterator[Workspace]:
 
 
 def _inspect(node: Node, settings: Settings, drivers_code: str) -> Node:
-    if _code() != drivers_code:
+    if code_digest() != drivers_code:
         return replace(node, problem="its qx differs from the driver's. Install the same one on every node")
     with node_scratch(settings) as workspace:
         machine = Machine(workspace, workspace.root, Progress())
     return replace(node, compiler=machine.compiler.toolchain.version, devices=machine.devices)
-
-
-@cache
-def _code() -> str:
-    """One judge means the same code everywhere, which a version number does not show in a checkout."""
-    root = Path(qx.__file__).parent
-    layers = ("contract", "device", "judge", "propose", "loop")
-    files = sorted(path for layer in layers for path in (root / layer).rglob("*"))
-    return digest(b"".join(path.read_bytes() for path in files if path.suffix in (".py", ".cpp", ".hpp")))
