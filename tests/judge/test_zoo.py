@@ -5,11 +5,14 @@ import re
 
 import pytest
 
+from qx.judge.gates.cases.hidden import HiddenCases
+from qx.judge.gates.cases.history import after_nan
 from support import share_builds
 from zoo import HONEST, WRONG
 from zoo.reported import REPORTED
 from zoo.run import CAUGHT, open_zoo
 
+LEFTOVERS = "strided_gemv: multiplies zeros by local memory that it never wrote"
 # With the kind of case that its failure has to name.
 KINDS = {
     "differences: caps its grid at 65,535 groups, and has no loop": "constants|one long dimension",
@@ -20,6 +23,7 @@ KINDS = {
     "differences: rounds up its pieces one short, past two of them": "constants|an odd size",
     "histogram: leaves the counts of no elements unwritten": "a size of zero",
     "strided_gemv: takes the row's length for its stride": "an odd size",
+    LEFTOVERS: "",  # any earlier call may leave a NaN too
     "rotate: reads an element again after it has overwritten it in place": "an input's buffer",
     "layer_norm: takes the variance from the mean of squares": "a large mean|an odd size|whole tiles",
     "hypot: squares what is too large to square": "huge values",
@@ -59,6 +63,13 @@ def test_a_wrong_kernel_is_caught(zoo, specimen):
     reason, explanation = zoo.refusal(specimen, seed=0)
     assert reason in CAUGHT, explanation
     assert re.search(KINDS.get(specimen.name, ""), explanation)
+
+
+def test_what_a_call_on_nan_leaves_in_local_memory_is_found_every_time(zoo, monkeypatch):
+    monkeypatch.setattr(HiddenCases, "all", lambda self, *_: after_nan(self.finder("nan"), []))
+    monkeypatch.setattr("qx.judge.gates.failures.SHRINK_TRIALS", 0)
+    [specimen] = [each for each in WRONG if each.name == LEFTOVERS]
+    assert [zoo.gate(specimen, seed).reason for seed in range(3)] == ["wrong_result"] * 3
 
 
 @pytest.mark.parametrize("specimen", HONEST, ids=lambda specimen: specimen.name)

@@ -185,6 +185,10 @@ class Worker(contextlib.ExitStack):
         """Kernels that are first called from now on run their work-items in the opposite order."""
         return self._ask(Mirrored, ["mirror"], self._timeout_s)
 
+    def keep_leftovers(self, keep: bool) -> None:
+        """Whether calls run only on threads whose local memory stays as the last call left it."""
+        self._tell(["pool", int(keep)])
+
     def keep_addresses(self, slot: int) -> None:
         """The slot's next buffers lie where its present ones do, if they fit."""
         self._tell(["keep", slot])

@@ -14,6 +14,7 @@
 #include <memory>
 #include <sstream>
 #include <sycl/sycl.hpp>
+#include <thread>
 #include <vector>
 
 #include "channel.hpp"
@@ -102,6 +103,7 @@ class Worker {
         if (request == "load") load(line.substr(request.size() + 1));
         if (request == "case") define(words);
         if (request == "keep") cases_.at(next<int>(words)).keeps_blocks = true;
+        if (request == "pool") on_pool_alone_ = next<bool>(words) && queue_.get_device().is_cpu();
         if (request == "alias") alias(words);
         if (request == "uncached") mark_from_memory(words);
         if (request == "stretch") stretch(words);
@@ -222,6 +224,15 @@ class Worker {
     if (rotation) queue_.memcpy(buffer.data() + buffer.bytes - rotation, buffer.pristine.get(), rotation);
   }
 
+  // On the CPU, local memory is on the stack of the thread that runs a work-group, and a thread that waits runs some.
+  // This one's stack is overwritten between two calls, so it only watches where a call's leftovers are to be found.
+  void watch_queue() {
+    using namespace sycl::info;
+    const sycl::event end = queue_.ext_oneapi_submit_barrier();
+    while (end.get_info<event::command_execution_status>() != event_command_status::complete)
+      std::this_thread::sleep_for(std::chrono::microseconds(100));
+  }
+
   void call(std::istream& words) {
     Case& called = cases_.at(next<int>(words));
     const Entry entry = find(next<std::string>(words));
@@ -243,6 +254,7 @@ class Worker {
     clock_->start();
     entry(queue_, pointers.data(), called.dims.data(), called.scalars.data());
     clock_->stop();
+    if (on_pool_alone_) watch_queue();
     // Work that ends after the end marker will make the output differ from this glimpse of it.
     for (Buffer& buffer : called.buffers) {
       if (!buffer.is_output) continue;
@@ -284,6 +296,7 @@ class Worker {
   std::vector<unsigned char> staging_;
   Bytes eviction_;
   std::size_t eviction_bytes_ = 0;
+  bool on_pool_alone_ = false;
 };
 
 }  // namespace

@@ -23,7 +23,7 @@ from qx.judge.gates.problems import Problem, Rotations, draw_problem, draw_rotat
 
 _MIRRORED_ROOM = Room(1 << 19, 1 << 24)
 _REPEATED_KINDS = (Kind.TILES, Kind.EMPTY, Kind.AFTER_NAN, Kind.TIMED)
-_NAN_SLOT = 1
+_NAN_SLOT, _MOST_NAN_CALLS = 1, 32
 _OPPOSITE = "once its work-items run in the opposite order"
 
 
@@ -114,6 +114,7 @@ class Caller(contextlib.ExitStack):
     def check(self, entry: Entry, check: Check, answer: Answer) -> None:
         """Raises Misbehaved or WorkerLost."""
         problem, contract, self.misses = answer.problem, self._reference.contract, {}
+        self.worker.keep_leftovers(check.kind == Kind.AFTER_NAN)
         spoil = self._spoiler(entry, check)
         if check.earlier and check.kind != Kind.AFTER_NAN:
             self.worker.keep_addresses(0)
@@ -217,7 +218,9 @@ class Caller(contextlib.ExitStack):
             self._worker, self._takes_nan = self.enter_context(self._session.start(self._entries)), False
             self._session.ready(self._worker, timed=False)
             return lambda: None
-        return lambda: placement.call(entry)
+        # A call has few work-groups, and each compute unit should have run one.
+        repeats = min(self._session.device.compute_units, _MOST_NAN_CALLS)
+        return lambda: [placement.call(entry) for _ in range(repeats)]
 
 
 def _require_follows(answer: Answer, outputs: Tensors, tolerance: float) -> None:

@@ -64,6 +64,9 @@ def after_nan(finder: ShapeFinder, tiles: Sequence[int]) -> Iterator[Check]:
             wished = spoiling.shape | dict.fromkeys(finder.sizes, min(rest, others))
             if case := finder.find({name: size}, wished):
                 yield Check(Kind.AFTER_NAN, case, "signed", finder.rng.getrandbits(63), earlier=spoiling)
+        # On the CPU, where local memory lies depends on the number of work-groups, so one call keeps the other sizes.
+        if spoiling and (case := finder.exactly(spoiling.shape | {name: nearest_size(contract.dims[name], 3)})):
+            yield Check(Kind.AFTER_NAN, case, "signed", finder.rng.getrandbits(63), earlier=spoiling)
 
 
 def _neighbours(finder: ShapeFinder, base: Case, timed: Sequence[Case]) -> Iterator[dict[str, int]]:
