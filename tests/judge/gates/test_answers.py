@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: MIT
 import math
+from dataclasses import replace
 
 import pytest
 import torch
 
-from qx.contract.kernels.kernel import Case
+from qx.contract.kernels.kernel import Build, Case
 from qx.contract.workspace import Workspace
-from qx.judge.gates.expected.answers import Answer
+from qx.judge.gates.cases.checks import Check, Kind
+from qx.judge.gates.expected.answers import Answer, answer_to
 from qx.judge.gates.expected.reference import Reference
 from qx.judge.gates.problems import Problem
 from support import PROJECT
@@ -42,3 +44,15 @@ def test_a_lone_element_far_in_the_tail_allows_what_honest_arithmetic_gives():
     honest = x * (1 + (torch.erf(x / math.sqrt(2)) + 2.0**-24)) / 2
     assert gelu_answer(x).against_oracle({"out": honest}).passes
     assert not gelu_answer(x).against_oracle({"out": honest * 1.5}).passes
+
+
+@pytest.mark.parametrize(
+    ("flags", "is_fast"),
+    [(None, False), (["-fp-model=precise"], False), (["-O2"], True), (["-fno-fast-math", "-fp-model=fast"], True)],
+)
+def test_a_build_with_fast_math_gets_no_values_whose_product_overflows(flags, is_fast):
+    kernel = Workspace.find(PROJECT).kernel("gelu")
+    kernel = replace(kernel, contract=kernel.contract.model_copy(update={"build": Build(shipped_flags=flags)}))
+    check = Check(Kind.VALUES, Case(dtype="f32", shape={"rows": 3, "dim": 64}), "huge_negative", 0, is_harsh=True)
+    x = answer_to(Reference(kernel, torch.device("cpu")), check).problem.inputs["x"]
+    assert x.max() < -1e10 and bool((x * x).isfinite().all()) == is_fast

@@ -2,6 +2,7 @@
 """`kernel.yaml`: one operation's arguments, cases, tolerances and variants."""
 
 import math
+import re
 from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
@@ -135,6 +136,13 @@ class Build(Written):
     """Whose headers the source includes. qx finds them on each machine."""
     dtype_names: dict[Dtype, str] = {}
     """A C++ constant per dtype, which the call can pass as `dtype`."""
+
+    @property
+    def has_fast_math(self) -> bool:
+        """icpx's default, unless the last flag on the subject says otherwise."""
+        chosen = [flag for flag in self.shipped_flags or () if re.search("fp-model|fast-math|-Ofast", flag)]
+        is_precise = chosen and re.search("precise|strict|consistent|no-", chosen[-1])
+        return self.shipped_flags is not None and not is_precise
 
 
 class Contract(Written):

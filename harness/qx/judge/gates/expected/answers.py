@@ -191,7 +191,10 @@ def answer_to(reference: Reference, check: Check) -> Answer | None:
     rng, scalars = random.Random(check.draw), dict(check.scalars)
     if not check.is_harsh:
         return fair_answer(reference, check.case, check.style, rng, scalars)
-    for step in range(STEPS if check.style in STEPPED else 1):
+    # Fast math lets the compiler multiply factors in any order, and two of the largest values then overflow f32.
+    is_at_limit = check.style in ("huge", "huge_negative") and check.case.dtype != "f16"
+    first = int(is_at_limit and reference.contract.build.has_fast_math)
+    for step in range(first, STEPS if check.style in STEPPED else 1):
         try:
             problem = draw_problem(reference, check.case, check.style, rng, step, check.targets, scalars)
             answer = Answer(reference, problem, is_harsh=True)
