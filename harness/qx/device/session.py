@@ -9,7 +9,7 @@ import platform
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -86,8 +86,8 @@ class DeviceSession:
             finally:
                 self._is_held_alone = False
 
-    def start(self, entries: Iterable[Entry] = ()) -> Worker:
-        return Worker(self.launcher, self.progress, entries)
+    def start(self, entries: Iterable[Entry] = (), variables: Mapping[str, str] = {}) -> Worker:
+        return Worker(replace(self.launcher, env=(*self.launcher.env, *variables.items())), self.progress, entries)
 
     def ready(self, worker: Worker, *, timed: bool) -> Worker:
         """Waits for a started worker, which must prove that it has this device."""

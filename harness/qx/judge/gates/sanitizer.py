@@ -24,6 +24,9 @@ from qx.judge.sides import Implementation, Side
 
 # Instrumented code is tens of times slower, so it gets small cases only.
 ROOM, MOST_ROWS = Room(1 << 16, 1 << 19), 300
+# The checks are in the code already. The CPU's driver would take up to minutes to optimize them, for a second's run.
+# It does so all the same for bf16, whose kernels it links with a library.
+_UNOPTIMIZED = {"SYCL_PROGRAM_APPEND_COMPILE_OPTIONS": "-cl-opt-disable"}
 _REPORT = re.compile(r"ERROR: DeviceSanitizer: (.*(?:\n.*){0,2})")
 
 
@@ -46,11 +49,11 @@ def sanitize(
         if reasons == {Reason.NEEDS_DEVICE}:
             return GateResult(detail="a pack holds no builds with the AddressSanitizer")
         return GateResult(detail="it does not build with the AddressSanitizer", broke_off=True)
-    cases = 0
+    cases, variables = 0, _UNOPTIMIZED if session.device.traits.is_host else {}
     for setting, dtypes in GatedSide(side, implementations).settings.items():
         entries = {dtype: checked.entry((setting, dtype)) for dtype in dtypes}
         checks = _checks(replace(HiddenCases.of(side, setting, dtypes, rng.getrandbits(48)), room=ROOM))
-        with session.hold(alone=False), session.start(entries.values()) as worker:
+        with session.hold(alone=False), session.start(entries.values(), variables) as worker:
             try:
                 session.ready(worker, timed=False)
                 for done, check in enumerate(checks):
