@@ -4,7 +4,9 @@ import random
 import pytest
 
 from qx.contract.rules import Rules
+from qx.device.worker import Sample
 from qx.judge.timing.profile import name_bottleneck
+from qx.judge.timing.rounds import timing_of
 from qx.judge.verdict import Paired, is_clear, is_settled, rule_on_simplicity, rule_on_speed
 
 RULES = Rules()
@@ -84,3 +86,8 @@ def test_the_bottleneck_follows_from_the_figures(figures, bottleneck):
 def test_only_a_wide_lead_in_every_round_shortens_the_next():
     assert is_clear(paired(2, rounds=1))
     assert not any(map(is_clear, [paired(2, rounds=0), paired(1.4), paired(0.2), paired(1.6, drift=0.15)]))
+
+
+def test_two_equal_clocks_agree_where_half_of_the_calls_are_disturbed():
+    timing = timing_of("torch", [[Sample(device_ns=time, host_ns=time) for time in [1000] * 5 + [9000] * 5]])
+    assert timing.median_us == timing.host_median_us == 5

@@ -56,7 +56,7 @@ def timing_of(setting: str, taken: Sequence[Sequence[Sample]]) -> Timing:
         range_us=(round(min(batches), 3), round(max(batches), 3)),
         min_us=min(pooled),
         max_us=max(pooled),
-        host_median_us=statistics.median_low(sample.host_ns for samples in taken for sample in samples) / 1e3,
+        host_median_us=statistics.median(sample.host_ns for samples in taken for sample in samples) / 1e3,
         samples_us=[[float(f"{sample:.5g}") for sample in samples] for samples in rounds],
     )
 
