@@ -101,6 +101,18 @@ def test_an_applied_win_is_rerun_against_todays_files_without_it(planted, judge,
     assert judge.asked == [(original + "// mine\n", (planted / PLANTED_SOURCE).read_text(), kept.seed)]
 
 
+def test_a_win_whose_code_no_longer_runs_is_rerun_on_the_files_that_it_found(planted, judge, reviewer, monkeypatch):
+    before, win = judge.workspace.read(PLANTED_SOURCE), judged(judge, apply=True)
+    add_a_remark(planted)
+
+    def only_as_found(proposal, seed=None):
+        runs = judge.workspace.read(PLANTED_SOURCE) == before
+        return StandInJudge.judge(judge, proposal, seed).replace(**{} if runs else {"reason": "no_change"})
+
+    monkeypatch.setattr(judge, "judge", only_as_found)
+    assert "is a win (faster)" in reviewer.rerun(win.id).explanation
+
+
 def test_a_rerun_takes_back_a_rejection(judge, reviewer):
     candidate = judged(judge)
     reviewer.reject(candidate.id, "too clever")

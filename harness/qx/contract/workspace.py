@@ -92,6 +92,9 @@ class Workspace:
     def kernel_names(self) -> list[str]:
         return sorted(path.parent.name for path in self.root.glob("kernels/*/kernel.yaml"))
 
+    def has_kernel(self, name: str) -> bool:
+        return bool(name) and "/" not in name and self.read(f"kernels/{name}/kernel.yaml") is not None
+
     def kernels(self, names: Sequence[str]) -> list["Kernel"]:
         """Those named, or all."""
         kernels = [self.kernel(name) for name in dict.fromkeys(names or self.kernel_names())]

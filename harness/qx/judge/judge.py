@@ -72,20 +72,17 @@ class Judge:
 
     def experiment(self, proposal: Proposal, outcome: Outcome, **evidence: Any) -> Experiment:
         """The record of `outcome`, with this device's provenance."""
-        is_for_draft = proposal.patch.files and self.workspace.read(draft_path(proposal.kernel or "")) is not None
-        # A draft that is being proved stands as a contract in a patched workspace, which no listing shows.
-        is_proved = self.workspace.overlay.get(f"kernels/{proposal.kernel}/kernel.yaml") is not None
-        name = (
-            proposal.kernel if is_for_draft or is_proved or proposal.kernel in self.workspace.kernel_names() else None
-        )
-        contract = self.workspace.kernel(name).contract if name else None
+        name = proposal.kernel or ""
+        is_for_draft = proposal.patch.files and self.workspace.read(draft_path(name)) is not None
+        contract = self.workspace.kernel(name).contract if is_for_draft or self.workspace.has_kernel(name) else None
         return Experiment.of(
             proposal,
             verdict=outcome.verdict,
             reason=outcome.reason,
             explanation=outcome.explanation,
             device=self.device.name,
-            incumbent=self.incumbent_hashes(name) if name else {},
+            incumbent=self.incumbent_hashes(name) if contract else {},
+            timed_at=self.workspace.timed_at.get(name, []),
             error_budget=contract.error_budget if contract else {},
             shipped_flags=contract.build.shipped_flags if contract else None,
             environment=self.session.environment(),

@@ -42,13 +42,14 @@ class Reviewer:
                     f"{original.id} is not waiting ({state}). To judge it afresh: qx review rerun {original.id}"
                 )
             patch = self._onto_today(history, original, undo=False)
-            device, settings = pipeline.runner.device, self.workspace.settings
+            runner = pipeline.runner_on(_at_its_shapes(self.workspace, original))
+            device, settings = runner.device, self.workspace.settings
             if not settings.is_target(device):
                 raise NeedsPerson(
                     f"{device.name} is not a target ({', '.join(settings.targets)}), so nothing lands from it. "
                     f"Accept {original.id} where a target is present, or add this device to `targets` in qx.yaml."
                 )
-            return pipeline.record(_accepted(pipeline.runner, history, original, patch))
+            return pipeline.record(_accepted(runner, history, original, patch))
 
     def reject(self, experiment_id: str, why: str) -> Experiment:
         if not why.strip():
@@ -91,9 +92,11 @@ class Reviewer:
             if not original.kernel or not original.patch.files or original.reason == Reason.REVERTED:
                 raise BadInput(f"{original.id} ({original.verdict}, {original.reason}) holds no candidate to rerun.")
             self.workspace.kernel(original.kernel)
-            base, patch = self._setting_for_rerun(history, original)
-            proposal = _follow_up(original, "rerun", f"asked to measure {original.id} again", patch)
-            judged = pipeline.runner_on(base).run(TryJob(proposal, seed=original.seed))
+            for base, patch in self._settings_for_rerun(history, original):
+                proposal = _follow_up(original, "rerun", f"asked to measure {original.id} again", patch)
+                judged = pipeline.runner_on(_at_its_shapes(base, original)).run(TryJob(proposal, seed=original.seed))
+                if judged.reason != Reason.NO_CHANGE:
+                    break
             if judged.verdict == "CANDIDATE" and base is self.workspace and not history.waits(original):
                 return pipeline.record(judged)
             return pipeline.record(_without_decision(judged, original))
@@ -150,20 +153,26 @@ class Reviewer:
             raise BadInput(f"nothing to accept: {', '.join(original.patch.paths)} already read as they would after it.")
         return patch
 
-    def _setting_for_rerun(self, history: ReviewHistory, original: Experiment) -> tuple[Workspace, Patch]:
-        """Today's files where the change can be told apart in them, and otherwise those that it was judged against."""
+    def _settings_for_rerun(self, history: ReviewHistory, original: Experiment) -> Iterator[tuple[Workspace, Patch]]:
+        """Today's files where the change can be told apart in them, and then those that it was judged against."""
         if original.reason == Reason.FORBIDDEN:
             # It may name files outside the workspace, which qx never reads.
-            return self.workspace, whole_patch(self.workspace.root, original, history.experiments)
+            yield self.workspace, whole_patch(self.workspace.root, original, history.experiments)
+            return
         try:
             is_in_place = history.is_applied(original) and not history.today.is_undone(original)
             if not is_in_place and (patch := carried(history, original)).files:
-                return self.workspace, patch
-            if (undo := carried(history, original, undo=True)).files:
-                return self.workspace.patched(undo), undo.reversed()
+                yield self.workspace, patch
+            elif (undo := carried(history, original, undo=True)).files:
+                yield self.workspace.patched(undo), undo.reversed()
+                self.progress.note(f"Using the files as {original.id} found them, because its code no longer runs.")
         except Conflict as conflict:
             self.progress.note(f"Using the files as {original.id} found them, because {conflict}.")
-        return rewound(history, original), whole_patch(self.workspace.root, original, history.experiments)
+        yield rewound(history, original), whole_patch(self.workspace.root, original, history.experiments)
+
+
+def _at_its_shapes(workspace: Workspace, original: Experiment) -> Workspace:
+    return replace(workspace, timed_at={original.kernel or "": original.timed_at})
 
 
 def _gated(pipeline: Pipeline, revert: Experiment, original: Experiment) -> Experiment:

@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field
 
 from qx.base.frozen import Frozen
 from qx.contract.devices.device import Device, Roofline
-from qx.contract.kernels.kernel import Case
+from qx.contract.kernels.kernel import Case, Shapes
 from qx.contract.kernels.routes import Setting
 from qx.contract.records.patch import Patch
 from qx.contract.records.reasons import Reason
@@ -253,6 +253,8 @@ class Experiment(Proposal):
     """Why a win may not be applied."""
     diagnostic: str = ""
     """The compiler's or the worker's words, bounded. For a failed gate: what is wrong, without the hidden case."""
+    timed_at: list[Shapes] = []
+    """The shapes that `--shape` put in the place of the contract's priority shapes."""
     timings: list[CaseTiming] = []
     comparison: Comparison | None = None
     profile: ProfileReport | None = None
