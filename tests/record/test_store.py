@@ -73,3 +73,13 @@ def test_the_patch_to_the_first_version_undoes_what_was_applied_for_this_device(
     record(planted, judged(planted, {"kernels/scale/routes/other.yaml": ROUTE_TEXT}, device="Other"))
     record(planted, loss(planted))
     assert Store(planted).patch_to_first("scale", DEVICE).after == {PLANTED_SOURCE: first, ROUTE: None}
+
+
+def test_recording_lists_the_earlier_records_once(planted, monkeypatch):
+    first, listings, listed = record(planted, loss(planted)), [], Store._experiment_paths
+    with recording(planted) as recorder:
+        monkeypatch.setattr(Store, "_experiment_paths", lambda store: listings.append(store) or listed(store))
+        second = recorder.record(loss(planted))
+        assert len(listings) == 1
+        recorder.store.path_of(first).unlink()
+        assert recorder.store.experiments() == [second]

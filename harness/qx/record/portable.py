@@ -15,14 +15,9 @@ _QUOTING = {"explanation", "diagnostic", "waits", "detail"}
 _PROSE = {*_QUOTING, "title", "hypothesis", "reason", "conclusion", "command", "flags"}
 
 
-def portable_text(text: str, root: Path) -> str:
-    """Without secrets, the host's name, or a folder of this machine."""
-    return cleaned(text, root)
-
-
 def portable_command(arguments: list[str], root: Path) -> list[str]:
     """Of any other absolute path, only the file's name stays."""
-    relative = [portable_text(argument, root) for argument in arguments]
+    relative = [cleaned(argument, root) for argument in arguments]
     return [re.sub(r"^(--[\w-]+=|-C)?/.*/(?=.)", r"\1", argument) for argument in relative]
 
 

@@ -25,7 +25,8 @@ from qx.record.landing.obstacles import require_recordable
 from qx.record.landing.signals import interrupt_held_back
 from qx.record.landing.transaction import Landing, as_applied
 from qx.record.local import forget_reservations, own_spending, spender
-from qx.record.portable import portable_command, portable_text
+from qx.record.portable import portable_command
+from qx.record.privacy.cleaning import cleaned
 from qx.record.store import RESULTS, Store, run_folder, run_path, serialized
 
 TRANSCRIPT_CHARACTERS = 250_000
@@ -64,6 +65,10 @@ class Recorder:
 
     def record(self, experiment: Experiment, apply_patch: bool = False) -> Experiment:
         """Returns it as recorded: a CANDIDATE that waits for nothing becomes KEPT or LANDED, where allowed."""
+        with self.store.listed_once():
+            return self._record(experiment, apply_patch)
+
+    def _record(self, experiment: Experiment, apply_patch: bool) -> Experiment:
         history = self.store.experiments()
         if known := next((old for old in history if old.id == experiment.id), None):
             return known
@@ -88,7 +93,7 @@ class Recorder:
 
     def save_transcript(self, text: str) -> str:
         """Returns its path, which git ignores: a prompt holds the working tree's files, committed or not."""
-        text, half = portable_text(text, self.store.root), TRANSCRIPT_CHARACTERS // 2
+        text, half = cleaned(text, self.store.root), TRANSCRIPT_CHARACTERS // 2
         if (surplus := len(text) - 2 * half) > 0:
             text = f"{text[:half]}\n\n[{surplus} characters left out]\n\n{text[-half:]}"
         folder = f"{run_folder(self.run_id)}/transcripts"
@@ -111,7 +116,7 @@ class Recorder:
         if not (last := next(filter(None, earlier), None)):
             return
         for name, old in _setup(last).items():
-            new = portable_text(_setup(environment)[name], self.store.root)
+            new = cleaned(_setup(environment)[name], self.store.root)
             note = f"The {name} changed since the last record, from {old} to {new}. Earlier figures are not comparable."
             if new != old and note not in self._reported:
                 self._reported.add(note)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Reading the records under perf/results/. It takes no lock, since a record appears whole or not at all."""
+"""The records under perf/results/. Reading takes no lock, since a record appears whole or not at all."""
 
 import gc
 import os
@@ -13,7 +13,7 @@ from typing import Generic, TypeVar
 from pydantic import ValidationError
 
 from qx.base.errors import BadInput, unknown
-from qx.base.files import read_source, read_text, without_bom
+from qx.base.files import read_source, read_text, without_bom, write_atomic
 from qx.base.limits import RECORD_BYTES, SOURCE_BYTES
 from qx.contract.devices.device import Device
 from qx.contract.devices.device_models import ran_on
@@ -70,6 +70,11 @@ def parse_record(model: type[RecordT], text: str, path: str) -> RecordT:
     if not {"id", "finished"} <= record.model_fields_set or not all(time.tzinfo for time in times):
         raise BadInput(f"{path}: damaged (it lacks its id, time or time zone). Restore it from git, or delete it.")
     return record
+
+
+def _oldest_first(experiments: Iterable[Experiment]) -> list[Experiment]:
+    by_id = {experiment.id: experiment for experiment in experiments}
+    return sorted(by_id.values(), key=lambda experiment: (experiment.finished, experiment.id))
 
 
 def _head(path: str) -> bytes | None:
@@ -136,17 +141,32 @@ class Store:
         self.root = root
         self._experiments = _Files(root, Experiment, samples)
         self._runs = _Files(root, Run)
+        self._listed: list[Experiment] | None = None
 
     def experiments(self) -> list[Experiment]:
         """Oldest first. A record that was copied counts once."""
-        return self.read(self._experiment_paths())[0]
+        return self.read(self._experiment_paths())[0] if self._listed is None else list(self._listed)
+
+    @contextmanager
+    def listed_once(self) -> Iterator[None]:
+        """Inside, `experiments` gives those that were there at the start and those that `write` has added."""
+        self._listed = self.experiments()
+        try:
+            yield
+        finally:
+            self._listed = None
+
+    def write(self, experiment: Experiment) -> None:
+        """Only for the holder of the workspace's lock."""
+        write_atomic(self.path_of(experiment), serialized(experiment))
+        if self._listed is not None:
+            self._listed = _oldest_first([*self._listed, *self.read([record_path(experiment)])[0]])
 
     def read(self, paths: Iterable[str]) -> tuple[list[Experiment], list[str]]:
         """Those experiments, oldest first, and what is wrong with each that cannot be read."""
         loaded = self._experiments.load(paths).values()
-        by_id = {record.id: record for record in loaded if not isinstance(record, str)}
         problems = sorted(record for record in loaded if isinstance(record, str))
-        return sorted(by_id.values(), key=lambda experiment: (experiment.finished, experiment.id)), problems
+        return _oldest_first(record for record in loaded if not isinstance(record, str)), problems
 
     def skim(self) -> Iterator[tuple[str, bytes | None]]:
         """Each experiment's path, and its JSON unparsed, as far as the timings. None where it is plainly damaged."""

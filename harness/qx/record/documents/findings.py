@@ -3,6 +3,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 from qx.base.files import read_text
@@ -173,7 +174,9 @@ def _row(line: str) -> Finding:
     return replace(finding, keys=frozenset(map(family_key, map(unescaped, cells[:3]))))
 
 
+@lru_cache(maxsize=8192)
 def _paragraph(text: str) -> Finding:
+    """A run reads the findings again after each new one."""
     bold = _BOLD.match(text)
     lead = bold[2] if bold else re.split(r"[.:] ", text, maxsplit=1)[0]
     verdict = _VERDICT.match(lead)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from qx.base.errors import BadInput
-from qx.base.files import without_bom
+from qx.base.files import BOM, without_bom
 from qx.base.limits import DOCUMENT_LINES
 
 BULLET = re.compile(r"(\s*)(?:[-*+•◦▪·–—]|\d{1,9}[.)])(?:\s+|$)")
@@ -97,12 +97,20 @@ class Page:
         if max(text.count("\n"), text.count("\r")) > DOCUMENT_LINES:
             raise BadInput(f"{name}: longer than the limit of {DOCUMENT_LINES:,} lines. Split or shorten it.")
         self.text, self.name = text, name
-        body = without_bom(text)
-        self._bom = text.removesuffix(body)
+        self._bom = BOM * text.startswith(BOM)
+
+    @cached_property
+    def _saved(self) -> list[str]:
         # Not str.splitlines, which also splits at form feeds, as editors and git do not.
-        self._saved = io.StringIO(body, newline="").readlines()
-        self.lines = [line.rstrip("\r\n") for line in self._saved]
-        self._newline = (self._saved and self._saved[0][len(self.lines[0]) :]) or "\n"
+        return io.StringIO(without_bom(self.text), newline="").readlines()
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return [line.rstrip("\r\n") for line in self._saved]
+
+    @cached_property
+    def _newline(self) -> str:
+        return (self._saved and self._saved[0][len(self.saved(0)) :]) or "\n"
 
     def error(self, at: int, problem: str) -> BadInput:
         return BadInput(f"{self.name}:{at + 1}: {problem}")
@@ -111,7 +119,7 @@ class Page:
     def _fences(self) -> tuple[frozenset[int], tuple[int, str] | None]:
         fenced: set[int] = set()
         opening: tuple[int, str] | None = None
-        for at, line in enumerate(self.lines):
+        for at, line in enumerate(self.lines if "```" in self.text or "~~~" in self.text else ()):
             if ("```" in line or "~~~" in line) and (fence := _FENCE.match(line)):
                 if not opening:
                     opening = at, fence[1]
@@ -131,8 +139,8 @@ class Page:
 
     @cached_property
     def conflict_markers(self) -> list[int]:
-        found = (at for at, line in enumerate(self.lines) if line.startswith(("<<<", ">>>")) and _CONFLICT.match(line))
-        return [at for at in found if at not in self.fenced]
+        lines = self.lines if "<<<<<<<" in self.text or ">>>>>>>" in self.text else []
+        return [at for at, line in enumerate(lines) if _CONFLICT.match(line) and at not in self.fenced]
 
     def require_no_conflict(self) -> None:
         for at in self.conflict_markers:
@@ -143,13 +151,15 @@ class Page:
         """In the order of their headings, nested ones included."""
         sections = []
         next_at_level = [len(self.lines)] * 7
-        marked = [at for at, line in enumerate(self.lines) if "#" in line[:4] or line.startswith(("---", "==="))]
-        for mark in reversed(marked):
-            if mark not in self.fenced and (heading := self._heading(mark)):
-                level, title, at = heading
-                sections.append(Section(level, title, at, next_at_level[level]))
-                next_at_level[level:] = [at] * (7 - level)
+        for level, title, at in reversed(list(self.headings())):
+            sections.append(Section(level, title, at, next_at_level[level]))
+            next_at_level[level:] = [at] * (7 - level)
         return sections[::-1]
+
+    def headings(self) -> Iterator[tuple[int, str, int]]:
+        """Level, title and line of each. It reads only as far as it is asked."""
+        marked = (at for at, line in enumerate(self.lines) if "#" in line[:4] or line.startswith(("---", "===")))
+        return filter(None, (self._heading(mark) for mark in marked if mark not in self.fenced))
 
     def _heading(self, mark: int) -> tuple[int, str, int] | None:
         """Level, title and line of the heading that has its `#` or its underline at `mark`."""
@@ -231,8 +241,8 @@ class Page:
 
     def rearranged(self, order: Sequence[int | str]) -> "Page":
         """A page of these lines: a number is a line of this page, with its own ending, and a string is a new one."""
-        saved = (self._saved[line] if isinstance(line, int) else line for line in order)
-        ended = (line if line.endswith(("\n", "\r")) else line + self._newline for line in saved)
+        saved = [self._saved[line] if isinstance(line, int) else line for line in order]
+        ended = [line if line.endswith(("\n", "\r")) else line + self._newline for line in saved]
         return Page(self._bom + "".join(ended), self.name)
 
 

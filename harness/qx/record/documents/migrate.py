@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from qx.record.documents.markdown import Page, Section
-from qx.record.documents.notebook import entry_sections, generated_lines, parse_heading, with_index
+from qx.record.documents.notebook import entry_sections, generated_lines, index_block, parse_heading, with_index
 from qx.record.documents.notebook_repair import split_date, split_verdict, stated_verdict
 
 
@@ -34,7 +34,7 @@ class _Entry:
 def migrate(page: Page) -> Migration:
     page.require_no_conflict()
     page.require_closed_fences()
-    old_index = generated_lines(page)
+    old_index = generated_lines(page, index_block(page))
     headings = {section.start: _canonical(page, section) for section in entry_sections(page)}
     preamble, entries = _Entry(""), list[_Entry]()
     for at in range(len(page.lines)):

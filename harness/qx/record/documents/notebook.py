@@ -2,8 +2,10 @@
 """The notebook's headings and its generated index, byte for byte as QuixiCore's own tool keeps them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import dropwhile
 from typing import Literal
 
 from qx.base.errors import BadInput
@@ -54,6 +56,7 @@ class NotebookProblem:
         return self.kind in ("undated", "heading", "order")
 
 
+@lru_cache(maxsize=1 << 14)  # the index is written anew with every entry
 def parse_heading(line: str) -> Heading | None:
     """None unless it has the form `## YYYY-MM-DD: <title> — VERDICT[ detail]`."""
     match = _HEADING.match(line)
@@ -62,17 +65,25 @@ def parse_heading(line: str) -> Heading | None:
 
 
 def entry_sections(page: Page) -> list[Section]:
-    sections = [section for section in page.sections if _heads_an_entry(page, section)]
-    first = next((n for n, section in enumerate(sections) if section.title not in _PREAMBLE_TITLES), len(sections))
-    return sections[first:]
+    starts = set(_entry_starts(page))
+    return [section for section in page.sections if section.start in starts]
 
 
-def _heads_an_entry(page: Page, section: Section) -> bool:
+def _entry_starts(page: Page) -> Iterator[int]:
+    headings = ((title, at) for level, title, at in page.headings() if _heads_an_entry(page.lines[at], level))
+    return (at for _, at in dropwhile(lambda heading: heading[0] in _PREAMBLE_TITLES, headings))
+
+
+def _heads_an_entry(line: str, level: int) -> bool:
     """Also where it is mistyped, so that `check` names it and it does not drop out of the index."""
-    line = page.lines[section.start]
-    if section.level == 2:
+    if level == 2:
         return (line.startswith("##") and line[2:3].isspace()) or bool(_DATE.search(line))
-    return section.level == 1 and bool(parse_heading(f"#{line}"))
+    return level == 1 and bool(parse_heading(f"#{line}"))
+
+
+def _canonical_headings(page: Page, lines: Iterable[int]) -> Iterator[tuple[int, Heading]]:
+    marked = (at for at in lines if page.lines[at].startswith("## ") and at not in page.fenced)
+    return ((at, heading) for at in marked if (heading := parse_heading(page.lines[at])))
 
 
 def recorded_ids(page: Page) -> set[str]:
@@ -91,7 +102,7 @@ def qx_entries(page: Page) -> list[NotebookEntry]:
 
 def index_block(page: Page) -> range | None:
     """The generated lines, with the blank line after them."""
-    marks = [at for at, line in enumerate(page.lines) if line.startswith("<!-- qx:index:") and at not in page.fenced]
+    marks = [at for at, line in enumerate(page.lines) if "<!-- qx:index:" in line and at not in page.fenced]
     begins = [at for at in marks if page.lines[at].startswith(_BEGIN)]
     if not begins:
         return None
@@ -107,14 +118,15 @@ def index_block(page: Page) -> range | None:
     return range(begins[0], end + 1 + blank_after)
 
 
-def generated_lines(page: Page) -> set[int]:
+def generated_lines(page: Page, block: range | None) -> set[int]:
     """Those of the index block, without any that a person has typed into it."""
     ours = ("|", "<!-- qx:index:", _INDEX_HEAD[1])
-    return {at for at in index_block(page) or () if page.lines[at].startswith(ours) or not page.lines[at].strip()}
+    return {at for at in block or () if page.lines[at].startswith(ours) or not page.lines[at].strip()}
 
 
 def without_index(page: Page) -> Page:
-    block, generated = index_block(page) or range(0), generated_lines(page)
+    block = index_block(page) or range(0)
+    generated = generated_lines(page, block)
     return page.replaced(block.start, block.stop, [page.lines[at] for at in block if at not in generated])
 
 
@@ -147,9 +159,9 @@ def check(page: Page) -> list[NotebookProblem]:
 def with_index(page: Page) -> Page:
     """With a fresh index of its canonical headings, directly before the first entry. No other line changes."""
     page.require_no_conflict()
-    old, end = generated_lines(page), (index_block(page) or range(0)).stop
-    starts = [section.start for section in entry_sections(page)]
-    headings = [(at, heading) for at in starts if (heading := parse_heading(page.lines[at]))]
+    block = index_block(page) or range(0)
+    old, end = generated_lines(page, block), block.stop
+    headings = list(_canonical_headings(page, range(len(page.lines))))
     height = len(_INDEX_HEAD) + len(headings) + 2
 
     def moved(at: int) -> int:
@@ -159,7 +171,7 @@ def with_index(page: Page) -> Page:
         table_row(heading.date, heading.title.replace("|", "\\|"), heading.verdict, str(moved(at) + height + 1))
         for at, heading in headings
     ]
-    place = moved(starts[0] if starts else len(page.lines))
+    place = moved(next(_entry_starts(page), len(page.lines)))
     kept = [at for at in range(len(page.lines)) if at not in old]
     return page.rearranged([*kept[:place], *_INDEX_HEAD, *rows, _END, "", *kept[place:]])
 
@@ -169,8 +181,8 @@ def with_entry(page: Page, experiment: str, heading: Heading, body: Sequence[str
     if f"`{experiment}`" in page.text and any(entry.experiment == experiment for entry in qx_entries(page)):
         return page
     # A colleague's time zone may be a day ahead; the body gives the true time.
-    earlier = (parse_heading(page.lines[section.start]) for section in reversed(entry_sections(page)))
-    date = max(heading.date, next(filter(None, earlier), heading).date)
+    _, last = next(_canonical_headings(page, reversed(range(len(page.lines)))), (0, heading))
+    date = max(heading.date, last.date)
     page = page.with_paragraph(len(page.lines), [f"## {date}: {heading.title} — {heading.verdict}", "", *body])
     try:
         page.require_closed_fences()

@@ -71,11 +71,18 @@ def starter(path: str, project_name: str) -> str:
     return notebook.with_index(Page(text, path)).text if path == notebook.PATH else text
 
 
+def parsed(path: str, text: str) -> Page:
+    # QuixiCore's index lists an entry even where it is commented out.
+    return (Page if path == notebook.PATH else UncommentedPage)(text, path)
+
+
+def parsed_or_started(path: str, text: str | None) -> Page:
+    return parsed(path, text if text and not text.isspace() else starter(path, ""))
+
+
 def updated(path: str, text: str | None, experiment: Experiment, history: Sequence[Experiment]) -> str:
     """The document with `experiment` entered, once. `history` is oldest first and includes it."""
-    # QuixiCore's index lists an entry even where it is commented out.
-    read = Page if path == notebook.PATH else UncommentedPage
-    page = read(text if text and not text.isspace() else starter(path, ""), path)
+    page = parsed_or_started(path, text)
     if path == notebook.PATH:
         heading = notebook.Heading(str(experiment.finished.date()), entry_title(experiment), experiment.verdict)
         return notebook.with_entry(page, experiment.id, heading, entry_body(experiment)).text

@@ -35,11 +35,14 @@ def with_entries(
     path: str, text: str | None, due: Sequence[Experiment], history: Sequence[Experiment], root: Path
 ) -> str | None:
     """A version of a document with the experiments in `due` entered, each as it was in its day."""
+    if due and path == baseline_status.PATH:
+        page = pages.parsed_or_started(path, text)
+        return baseline_status.with_history(page, history, None if page.conflict_markers else root).text
     ids = {experiment.id for experiment in due}
     for position, experiment in enumerate(history):
         if experiment.id in ids:
             text = pages.updated(path, text, experiment, history[: position + 1])
-    return baseline_status.refreshed(text, history, root) if due and path == baseline_status.PATH else text
+    return text
 
 
 def commit_contents(
@@ -94,18 +97,18 @@ def _documents(
     for path in pages.PATHS if due else ():
         if barrier(store.root, head, path):
             continue
-        if path not in head and path != notebook.PATH and _is_users_draft(store, path, history):
+        if path not in head and path != notebook.PATH and _is_users_draft(store, path):
             continue
         texts[path] = with_entries(path, git.text(head, path), due, history, store.root)
     return texts
 
 
-def _is_users_draft(store: Store, path: str, history: list[Experiment]) -> bool:
+def _is_users_draft(store: Store, path: str) -> bool:
     """Whether an untracked document holds more than qx wrote. A commit of qx's part alone would misrepresent it."""
     text, stored = store.text(path, DOCUMENT_BYTES), store.experiments()
     if text is None:
         return False
-    own = with_entries(path, None, stored, history, store.root)
+    own = with_entries(path, None, stored, stored, store.root)
     if path == baseline_status.PATH and own:
         # Its tables follow the files of the day on which they were written.
         text, own = (baseline_status.without_tables(UncommentedPage(each, path)).text for each in (text, own))

@@ -83,7 +83,7 @@ class Landing:
         built, whole = transaction.built, transaction.experiment
         record = built.experiment if built else whole and self._stored(transaction, whole)
         if record:
-            write_atomic(self.store.path_of(record), serialized(record))
+            self.store.write(record)
         arrival = Arrival.of(self.git, self.store, built) if self.git and built else None
         if arrival:
             if lock := held_lock(arrival.git):

@@ -13,7 +13,7 @@ from qx.git.state import require_checked_out, unfinished_operation
 from qx.record.backlog import edits as backlog
 from qx.record.backlog.reader import PATH as BACKLOG_PATH
 from qx.record.documents import baseline_status, notebook, pages
-from qx.record.documents.markdown import Page, UncommentedPage
+from qx.record.documents.markdown import Page
 from qx.record.merging.joining import join_notebooks, join_pages
 from qx.record.merging.sides import Sides, is_as_git_left_it, marked_sides, staged_sides, unmerged
 from qx.record.store import Store
@@ -39,7 +39,9 @@ def settle(root: Path) -> Settlement:
     conflicts = unmerged(git) if git else {}
     history = store.experiments()
     before = {path: _read(root, path) for path in pages.PATHS}
-    joined = {path: _joined(_page(path, text), git, conflicts.get(path), history) for path, text in before.items()}
+    joined = {
+        path: _joined(pages.parsed(path, text), git, conflicts.get(path), history) for path, text in before.items()
+    }
     entered = notebook.recorded_ids(joined[notebook.PATH])
     due = {experiment.id for experiment in history} - entered
     after = {path: _refreshed(page, history, due, root) for path, page in joined.items()}
@@ -68,10 +70,6 @@ def _read(root: Path, path: str) -> str:
     return read_text(root / path, DOCUMENT_BYTES) if (root / path).exists() else ""
 
 
-def _page(path: str, text: str) -> Page:
-    return (Page if path == notebook.PATH else UncommentedPage)(text, path)
-
-
 def _joined(page: Page, git: Git | None, stages: dict[str, Blob] | None, history: list[Experiment]) -> Page:
     staged = staged_sides(git, page.name, stages) if git and stages else Sides("", "", "")
     if git and stages and is_as_git_left_it(git, page.name):
@@ -79,14 +77,14 @@ def _joined(page: Page, git: Git | None, stages: dict[str, Blob] | None, history
     if page.conflict_markers:
         return _join(page, marked_sides(page, staged.base), history)
     # One side was taken whole, which drops the other's additions.
-    if stages and page.lines in (_page(page.name, side).lines for side in staged[1:]):
+    if stages and page.lines in (pages.parsed(page.name, side).lines for side in staged[1:]):
         return _join(page, staged, history)
     return page
 
 
 def _join(page: Page, sides: Sides, history: list[Experiment]) -> Page:
     """The result has the BOM and the line endings of `page`."""
-    versions = [_page(page.name, text) for text in sides]
+    versions = [pages.parsed(page.name, text) for text in sides]
     if page.name == notebook.PATH:
         base, ours, theirs = map(notebook.without_index, versions)
         times = {experiment.id: experiment.finished.timestamp() for experiment in history}
@@ -104,7 +102,7 @@ def _refreshed(page: Page, history: list[Experiment], due: set[str], root: Path)
         return page
     for position, experiment in enumerate(history):
         if experiment.id in due and path != baseline_status.PATH:
-            page = _page(path, pages.updated(path, page.text, experiment, history[: position + 1]))
+            page = pages.parsed(path, pages.updated(path, page.text, experiment, history[: position + 1]))
     if not page.lines:
         return page
     if path == notebook.PATH:

@@ -5,6 +5,7 @@ import os
 import re
 import socket
 from pathlib import Path
+from typing import Any
 
 HIDDEN = "[hidden]"
 _SECRET_WORD = r"token|secret|passw(?:or)?d|passphrase|credentials?|(?:api|access|private|license)[ _-]?key"
@@ -57,6 +58,15 @@ def cleaned(text: str, root: Path) -> str:
     if host.lower() in _ORDINARY_NAMES:
         return text
     return re.sub(rf"(?i)(?<![\w-]){re.escape(host)}(?:\.[a-z][\w-]+)*(?![\w-])", "[host]", text)
+
+
+def cleaned_data(data: Any, root: Path) -> Any:
+    """With each text in its mappings and lists cleaned."""
+    if isinstance(data, dict):
+        return {key: cleaned_data(item, root) for key, item in data.items()}
+    if isinstance(data, list):
+        return [cleaned_data(item, root) for item in data]
+    return cleaned(data, root) if isinstance(data, str) else data
 
 
 def cleaned_output(text: str, root: Path) -> str:
