@@ -13,9 +13,10 @@ import pytest
 from landing_support import ROUTE, ROUTE_TEXT, edited, judged, loss, record, win, with_documents, write
 from qx.base.errors import BadInput, NeedsPerson
 from qx.base.progress import Progress
+from qx.beam.state import BeamInputs
 from qx.contract.workspace import Workspace
 from qx.experiment.pipeline import PipelineOptions, open_pipeline
-from qx.packs.archive import build_ahead
+from qx.packs.building import _backlog_patches, build_ahead
 from qx.packs.contents import PackContents
 from qx.packs.opening import OPENED, open_pack
 from qx.packs.results import export_results, import_results
@@ -150,6 +151,24 @@ def test_a_pack_of_the_release_opens_whole(tmp_path, monkeypatch):
         [],
     ]
     # With no compiler there, a setting builds only if its key is still the one that the release gave it.
-    monkeypatch.setattr("qx.packs.archive.build_worker", lambda *_: None)
+    monkeypatch.setattr("qx.packs.building.build_worker", lambda *_: None)
     summary = build_ahead(Workspace.find(away), [], [], "spir64", None, Progress())
     assert (summary.built, summary.failed) == (9, 0)
+
+
+@pytest.mark.parametrize(
+    "family",
+    [
+        "### 1. Idea\n- Steps: patch perf/a.diff",
+        "### 1. Idea\n- Steps: tune plain, then patch perf/a.diff -> tune plain",
+        "### 1. Idea\n- Steps: patch perf/a.diff + tune plain",
+        "### 1. Idea\n- Steps: patch perf/a.diff=> tune plain",
+        "### 1. Idea\n- Steps: **patch** perf/a.diff",
+        "### 1. Cleanup\n- Steps: patch perf/a.diff",
+    ],
+)
+def test_a_pack_takes_each_patch_that_a_run_would_read(planted, family):
+    write(planted, {"perf/a.diff": "@@\n", reader.PATH: f"## Beam\n\n{family}\n"})
+    workspace = Workspace.find(planted)
+    steps = [step for each in BeamInputs.read(workspace).families for step in each.steps]
+    assert _backlog_patches(workspace) == [step.path for step in steps if hasattr(step, "path")] == ["perf/a.diff"]

@@ -22,7 +22,7 @@ from qx.device.builds.pack import read_manifest
 from qx.device.discovery import choose_device
 from qx.device.driver_environment import driver_settings
 from qx.device.session import DeviceSession, Machine, scratch_folder, without_paths
-from qx.record.portable import portable_text
+from qx.record.privacy.cleaning import cleaned_data
 
 REPORT_KEY = "qx_doctor"
 _UPDATE_DRIVER = f"Update the device's driver. If that does not help: {REPORT_IT}"
@@ -61,7 +61,7 @@ def full_checkup(home: Workspace | None, asked: str | None, names: Sequence[str]
         },
         "driver_settings": {name: without_paths(value) for name, value in driver_settings().items()},
     }
-    cleaned: dict[str, Any] = _cleaned(report | facts, workspace.root)
+    cleaned: dict[str, Any] = cleaned_data(report | facts, workspace.root)
     return cleaned
 
 
@@ -93,11 +93,3 @@ def _check_device(checklist: Checklist, session: DeviceSession, kernels: Sequenc
     run("the matrix engines", library.matrix_engines, _UPDATE_DRIVER, needs=judges)
     run("the operators", library.operators, f"Follow the message. Where it names no step: {REPORT_IT}", needs=judges)
     run("the calibration", library.calibration, needs=judges)
-
-
-def _cleaned(value: Any, root: Path) -> Any:
-    if isinstance(value, dict):
-        return {key: _cleaned(item, root) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_cleaned(item, root) for item in value]
-    return portable_text(value, root) if isinstance(value, str) else value

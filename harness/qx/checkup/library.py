@@ -17,8 +17,8 @@ from qx.contract.workspace import Kernel, Workspace
 from qx.device.builds.pack import PackedCompiler
 from qx.device.inspection.settings import default_setting
 from qx.device.session import DeviceSession
-from qx.git.process import run_git
-from qx.judge.calibration import calibrate
+from qx.git.repo import init_repository
+from qx.judge.calibration import calibrate, lightest
 from qx.judge.judge import Judge
 from qx.propose.patches.candidates import routed_to
 
@@ -31,7 +31,7 @@ def shipped_workspace(folder: Path, settings: Settings) -> Workspace:
     shutil.copytree(SHIPPED / "kernels", folder / "kernels", ignore=shutil.ignore_patterns("__pycache__"))
     own = settings.model_dump_json(include={"compiler", "profiles", "timeouts"}, exclude_defaults=True)
     write_atomic(folder / "qx.yaml", own)
-    run_git(folder, "init", "--quiet")
+    init_repository(folder)
     return Workspace.find(folder)
 
 
@@ -95,9 +95,6 @@ class LibraryChecks:
         return f"Both pass, in {report.results['oracle'].cases} cases."
 
     def _lightest(self) -> Kernel:
-        def work(kernel: Kernel) -> float:
-            return sum(map(kernel.contract.flop_count, kernel.contract.priority_cases(self._device.device_class)))
-
         if not self._sound:
             raise NotApplicable("It needs a kernel that passes its gates.")
-        return min(self._sound, key=work)
+        return lightest(self._sound, self._device)

@@ -14,9 +14,10 @@ from qx.base.errors import BadInput, NeedsPerson, QxError
 from qx.cli.commands import (
     agents,
     bench,
-    devices,
+    doctor,
     export,
     init,
+    inspection,
     judging,
     notebook,
     packs,
@@ -24,6 +25,7 @@ from qx.cli.commands import (
     review,
     run,
     schema,
+    toolchain,
     tuning,
     whole_models,
 )
@@ -32,7 +34,7 @@ from qx.cli.output import command_line, show_error
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 _MEASURING = (init, run, judging, tuning, bench, export, whole_models)
-for commands in (*_MEASURING, review, notebook, policy, packs, devices, schema, agents):
+for commands in (*_MEASURING, review, notebook, policy, packs, doctor, inspection, toolchain, schema, agents):
     app.add_typer(commands.app)
 
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""From a job to its record. Every command that records a verdict goes through here."""
+"""From a job to its record: a runner and the recorder, opened together."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager

@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from qx.base.errors import NeedsPerson
+from qx.contract.devices.device import Device
 from qx.contract.records.patch import Patch
 from qx.contract.records.reasons import Reason
 from qx.contract.rules import Rules
+from qx.contract.workspace import Kernel
 from qx.device.worker import WorkerLost
 from qx.judge.evaluation import IncumbentFails
 from qx.judge.gates.placement import Misbehaved
@@ -83,6 +85,15 @@ def calibrate(judge: Judge, kernel_name: str, trials: int, seed: int | None = No
         smallest_gain=next((gain for gain, share in confirmed.items() if share >= POWER), None),
         confirmed={f"{gain:g}": round(share, 3) for gain, share in confirmed.items()},
     )
+
+
+def lightest(kernels: Sequence[Kernel], device: Device) -> Kernel:
+    """The one whose trials take the least time."""
+
+    def work(kernel: Kernel) -> float:
+        return sum(map(kernel.contract.flop_count, kernel.contract.priority_cases(device.device_class)))
+
+    return min(kernels, key=work)
 
 
 def confirmed_share(rounds: Sequence[Round], gain: float, rules: Rules, rng: random.Random) -> float:

@@ -6,7 +6,6 @@ import posixpath
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 from qx.base.errors import BadInput, NeedsPerson
 from qx.base.limits import DOCUMENT_BYTES
@@ -20,7 +19,7 @@ from qx.record.backlog import reader
 from qx.record.documents import pages
 from qx.record.landing.contents import with_entries
 from qx.record.landing.own_edits import OwnEdits
-from qx.record.privacy.cleaning import cleaned
+from qx.record.privacy.cleaning import cleaned, cleaned_data
 from qx.record.store import Store, record_path, run_path
 
 
@@ -75,15 +74,8 @@ class PackContents:
         return today if path == reader.PATH and (not shared or _beam(shared) != _beam(today)) else shared
 
     def _settings(self) -> str:
-        def clean(value: Any) -> Any:
-            if isinstance(value, dict):
-                return {key: clean(item) for key, item in value.items()}
-            if isinstance(value, list):
-                return [clean(item) for item in value]
-            return cleaned(value, self._workspace.root) if isinstance(value, str) else value
-
         today = self._workspace.read("qx.yaml") or ""
-        data = clean(load_data(today, "qx.yaml"))
+        data = cleaned_data(load_data(today, "qx.yaml"), self._workspace.root)
         for text in filter(None, [self._git.text(self._head, "qx.yaml") if self._git else None, today]):
             with suppress(BadInput):
                 if cleaned(text, self._workspace.root) == text and load_data(text, "qx.yaml") == data:

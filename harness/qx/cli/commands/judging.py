@@ -194,10 +194,7 @@ def calibrate(
     with open_runner(workspace, device, Progress(on_note=lambda text: say(text, as_json=True))) as runner:
         from qx.judge import calibration
 
-        def work(kernel: "Kernel") -> float:
-            return sum(map(kernel.contract.flop_count, kernel.contract.priority_cases(runner.device.device_class)))
-
-        result = calibration.calibrate(runner.judge, min(kernels, key=work).name, trials, seed)
+        result = calibration.calibrate(runner.judge, calibration.lightest(kernels, runner.device).name, trials, seed)
     least = "none that was planted" if result.smallest_gain is None else f"{result.smallest_gain:.0%}"
     say(f"{result.kernel} against itself on {result.device}, at {'; '.join(result.cases)}", as_json)
     say(f"  false wins     {result.false_wins} in {result.trials} trials", as_json)

@@ -35,7 +35,7 @@ def build(
 
     from qx.contract.devices.device_classes import JIT_TARGET
     from qx.contract.workspace import Workspace
-    from qx.packs.archive import build_ahead
+    from qx.packs.building import build_ahead
 
     workspace = Workspace.find(Path.cwd())
     target = target or workspace.settings.profile.target or JIT_TARGET
