@@ -7,7 +7,7 @@ from itertools import combinations
 import pytest
 from playwright.sync_api import expect
 
-from made_up_records import measurement, record, write_workspace
+from made_up_records import ENVIRONMENT, measurement, record, side, write_workspace
 from made_up_states import write_states
 from qx.contract.workspace import Workspace
 from qx.review.overview import Overview
@@ -53,6 +53,36 @@ def crowded(tmp_path_factory):
     return write_report(Workspace.find(root)).as_uri()
 
 
+@pytest.fixture(scope="module")
+def full(tmp_path_factory):
+    """Fifteen kernels with long names, three wins and both of torch's times each, on a device beside two others."""
+    rng, root, made = random.Random(0), tmp_path_factory.mktemp("full"), []
+
+    def add(verdict, reason, kernel, device="NVIDIA H200", **fields):
+        patch = {"files": [] if verdict == "RECORDED" else [{"path": f"{len(made)}.cpp", "before": None, "after": ""}]}
+        environment = ENVIRONMENT.replace(device=ENVIRONMENT.device.replace(name=device))
+        fields |= {"kernel": kernel, "device": device, "environment": environment, "patch": patch}
+        made.append(record(len(made), verdict, reason, **fields))
+
+    def win(kernel, ratio, verdict="KEPT", **fields):
+        add(verdict, "faster", kernel, speedup=ratio, **measurement(rng, ratio, cases=1), **fields)
+
+    for device in ("AMD EPYC (avx512)", "Intel Arc B580 Graphics"):
+        win("rope", 2.0, device=device)
+    add("KEPT", "fixes", "argmax", device="AMD EPYC (avx512)")
+    for kernel in (f"fused_add_rms_norm{letter}" for letter in "abcdefghijklmno"):
+        for ratio in (1.05, 1.3, 348.47):
+            win(kernel, ratio)
+        [timing] = measurement(rng, 1, cases=1)["timings"]
+        others = {"torch_eager": side(rng, 40_000), "torch_compile": side(rng, 1000)}
+        add("RECORDED", "baseline", kernel, timings=[timing.replace(others=others, candidate=None, ratio=None)])
+    for letter in "abcde":
+        waits = ["the gate ctest did not run, " * 5, "the patch changes a shared header, " * 4]
+        win(f"fused_add_rms_norm{letter}", 1.2, "CANDIDATE", waits=waits)
+    write_workspace(root, made)
+    return write_report(Workspace.find(root)).as_uri()
+
+
 def listed(page):
     return page.eval_on_selector_all("#table a", "links => links.map(link => link.hash.slice(1))")
 
@@ -71,6 +101,39 @@ def test_twelve_kernels_and_what_waits_fit_the_first_screen(blank_page, crowded)
     blank_page.goto(crowded)
     boxes = blank_page.locator(".board tbody tr, #waiting li, #failed, #spent").evaluate_all(BOXES)
     assert len(boxes) == 12 + 3 + 2 and max(box["bottom"] for box in boxes) <= 800
+
+
+def test_fifteen_kernels_take_a_line_each_and_fit_the_first_screen_with_what_waits(blank_page, full):
+    blank_page.goto(full)
+    rows = blank_page.locator(".board:visible tbody tr").evaluate_all(BOXES)
+    waiting = blank_page.locator("#waiting :is(li, button)").evaluate_all(BOXES)
+    assert (len(rows), len(waiting)) == (15, 4 + 1)
+    assert max(box["bottom"] for box in rows + waiting) <= 800
+    assert max(box["height"] for box in rows) < 35
+    assert blank_page.locator(".board:visible .scrolls").evaluate("box => box.scrollWidth <= box.clientWidth")
+    assert [box["height"] < 35 for box in blank_page.locator("h1 span").evaluate_all(BOXES)] == [True] * 4
+
+
+@pytest.mark.parametrize("width", [1280, 1101, 641, 320])
+def test_a_ratio_is_labelled_inside_its_plot_and_the_page_keeps_its_width(blank_page, full, width):
+    blank_page.set_viewport_size({"width": width, "height": 800})
+    blank_page.goto(full)
+    plot = figure(blank_page, "fused_add_rms_normo").locator("svg")
+    expect(plot.locator(".label")).to_have_text(["1.05×", "1.30×", "348.47×"])
+    [frame], labels = plot.evaluate_all(BOXES), plot.locator(".label").evaluate_all(BOXES)
+    assert all(box["right"] <= frame["right"] and frame["top"] <= box["top"] for box in labels)
+    [even] = plot.locator(".even").evaluate_all(BOXES)
+    assert all(box["bottom"] < even["top"] for box in labels)
+    assert blank_page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_a_change_that_was_not_timed_gets_no_axis_and_its_mark_is_explained(blank_page, full):
+    blank_page.goto(full)
+    expect(blank_page.locator(".board:visible")).not_to_contain_text("claims no speedup")
+    blank_page.get_by_role("button", name="AMD EPYC").click()
+    expect(blank_page.locator(".board:visible")).to_contain_text("claims no speedup")
+    expect(figure(blank_page, "argmax").locator(".mark")).to_have_count(1)
+    expect(figure(blank_page, "argmax").locator(".grid, .even")).to_have_count(0)
 
 
 def test_the_first_screen_answers_for_one_device_at_a_time(page):

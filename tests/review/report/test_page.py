@@ -86,6 +86,7 @@ def test_links_and_keyboard(page, report):
     page.focus("#table a")
     page.keyboard.press("Enter")
     expect(page.locator("#evidence .top")).to_contain_text("x00000065")
+    expect(page.locator("#close")).to_be_focused()
     page.keyboard.press("j")
     page.click("#evidence a[href='#x00000003']")
     expect(page.locator("#evidence .top")).to_contain_text("x00000003")

@@ -95,7 +95,10 @@ async function showEvidence() {
   refill(body, parts);
   find("#previous").disabled = !neighbour(-1);
   find("#next").disabled = !neighbour(1);
-  if (!dialog.open) dialog.showModal();
-  else if (!focused.isConnected || focused.disabled) body.focus({ preventScroll: true });
+  if (!dialog.open) {
+    dialog.showModal();
+    // Not `autofocus`, about which Chromium logs a message if anything has the focus before the first frame.
+    find("#close").focus();
+  } else if (!focused.isConnected || focused.disabled) body.focus({ preventScroll: true });
   dialog.scrollTop = 0;
 }
