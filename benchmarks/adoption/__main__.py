@@ -35,7 +35,8 @@ def qx(root, *arguments):
     done = subprocess.run(command, capture_output=True, text=True)
     with (root.parent / f"{root.name}.log").open("a") as log:
         log.write(f"$ qx {' '.join(map(str, arguments))}\n{done.stderr}\n")
-    return json.loads(done.stdout) if done.stdout.strip() else {"state": "stopped", "reason": done.stderr[-2000:]}
+    answer = json.loads(done.stdout) if done.stdout.strip() else {"error": done.stderr[-2000:]}
+    return {"state": "stopped", "reason": answer["error"]} if answer.keys() <= {"error", "status"} else answer
 
 
 def adopted(options, repository, copy=None):

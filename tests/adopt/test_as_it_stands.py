@@ -91,6 +91,20 @@ def test_forbidden_is_what_a_candidate_adds_and_the_call_reaches(root):
     assert built[edited].reason == "forbidden" and "its own queue" in built[edited].diagnostic
 
 
+def test_settings_of_a_file_with_c_names_are_compiled_apart(root):
+    add(root)
+    (root / "kernels/twice/reference.py").write_text(REFERENCE)
+    (root / DRAFT).write_text(f"{(root / DRAFT).read_text()}bytes: n\nflops: n\n")
+    workspace = Workspace.find(root)
+    kernel = workspace.kernel("twice")
+    settings = [Setting(variant="main", knobs={"kThreads": threads}) for threads in (16, 32)]
+    units = [make_unit(kernel, setting, "f32") for setting in settings]
+    built = make_builder(workspace, make_compiler(workspace, root)).build(units, progress=Progress())
+
+    assert all(isinstance(entry, Entry) and entry.global_names for entry in built.values())
+    assert len({entry.library for entry in built.values()}) == 2
+
+
 def test_all_keeps_a_draft_for_an_absent_device_and_resumes(root, monkeypatch):
     monkeypatch.setenv("QX_TIER", "simd_fp32")
     (root / "tiles.cpp").write_text(TILES)
