@@ -16,7 +16,7 @@ from qx.base.progress import Progress
 from qx.contract.settings import Settings
 from qx.device.builds.builder import COMPILE_BYTES, Builder, Built, Entry
 from qx.device.builds.cache import BuildCache
-from qx.device.builds.compiler import SANITIZER_FLAGS, Compiled, Compiler
+from qx.device.builds.compiler import Compiled, Compiler
 from qx.device.builds.units import Unit
 from qx.device.sandbox import POLL_S
 from qx.device.session import make_compiler
@@ -91,7 +91,7 @@ class ClusterBuilder(Builder):
         self._shared_identity = json.dumps([toolchain.version, toolchain.system, local.compiler.flags(extra_flags)])
 
     def sanitizing(self) -> Builder:
-        return ClusterBuilder(self._local, self._build_nodes, SANITIZER_FLAGS)
+        return ClusterBuilder(self._local, self._build_nodes, self.compiler.sanitizer_flags)
 
     def compiles_at_once(self) -> int:
         return max(super().compiles_at_once(), self._build_nodes.cores)

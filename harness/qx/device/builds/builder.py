@@ -30,7 +30,7 @@ from qx.device.builds.commands import (
     object_arguments,
     supporting_files,
 )
-from qx.device.builds.compiler import SANITIZER_FLAGS, Compiled, Compiler, first_diagnostic
+from qx.device.builds.compiler import Compiled, Compiler, first_diagnostic
 from qx.device.builds.fingerprints import fingerprints
 from qx.device.builds.imports import forbidden_addition, forbidden_import, forbidden_source
 from qx.device.builds.units import GLOBAL_NAMES_MARK, CompileOptions, Unit, staged_alone, staged_files
@@ -73,7 +73,7 @@ class Builder:
         self._one_at_a_time = threading.Lock()
 
     def sanitizing(self) -> "Builder":
-        return Builder(self.compiler, self.cache, SANITIZER_FLAGS)
+        return Builder(self.compiler, self.cache, self.compiler.sanitizer_flags)
 
     def key(self, unit: Unit) -> str:
         return digest(self._identity + unit.symbol + "".join(each.identity for each in installations(unit.options)))
@@ -180,7 +180,7 @@ class Builder:
         texts = dict(options.headers)
         own = {name: texts[name] for name in (path, *options.flags, *flags) if name in texts}
         files = own | included_files(own, options.include, texts.get) | supporting_files(options)
-        arguments = object_arguments(self.compiler, options, path, flags)
+        arguments = object_arguments(self.compiler, options, path, flags, self._extra_flags)
         key = digest(json.dumps([self.compiler.toolchain.identity, arguments, files]))
         if found := self.cache.find(key):
             return Compiled(found.path.read_bytes(), "")

@@ -57,9 +57,11 @@ def library_arguments(
     ]
 
 
-def object_arguments(compiler: Compiler, options: CompileOptions, path: str, own_flags: Sequence[str]) -> list[str]:
+def object_arguments(
+    compiler: Compiler, options: CompileOptions, path: str, own_flags: Sequence[str], extra: Sequence[str] = ()
+) -> list[str]:
     if not path.endswith(C_SUFFIX):
-        return [*compile_arguments(compiler, options, own_flags), *_OBJECT_FLAGS, "-xc++", f"./{path}"]
+        return [*compile_arguments(compiler, options, [*own_flags, *extra]), *_OBJECT_FLAGS, "-xc++", f"./{path}"]
     definitions = [flag for flag in options.flags if flag.startswith(("-D", "-U"))]
     flags = [*(options.shipped_flags or ()), *definitions, *own_flags]
     return [*flags, *_include_flags(options), *_OBJECT_FLAGS, "-xc", f"./{path}"]

@@ -22,12 +22,13 @@ from qx.device.toolchain import Toolchain
 
 # icpx defaults to fast math, which drops NaN checks and rounds divisions loosely.
 FLOATING_POINT_FLAGS = ("-fp-model=precise", "-foffload-fp32-prec-div", "-foffload-fp32-prec-sqrt")
-SANITIZER_FLAGS = ("-gline-tables-only", "-Xarch_device", "-fsanitize=address")
 FLOATING_POINT_FLAG = re.compile(r"-Ofast|fast-math|relaxed-math|unsafe-math|finite-math|fp-model|fp32-prec|-fimf|ftz")
 DIAGNOSTIC_CHARACTERS = 3000
 
 # The driver joins its temporary files' paths with commas and spaces, so they must hold nothing of the user's.
 _OWN_FOLDER = "/proc/self/cwd"
+_BF16_LIBRARY = "libsycl-fallback-bfloat16.bc"
+_WITH_BF16_LIBRARY = f"-Wp,-mlink-builtin-bitcode,{_BF16_LIBRARY}"
 _SHORTAGE = re.compile(
     "No space left on device|Disk quota exceeded|Cannot allocate memory|Too many open files|Input/output error"
     "|Read-only file system|Resource temporarily unavailable|unable to execute command: (Killed|Terminated|Hangup)"
@@ -74,6 +75,12 @@ class Compiler:
     @property
     def toolkit_flags(self) -> list[str]:
         return [flag for flag in self.profile_flags if flag.startswith("--cuda-path=")]
+
+    @property
+    def sanitizer_flags(self) -> tuple[str, ...]:
+        """A bf16 is read inside a library. Were that left for the driver to link, no such read would be checked."""
+        library = ("-Xarch_device", _WITH_BF16_LIBRARY) * (self.toolchain.libraries / _BF16_LIBRARY).exists()
+        return ("-gline-tables-only", "-Xarch_device", "-fsanitize=address", *library)
 
     def flags(self, extra: Sequence[str] = (), shipped: Sequence[str] | None = None) -> list[str]:
         """`shipped` are a repository's own optimization and floating-point flags, which then replace qx's."""
@@ -129,6 +136,8 @@ class Compiler:
             for path, content in contents.items():
                 (folder / path).parent.mkdir(parents=True, exist_ok=True)
                 (folder / path).write_bytes(content)
+            if _WITH_BF16_LIBRARY in arguments:
+                (folder / _BF16_LIBRARY).symlink_to(self.toolchain.libraries / _BF16_LIBRARY)
             command = [str(self.toolchain.compiler), *arguments, "-w", "-o", "qx-output"]
             named = (re.fullmatch(r"(?:-isystem|-L|--cuda-path=)(/.+)", each) for each in arguments)
             outside = [Path(found[1]) for found in named if found and not holds_home(Path(found[1]))]

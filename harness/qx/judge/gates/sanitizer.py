@@ -25,7 +25,6 @@ from qx.judge.sides import Implementation, Side
 # Instrumented code is tens of times slower, so it gets small cases only.
 ROOM, MOST_ROWS = Room(1 << 16, 1 << 19), 300
 # The checks are in the code already. The CPU's driver would take up to minutes to optimize them, for a second's run.
-# It does so all the same for bf16, whose kernels it links with a library.
 _UNOPTIMIZED = {"SYCL_PROGRAM_APPEND_COMPILE_OPTIONS": "-cl-opt-disable"}
 _REPORT = re.compile(r"ERROR: DeviceSanitizer: (.*(?:\n.*){0,2})")
 
