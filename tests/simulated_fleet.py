@@ -29,7 +29,10 @@ class SimulatedRunner:
     def __init__(self, root, node, environment, outcome):
         self.workspace, self.node, self.environment, self._outcome = Workspace.find(root), node, environment, outcome
         self.device, self.setup, self.progress = environment.device, environment.device.driver, Progress()
-        self.jobs = []
+        self.jobs, self.built_ahead = [], []
+
+    def build_ahead(self, proposal):
+        self.built_ahead.append(proposal)
 
     def gate(self, proposal):
         return GateReport()

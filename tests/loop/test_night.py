@@ -145,3 +145,20 @@ def test_a_colleagues_clone_starts_with_none_of_this_users_spending(planted, scr
     git(tmp_path / "clone", "config", "user.email", "colleague@example.invalid")
     git(tmp_path / "clone", "config", "user.name", "colleague")
     assert [run(root, family="Search").spending.spent_usd for root in (tmp_path / "clone", planted)] == [0, 0.25]
+
+
+def test_a_draft_that_is_written_meanwhile_is_built_before_its_turn(planted, script):
+    script()
+    write_backlog(planted, family("Prose", "write it once; write it again"))
+
+    def loses_once_the_draft_is_there(runner, job):
+        deadline = time.monotonic() + 30
+        while isinstance(job, DraftJob) and not runner.built_ahead and time.monotonic() < deadline:
+            time.sleep(0.02)
+        return loses(runner, job)
+
+    runner = SimulatedRunner(planted, "n0", environment(), loses_once_the_draft_is_there)
+    options = RunOptions(time.monotonic(), PipelineOptions(apply=True))
+    work_beam(Workspace.find(planted), options, Watcher(), lambda pipeline: nullcontext(OneDevice(runner)))
+    judged = [job.proposal.patch for job in runner.jobs if isinstance(job, DraftJob)]
+    assert runner.built_ahead[0].patch.files and runner.built_ahead[0].patch in judged

@@ -70,6 +70,11 @@ class DeviceSession:
         return not self.device.traits.is_host
 
     @property
+    def compiles_while_timing(self) -> bool:
+        """A compile would disturb the CPU device, and a GPU that is timed by the host's clock."""
+        return not self.device.traits.is_host and self.clock != "host"
+
+    @property
     def eviction_bytes(self) -> int:
         return min(max(4 * self.device.cache_bytes, 128 * MIB), self.device.max_allocation_bytes)
 

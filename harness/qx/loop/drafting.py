@@ -4,7 +4,6 @@
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 
 from qx.base.progress import Progress
 from qx.beam.goals.endings import LARGEST_BEAM
@@ -17,8 +16,8 @@ from qx.contract.records.patch import Patch
 from qx.contract.records.reasons import Reason
 from qx.experiment.runner import JobRunner
 from qx.loop import briefings
+from qx.loop.ahead import BuildAhead, DraftAhead
 from qx.loop.credit import DraftJob, has_choices, waiting_tune
-from qx.loop.draft_ahead import DraftAhead
 from qx.loop.shelf import DraftPurpose, Fault, Shelf, StoredDraft
 from qx.loop.spending import Spending
 from qx.propose.models.advisor import advise
@@ -44,7 +43,13 @@ class Drafter:
     def advise(self, move: Move, beam: BeamState) -> Move:
         return self._asking(self._advise, move, beam)
 
-    def draft_ahead(self, upcoming: Sequence[Move], beam: BeamState, pending: Proposal | None = None) -> None:
+    def draft_ahead(
+        self,
+        upcoming: Sequence[Move],
+        beam: BeamState,
+        pending: Proposal | None = None,
+        build_ahead: BuildAhead = lambda proposal: None,
+    ) -> None:
         """Starts on the first of `upcoming`, unless a draft is under way or ready. `pending` is being judged."""
         if ahead := self._ahead:
             if not ahead.is_done:
@@ -59,7 +64,13 @@ class Drafter:
                 briefing = replace(briefing, pending=pending)
             self._progress.note(f"The author drafts for {move.proposal.family!r} while the device works.")
             subject = DraftPurpose.of(move.proposal, briefing)
-            self._ahead = DraftAhead(subject, partial(self._draft, subject, briefing), self._progress)
+
+            def draft_and_build(progress: Progress) -> StoredDraft:
+                draft = self._draft(subject, briefing, progress)
+                build_ahead(move.proposal.replace(patch=draft.draft(briefing).patch))
+                return draft
+
+            self._ahead = DraftAhead(subject, draft_and_build, self._progress)
 
     def forget(self, family: str) -> None:
         if self._ahead and self._ahead.subject.family == family:

@@ -15,6 +15,7 @@ from qx.experiment.pipeline import Pipeline
 from qx.experiment.runner import Runner
 
 if TYPE_CHECKING:
+    from qx.judge.builds_ahead import BuildsAhead
     from qx.judge.gates.runner import GateReport
 
 ResultT = TypeVar("ResultT")
@@ -31,6 +32,7 @@ class LastingRunner(ExitStack):
         super().__init__()
         self._pipeline, self.progress = pipeline, pipeline.progress
         self._runner: Runner | None = None
+        self._ahead: BuildsAhead | None = None
         self._folders: dict[Path, int] = {}
         self.callback(self._forget)
         first = self._lasting(lambda runner: runner)
@@ -41,6 +43,11 @@ class LastingRunner(ExitStack):
 
     def run(self, job: Job) -> Experiment:
         return self._lasting(lambda runner: runner.run(job))
+
+    def build_ahead(self, proposal: Proposal) -> None:
+        """Returns at once, in any thread."""
+        if ahead := self._ahead:
+            ahead.add_candidate(proposal)
 
     def _lasting(self, work: Callable[[Runner], ResultT]) -> ResultT:
         for _ in range(MOST_DELETIONS):
@@ -57,6 +64,8 @@ class LastingRunner(ExitStack):
         raise NeedsPerson("build/ is deleted again and again. Stop what deletes it, then run qx again.")
 
     def _open(self) -> Runner:
+        from qx.judge.builds_ahead import BuildsAhead
+
         if self._folders:
             self.progress.note("build/ was deleted, so qx builds again what it needs. No experiment is lost.")
         self._forget()
@@ -64,6 +73,7 @@ class LastingRunner(ExitStack):
         self._watch(workspace.root / "build" / "scratch")
         self._runner = self._pipeline.runner_on(workspace)
         session = self._runner.judge.session
+        self._ahead = BuildsAhead(session)
         self._watch(session.launcher.scratch)
         self._watch(session.builder.cache.binaries)
         return self._runner
@@ -80,6 +90,8 @@ class LastingRunner(ExitStack):
             return False
 
     def _forget(self) -> None:
-        self._runner = None
+        if self._ahead:
+            self._ahead.close()
+        self._runner = self._ahead = None
         while self._folders:
             os.close(self._folders.popitem()[1])

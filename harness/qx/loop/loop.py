@@ -10,14 +10,13 @@ from qx.beam.planner import plan
 from qx.beam.state import BeamState
 from qx.contract.records.experiment import Experiment
 from qx.experiment.pipeline import Pipeline
-from qx.experiment.runner import JobRunner
 from qx.loop.lasting_runner import LastingRunner
 from qx.loop.phases import NO_TIME_FOR_OVERALL, OUT_OF_TIME, Phases
 from qx.propose.models.clients import ModelDown, OverBudget
 
 
 class OneDevice:
-    def __init__(self, runner: JobRunner) -> None:
+    def __init__(self, runner: LastingRunner) -> None:
         self.runners, self._runner = [runner], runner
 
     def work(self, phases: Phases) -> Stop:
@@ -45,7 +44,7 @@ class OneDevice:
         runner = self._runner
         runner.progress.deadline = phases.deadline(runner.device.label)
         phases.watcher.on_move(move)
-        job = phases.propose(move, beam, runner, draft_ahead=True)
+        job = phases.propose(move, beam, runner, runner.build_ahead)
         experiment = runner.run(job)  # build, gate, time, decide
         return phases.record(experiment)  # and land, if it wins
 

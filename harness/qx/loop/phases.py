@@ -23,8 +23,8 @@ from qx.contract.records.reasons import Reason, StopReason
 from qx.experiment.jobs import Job, NoteJob, OverallJob, TryJob, measurement_of
 from qx.experiment.pipeline import Pipeline
 from qx.experiment.runner import NO_SANDBOX, JobRunner
+from qx.loop.ahead import BuildAhead, drafts_after, patch_after
 from qx.loop.credit import tuned_first
-from qx.loop.draft_ahead import drafts_after
 from qx.loop.drafting import Drafter
 from qx.loop.shelf import Shelf
 from qx.loop.spending import Spending
@@ -113,14 +113,17 @@ class Phases:
         self.watcher.on_beam(statuses)
         return statuses
 
-    def propose(self, move: Move, beam: BeamState, runner: JobRunner, *, draft_ahead: bool = False) -> Job:
-        """The move's job, by way of a model where it needs one. With `draft_ahead` the author then starts the next."""
+    def propose(self, move: Move, beam: BeamState, runner: JobRunner, build_ahead: BuildAhead | None = None) -> Job:
+        """The move's job, by way of a model where it needs one. With `build_ahead` the next is prepared meanwhile."""
         drafter = self._drafters.get(runner)
         if drafter and not isinstance(move.work, Job):
             move = (drafter.write if isinstance(move.work, AskAuthor) else drafter.advise)(move, beam)
             self.watcher.on_move(move)
-        if drafter and draft_ahead and not move.note and beam.no_author is None:
-            drafter.draft_ahead(drafts_after(move, beam), beam, move.proposal)
+        if build_ahead and not move.note:
+            if following := patch_after(move, beam):
+                build_ahead(following)
+            if drafter and beam.no_author is None:
+                drafter.draft_ahead(drafts_after(move, beam), beam, move.proposal, build_ahead)
         assert isinstance(move.work, Job)
         if isinstance(move.work, NoteJob):
             runner.progress.deadline = math.inf

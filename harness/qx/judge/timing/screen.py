@@ -5,12 +5,9 @@ import contextlib
 import math
 import random
 import statistics
-import threading
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 
-from qx.base.errors import QxError
 from qx.contract.kernels.dtypes import Dtype
 from qx.contract.kernels.kernel import Case
 from qx.contract.kernels.routes import Setting
@@ -21,6 +18,7 @@ from qx.device.builds.builder import BuildFailure, Built, Entry
 from qx.device.builds.units import Unit
 from qx.device.inspection.loaded import worst_spill
 from qx.device.worker import Worker, WorkerLost
+from qx.judge.builds_ahead import BuildsAhead
 from qx.judge.gates.expected.answers import Answer, fair_answer
 from qx.judge.gates.expected.reference import Reference
 from qx.judge.gates.placement import Misbehaved, Placement, require_room
@@ -51,20 +49,15 @@ class Screen(contextlib.ExitStack):
         self._worker: Worker | None = None
         self._served: set[str] = set()
         self._last: Entry | None = None
-        self._background = replace(judge.progress, on_stage=lambda *_: None)
-        self._compilers: list[threading.Thread] = []
         self._lease, self._lease_ends = self.enter_context(contextlib.ExitStack()), 0.0
-        self.callback(self._stop_compilers)
+        self._ahead = self.enter_context(BuildsAhead(judge.session))
         self.callback(self._stop_worker)
 
     def prepare(self, settings: Iterable[Setting], dtypes: Sequence[Dtype]) -> None:
         self._build(self._units(settings, dtypes))
 
     def prepare_ahead(self, settings: Iterable[Setting], dtypes: Sequence[Dtype]) -> None:
-        """On a CPU device nothing compiles while anything is timed."""
-        if not self._session.device.traits.is_host:
-            self._compilers.append(threading.Thread(target=self._build_quietly, args=[self._units(settings, dtypes)]))
-            self._compilers[-1].start()
+        self._ahead.add(self._units(settings, dtypes))
 
     def measure(self, setting: Setting, cases: Sequence[Case], hopeless_us: Mapping[str, float] = {}) -> Trial:
         if lacks := self._session.device.lacks(self._kernel.contract.variants[setting.variant].requires):
@@ -152,16 +145,6 @@ class Screen(contextlib.ExitStack):
             self._lease.close()
             self._lease_ends = 0
         return self._session.builder.build(units, progress=self._session.progress)
-
-    def _build_quietly(self, units: list[Unit]) -> None:
-        # Whatever goes wrong here goes wrong again in the foreground, which reports it.
-        with contextlib.suppress(QxError, OSError):
-            self._session.builder.build(units, progress=self._background)
-
-    def _stop_compilers(self) -> None:
-        self._background.cancel()
-        for thread in self._compilers:
-            thread.join()
 
     def _stop_worker(self) -> None:
         if self._worker:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A draft that the author writes while the device works, and which draft that should be."""
+"""What comes after the candidate that the device judges: the next patch, and the draft that is written meanwhile."""
 
 import threading
 from collections.abc import Callable
@@ -10,12 +10,15 @@ from qx.base.progress import Progress
 from qx.beam import budget
 from qx.beam.goals.endings import conclude
 from qx.beam.moves import AskAuthor, Move
+from qx.beam.planner import plan
 from qx.beam.state import BeamState
 from qx.beam.status import survey
-from qx.contract.records.experiment import Experiment
+from qx.contract.records.experiment import Experiment, Proposal
 from qx.contract.records.reasons import Reason
 from qx.loop.credit import tuned_first
 from qx.loop.shelf import DraftPurpose, StoredDraft
+
+BuildAhead = Callable[[Proposal], None]
 
 
 class DraftAhead:
@@ -54,10 +57,7 @@ def drafts_after(move: Move, beam: BeamState) -> list[Move]:
     """The drafts that are wanted even if `move` loses, and that there is time to judge. The least like it first."""
     proposal, left = move.proposal, beam.seconds_left - budget.seconds_needed(move, beam)
     is_draft = proposal.proposer == "author" and proposal.goal == "faster"
-    if is_draft:
-        where = {"device": beam.history.device_name, "explanation": ""}
-        lost = Experiment.of(proposal, verdict="REJECTED", reason=Reason.SLOWER, **where)
-        beam = replace(beam, history=beam.history.including(lost))
+    beam = _if_lost(move, beam) if is_draft else beam
     statuses = [tuned_first(status, beam) for status in survey(beam)]
     passed_over = [*conclude(statuses, beam).ended, *([] if is_draft else [proposal.family])]
     moves = [each.move for each in statuses if each.move and beam.focus.covers(each.family)]
@@ -66,3 +66,18 @@ def drafts_after(move: Move, beam: BeamState) -> list[Move]:
         (each for each in drafts if budget.seconds_needed(each, beam) <= left),
         key=lambda each: (each.proposal.kernel == proposal.kernel, each.proposal.family == proposal.family),
     )
+
+
+def patch_after(move: Move, beam: BeamState) -> Proposal | None:
+    """The backlog's patch that is next if `move` loses, as most do."""
+    beam = _if_lost(move, beam)
+    statuses = survey(beam)
+    ended = conclude(statuses, beam).ended
+    following = plan([each for each in statuses if each.family.title not in ended], beam)
+    return following.proposal if isinstance(following, Move) and following.proposal.patch.files else None
+
+
+def _if_lost(move: Move, beam: BeamState) -> BeamState:
+    where = {"device": beam.history.device_name, "explanation": ""}
+    lost = Experiment.of(move.proposal, verdict="REJECTED", reason=Reason.SLOWER, **where)
+    return replace(beam, history=beam.history.including(lost))
