@@ -26,7 +26,7 @@ from qx.judge.gates.expected.reference import Reference
 from qx.judge.gates.large import Stretch, element_counts, find_stretch
 from qx.judge.gates.problems import draw_problem, draw_rotations, nudge, with_versions
 from qx.judge.sides import Side
-from support import CPU_REPORT
+from support import CPU_REPORT, PROJECT
 from zoo.specimen import KERNELS
 
 [CPU] = devices_from([CPU_REPORT])
@@ -195,3 +195,12 @@ def test_a_device_without_fp64_is_not_given_f64_cases(open_kernel):
     for has_f64, dtypes in ((True, {"f32", "f64"}), (False, {"f32"})):
         side = Side(kernel.routing(devices_from([CPU_REPORT | {"fp64": has_f64}])[0]))
         assert {case.dtype for case in side.timed_cases} == {dtype for _, dtype in side.routed()} == dtypes
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_no_check_is_spent_on_a_dtype_that_the_variant_does_not_take(seed):
+    kernel = Workspace.find(PROJECT).kernel("int4_gemv")
+    side, setting = Side(kernel.routing(CPU)), kernel.complete(Setting(variant="pairs"))
+    checks = list(HiddenCases.of(side, setting, ["f32", "bf16"], seed).all(lambda case, name: 4096))
+    assert checks == list(HiddenCases.of(side, setting, ["bf16"], seed).all(lambda case, name: 4096))
+    assert any(check.is_mirrored for check in checks) and Kind.AFTER_NAN in {check.kind for check in checks}

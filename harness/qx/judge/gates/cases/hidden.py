@@ -42,7 +42,7 @@ class HiddenCases:
         """Wherever its constraints allow, not only where it is routed: another route may send it any such shape."""
         kernel, unit = side.kernel, side.unit((setting, dtypes[0]))
         is_default = setting == kernel.complete(Setting(variant=kernel.contract.default))
-        return cls(
+        hidden = cls(
             kernel.contract,
             [dtype for dtype in kernel.contract.dtypes if dtype in dtypes],
             sorted({value for value in setting.knobs.values() if value > 1}),
@@ -51,6 +51,8 @@ class HiddenCases:
             lambda case: is_default or kernel.permits(setting, case, side.routing.device),
             seed,
         )
+        # Some checks are made in one dtype only, which must not be one that the constraints rule out.
+        return replace(hidden, dtypes=list(filter(hidden._has_cases, hidden.dtypes)) or hidden.dtypes)
 
     @property
     def main_dtype(self) -> Dtype:
@@ -78,6 +80,10 @@ class HiddenCases:
     def finder(self, section: str, dtype: Dtype | None = None) -> ShapeFinder:
         rng = random.Random(f"{self.seed} {section} {dtype}")
         return ShapeFinder(self.contract, dtype or self.main_dtype, self.allowed, rng, self.room)
+
+    def _has_cases(self, dtype: Dtype) -> bool:
+        is_timed = any(case.dtype == dtype and self.allowed(case) for case in self.timed)
+        return is_timed or self.finder("any", dtype).find({}) is not None
 
     def _longest(self, name: str) -> int:
         return max((case.shape[name] for case in self.timed), default=1024)
