@@ -7,6 +7,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from qx.contract.devices.device_models import device_labels
 from qx.contract.workspace import Workspace
 from qx.record.documents.entry import figure
 from qx.record.standing import Aftermath, Today
@@ -21,7 +22,8 @@ def newest_rows() -> dict[str, list[dict]]:
     experiments = Store(ROOT).experiments()
     today = Today(Workspace.find(ROOT), Aftermath(experiments))
     benches = [each for each in experiments if any(timing.others for timing in each.timings)]
-    newest = {(each.device, each.kernel): each for each in benches if not today.doubt(each)}
+    labels = device_labels(experiments)
+    newest = {(labels[each.id], each.kernel): each for each in benches if not today.doubt(each)}
     found = defaultdict(list)
     for (device, _), experiment in sorted(newest.items()):
         found[device] += benchmark.rows(experiment)
