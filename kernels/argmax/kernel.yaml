@@ -38,6 +38,16 @@ variants:
     constraints:
       - kWorkGroup <= max_work_group
       - 32 in sub_group_sizes
+  one_launch:
+    source: variants/one_launch.cpp
+    summary: One work-group per row, 16-byte loads.
+    knobs:
+      kWorkGroup: [256, 512]
+      kPacks: [2, 4]
+    constraints:
+      - kWorkGroup <= max_work_group
+      - 32 in sub_group_sizes
+      - dim <= 16777216  # places are compared as floats
   wide:
     source: variants/wide.cpp
     summary: One thread per row, explicit vectors, and a search of one block.
