@@ -1,34 +1,15 @@
 // SPDX-License-Identifier: MIT
 // A work-group finds the leader of one piece of a row, so that a few long rows still fill the device. A second launch
 // chooses among each row's leaders.
-#include "../../common/packs.hpp"
+#include "leaders.hpp"
 
 constexpr int kWorkGroup = 256;
 constexpr int kPacks = 4;
 
-// A NaN is greater than any number.
-struct Greater {
-  float operator()(float a, float b) const {
-#ifdef __NVPTX__
-    return __nvvm_fmax_nan_f(a, b);
-#else
-    return a > b || a != a ? a : b;
-#endif
-  }
-};
-
-// No value is above the peak, and only a peak that is NaN has NaN beside it.
-inline bool reaches(float value, float peak) { return value == peak || value != value; }
-
-// The least `place` among the work-items that give one. Floats hold such small numbers exactly.
-template <class Team>
-int least_place(Team& team, bool gives, int place) {
-  return -team.reduce(gives ? -static_cast<float>(place) : -packs::kInfinity, packs::Max());
-}
-
 template <class T>
 void argmax(sycl::queue& q, const T* x, std::int64_t* index, float* peaks, std::int64_t* places, std::int64_t rows,
             std::int64_t dim) {
+  using namespace leaders;
   constexpr int kPiece = kWorkGroup * kPacks * packs::Pack<T>::kWidth;
   static_assert(kPiece >= 1024, "the scratch arguments have one entry for every 1024 elements");
   const std::uint32_t pieces = (dim + kPiece - 1) / kPiece;
@@ -40,16 +21,8 @@ void argmax(sycl::queue& q, const T* x, std::int64_t* index, float* peaks, std::
       const std::int64_t first = std::int64_t{piece % pieces} * kPiece;
       const Share share{team.item(), dim - first < kPiece ? static_cast<int>(dim - first) : kPiece};
       const auto values = share.load(x + piece / pieces * dim + first, -packs::kInfinity);
-      float best = -packs::kInfinity;
-      share.each([&](int i) { best = Greater()(best, values[i]); });
-      const float peak = team.reduce(best, Greater());
-
-      int place = 0;
-      if (reaches(best, peak)) {
-#pragma unroll
-        for (int i = Share::kCount - 1; i >= 0; --i) place = reaches(values[i], peak) ? share.position(i) : place;
-      }
-      place = least_place(team, reaches(best, peak), place);
+      const float best = peak_of(share, values), peak = team.reduce(best, Greater());
+      const int place = place_of(peak, team, share, values, best);
       if (team.item() == 0) peaks[piece] = peak, places[piece] = first + place;
     });
   };
