@@ -37,6 +37,14 @@ variants:
     constraints:
       - kWorkGroup <= max_work_group
       - 32 in sub_group_sizes
+  few_tokens:
+    source: variants/few_tokens.cpp
+    summary: Two pairs per work-item, in the fewest instructions.
+    knobs:
+      kHeads: [4, 16]
+    constraints:
+      - 32 * kHeads <= max_work_group
+      - head_dim % 4 == 0 and tokens * heads * head_dim <= 2147483647
   wide:
     source: variants/wide.cpp
     summary: One thread per token, explicit vectors.

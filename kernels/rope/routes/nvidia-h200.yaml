@@ -6,3 +6,5 @@ rules:
     tokens: {min: 90}
   variant: packed
   knobs: {kWorkGroup: 256}
+- variant: few_tokens
+  knobs: {kHeads: 4}
