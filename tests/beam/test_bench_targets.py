@@ -24,4 +24,6 @@ def test_a_target_may_name_a_baseline_of_qx_bench(planted, target, outcome):
     beam = Played(planted)
     idea = beam.state.inputs.families[0]
     beam.note(verdict="RECORDED", reason="baseline", timings=[timing])
-    assert target_decision(idea, beam.state).outcome == outcome
+    decision = target_decision(idea, beam.state)
+    assert decision.outcome == outcome
+    assert "over fastest" not in str(decision)

@@ -12,12 +12,15 @@ from qx.base.errors import BadInput
 from qx.base.progress import Progress
 from qx.bench.measure import Bench
 from qx.bench.torch_sides import autotuning_helps, load_gpu_baselines, torch_baselines
+from qx.bench.turns import BenchCase
 from qx.contract.devices.device import Roofline
 from qx.contract.kernels.kernel import Case
+from qx.contract.records.reasons import Reason
 from qx.contract.workspace import Workspace
 from qx.device.discovery import devices_from
 from qx.device.toolchain import installed_by_pip
 from qx.device.torch_device import matrix_gflops
+from qx.device.worker import WorkerLost
 from qx.judge.gates.expected.answers import fair_answer
 from qx.judge.gates.expected.reference import Reference, keep_freed_memory
 from qx.judge.timing.torch_calls import EventClock, HostClock, TorchSide
@@ -80,6 +83,13 @@ def test_a_wrong_or_failing_baseline_is_named_and_not_timed(benched):
     # oneDNN ran, and its gelu is not this kernel's operation.
     has_onednn = installed_by_pip("onednn-devel", "include/dnnl.h")
     assert ("off from the fp64 oracle" if has_onednn else "not installed") in missing["onednn"]
+
+
+def test_a_baseline_whose_worker_fails_is_missing_for_the_workers_reason():
+    case = BenchCase(kernel=None)
+    with case.attempt("onednn"):
+        raise WorkerLost(Reason.CRASH, "the worker failed: no such primitive")
+    assert case.missing == {"onednn": "the worker failed: no such primitive"}
 
 
 def test_a_failing_kernel_stops_no_other_and_a_missing_route_is_said(benched):

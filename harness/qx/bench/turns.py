@@ -8,10 +8,10 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from qx.base.errors import OutOfTime
+from qx.base.errors import OutOfTime, QxError
 from qx.contract.kernels.kernel import Case
 from qx.contract.records.experiment import Timing
-from qx.device.worker import Sample
+from qx.device.worker import Sample, WorkerLost
 from qx.judge.timing.rounds import sound_samples, timing_of
 from qx.judge.timing.torch_calls import SETTLE_S
 
@@ -55,7 +55,8 @@ class BenchCase:
             raise
         except (Exception, SystemExit) as error:  # the user's function, torch's compilers and oneDNN may raise anything
             self.others.pop(name, None)
-            self.missing[name] = " ".join(f"{type(error).__name__}: {error}".split())[:400]
+            cause = str(error) if isinstance(error, QxError | WorkerLost) else f"{type(error).__name__}: {error}"
+            self.missing[name] = " ".join(cause.split())[:400]
 
     def take_turns(self, rng: random.Random, *, shares_cores: bool) -> None:
         for turn in range(ROUNDS * TURNS_PER_ROUND):

@@ -68,7 +68,7 @@ class CurrentTimings:
             sides = ((at, side) for at in timings for side in (at.candidate, at.baseline) if side)
             times = {at.case.label: side.median_us for at, side in sides if side.setting.split()[0] == name}
         elif benchmarked := _benchmarked(words, timings):
-            name, times = words, benchmarked
+            name, times = "the fastest baseline" if _tokens(words) == ["fastest"] else words, benchmarked
         elif other := _kernel_named(words, self.kernel, self._beam):
             name, times = other.name, self._times_of(other)
         else:
