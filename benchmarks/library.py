@@ -15,6 +15,7 @@ from qx.record.store import Store
 from qx.review import benchmark
 
 ROOT = Path(__file__).parent.parent
+LONGEST_BAR = 9
 
 
 def newest_rows() -> dict[str, list[dict]]:
@@ -52,23 +53,27 @@ def plot(by_device: dict[str, list[dict]], path: Path) -> None:
     for panel, (device, rows) in zip(panels, by_device.items(), strict=True):
         labels, ratios = [f"{row['kernel']}, {case_of(row)}" for row in rows], [row["ratio"] for row in rows]
         colours = ["tab:blue" if ratio >= 1 else "tab:orange" for ratio in ratios]
-        bars = panel.barh(labels, [ratio - 1 for ratio in ratios], left=1, color=colours)
+        bars = panel.barh(labels, [min(ratio, LONGEST_BAR) - 1 for ratio in ratios], left=1, color=colours)
         panel.bar_label(bars, [f"{ratio:.2f}" for ratio in ratios], padding=2, fontsize=8)
         panel.axvline(1, color="black", linewidth=0.8)
-        panel.set(title=device, xscale="log", xlim=(0.35, 12), ylim=(len(rows) - 0.3, -0.7))
+        panel.set(title=device, xscale="log", xlim=(0.5, 13), ylim=(len(rows) - 0.3, -0.7))
         panel.tick_params(labelsize=8)
     panels[-1].minorticks_off()
     ticks = [0.5, 1, 2, 4, 8]
     panels[-1].set_xticks(ticks, [f"{tick:g}x" for tick in ticks])
-    panels[-1].set_xlabel("the fastest baseline's time over qx's: qx wins to the right of 1x")
+    panels[-1].set_xlabel(f"the fastest baseline's time over qx's: qx wins right of 1x, and bars end at {LONGEST_BAR}x")
     drawing.savefig(path, dpi=100)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("devices", nargs="*", help="a part of each device's name; by default all devices")
     parser.add_argument("--plot", type=Path, help="where to write the plot")
-    plot_path, by_device = parser.parse_args().plot, newest_rows()
+    options, measured = parser.parse_args(), newest_rows()
+    by_device = {name: measured[name] for part in options.devices or [""] for name in measured if part in name}
+    if not by_device:
+        parser.error(f"no such device has a current benchmark. These have: {', '.join(measured)}")
     for device, rows in by_device.items():
         print(f"### {device}\n\n{table(rows)}\n")
-    if plot_path:
-        plot(by_device, plot_path)
+    if options.plot:
+        plot(by_device, options.plot)
