@@ -69,6 +69,25 @@ def test_a_route_is_found_by_model_then_class_then_default(planted):
     assert routed("EPYC") == ([1, 16], "kernels/scale/routes/xeon.yaml, borrowed from Xeon")
 
 
+@pytest.mark.parametrize(
+    ("name", "architecture", "lender"),
+    [
+        ("Core", "avx2", "epyc-avx2"),
+        ("EPYC", "amx", "xeon-amx"),
+        ("EPYC", "avx512", "epyc-avx2"),
+        ("Core", "sse", "opteron"),
+    ],
+)
+def test_a_device_borrows_the_route_of_the_most_alike(planted, name, architecture, lender):
+    (planted / "kernels/scale/routes").mkdir()
+    heads = {"epyc-avx2": "EPYC\narchitecture: avx2", "opteron": "Opteron", "xeon-amx": "Xeon\narchitecture: amx"}
+    for file, head in heads.items():
+        (planted / f"kernels/scale/routes/{file}.yaml").write_text(f"device: {head}\nclass: cpu\nrules: []")
+    device = devices_from([CPU_REPORT])[0].model_copy(update={"name": name, "architecture": architecture})
+    origin = Workspace.find(planted).kernel("scale").routing(device).origin
+    assert origin.startswith(f"kernels/scale/routes/{lender}.yaml, borrowed")
+
+
 def test_a_knob_is_rewritten_and_nothing_else():
     source = "// constexpr int kA = 1;\r\nstatic constexpr std::size_t kA = 1'024u;\r\n"
     source += "constexpr bool kB{true};constexpr int kC = kA * 2;"

@@ -216,14 +216,14 @@ class Kernel:
         """This model's route; else that of another model of its class; else the contract's default."""
         own = self.route_path(device)
         paths = self.workspace.list_folder(f"{self.folder}/routes", ".yaml") if self.contract.routed else []
-        for path in sorted(paths, key=lambda path: (path != own, f"/routes/{device.slug}" not in path)):
-            route = self._route(path)
-            if path == own:
-                return Routing(self, device, route, path)
-            if route.device_class == device.device_class:
-                model = route.architecture or "another architecture"
-                lender = f"{route.device} ({model})" if route.device == device.name else route.device
-                return Routing(self, device, route, f"{path}, borrowed from {lender}")
+        if own in paths:
+            return Routing(self, device, self._route(own), own)
+        lenders = {path: route for path in paths if (route := self._route(path)).device_class == device.device_class}
+        if lenders:
+            path, route = min(lenders.items(), key=lambda each: (_unlikeness(each[1], device), each[0]))
+            model = route.architecture or "another architecture"
+            lender = f"{route.device} ({model})" if route.device == device.name else route.device
+            return Routing(self, device, route, f"{path}, borrowed from {lender}")
         route = Route(device=device.name, device_class=device.device_class)
         if not self.contract.variants:
             return Routing(self, device, route, "torch, since it has no variant")
@@ -264,6 +264,12 @@ class Kernel:
     def _error(self, path: str, location: Location, problem: str) -> BadInput:
         line = line_of(self.workspace.read(path) or "", location)
         return BadInput(f"{path}:{line}: {'.'.join(map(str, location))}: {problem}.")
+
+
+def _unlikeness(route: Route, device: Device) -> tuple[bool, ...]:
+    """A route that names no architecture may well be of this one, so it goes before one that names another."""
+    same_architecture = bool(device.architecture) and route.architecture == device.architecture
+    return not same_architecture, slug(route.device) != device.slug, bool(route.architecture)
 
 
 @dataclass(frozen=True)
