@@ -25,6 +25,8 @@ PAST_ELEMENTS = 1 << 31
 # A win gets the check if a timed tensor has so many elements: its bytes or its sums of indices may be past 2^31.
 TIMED_ELEMENTS = 1 << 30
 KEPT_SIZE, GAP_STEP = 96, 64
+# With AVX2, the CPU's driver cuts the offsets of scattered stores to 32 bits when it vectorizes a kernel.
+UNVECTORIZED = {"CL_CONFIG_CPU_VECTORIZER_MODE": "1"}
 _SMALL_ROOM = Room(1 << 22, 1 << 28)
 
 

@@ -6,7 +6,7 @@ import functools
 import math
 import random
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from qx.contract.kernels.dtypes import DTYPES, Dtype
@@ -29,7 +29,7 @@ from qx.judge.gates.expected.answers import Answer, answer_to
 from qx.judge.gates.expected.comparison import Miss
 from qx.judge.gates.expected.reference import Reference
 from qx.judge.gates.failures import Failure, shrink
-from qx.judge.gates.large import element_counts, find_stretch
+from qx.judge.gates.large import UNVECTORIZED, Stretch, element_counts, find_stretch
 from qx.judge.gates.placement import Misbehaved, Placement, require_room
 from qx.judge.sides import Implementation, Side
 
@@ -124,24 +124,43 @@ class GateRunner:
                 results += [GateResult(detail=stretch, broke_off=True)] if stretch else []
                 continue
             self._session.progress.stage("past 2^31 elements")
-            entry, answer = gated.side.entry((setting, dtype)), stretch.answer
-            try:
-                with self._session.hold(alone=False), self._session.start([entry]) as worker:
-                    placement = Placement(self._session.ready(worker, timed=False), self._reference, answer.problem)
-                    placement.stretch(entry, stretch.case, stretch.gaps)
-                    require_pass(answer.against_oracle(placement.outputs(answer.problem)), "the fp64 oracle")
-            except (Misbehaved, WorkerLost) as error:
+            entry = gated.side.entry((setting, dtype))
+            if error := self._large_error(entry, stretch):
+                if excuse := self._large_excuse(entry, stretch, error):
+                    results.append(GateResult(detail=excuse, broke_off=True))
+                    continue
                 failure = Failure(Check(Kind.LARGE, stretch.case, "signed", 0), error)
                 failed = {LARGE: GateResult(status="fail", detail=str(error), worst_case=stretch.case.label)}
-                if isinstance(error, WorkerLost) and error.reason == Reason.TIMEOUT:
-                    results.append(GateResult(detail=str(error), broke_off=True))
-                    continue
                 return GateReport(
                     Reason.WRONG_RESULT, failure.explanation(failure), failure.diagnostic(), failed, self._seed
                 )
             largest = max(element_counts(contract, stretch.case).values())
             results.append(GateResult(status="pass", detail=stretch.case.label, cases=1, largest_tensor=largest))
         return GateReport(results={LARGE: min(results, key=lambda each: each.status == "pass")} if results else {})
+
+    def _large_error(
+        self, entry: Entry, stretch: Stretch, variables: Mapping[str, str] = {}
+    ) -> Misbehaved | WorkerLost | None:
+        answer = stretch.answer
+        try:
+            with self._session.hold(alone=False), self._session.start([entry], variables) as worker:
+                placement = Placement(self._session.ready(worker, timed=False), self._reference, answer.problem)
+                placement.stretch(entry, stretch.case, stretch.gaps)
+                require_pass(answer.against_oracle(placement.outputs(answer.problem)), "the fp64 oracle")
+        except (Misbehaved, WorkerLost) as error:
+            return error
+        return None
+
+    def _large_excuse(self, entry: Entry, stretch: Stretch, error: Misbehaved | WorkerLost) -> str | None:
+        """Why the source is not to blame. That is no pass, so a win waits."""
+        if isinstance(error, WorkerLost) and error.reason == Reason.TIMEOUT:
+            return str(error)
+        if self._session.device.traits.is_host and not self._large_error(entry, stretch, UNVECTORIZED):
+            return (
+                f"at {stretch.case.label} it is right only with the CPU driver's vectorizer off, which is known to "
+                "wrap 64-bit offsets. Do not use it at such sizes on this CPU"
+            )
+        return None
 
     def _plan(self, sides: Sequence[GatedSide]) -> Iterator[tuple[Check, GatedSide, Implementation]]:
         contract, timed = self._reference.contract, sides[-1].side.timed_cases
